@@ -1,0 +1,5 @@
+//! What is being debugged.
+
+mod memory;
+
+pub use memory::{CachedMemory, Memory};
