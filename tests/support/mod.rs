@@ -1,0 +1,94 @@
+//! What the end-to-end tests share: building the programs that they debug, and running lanedb.
+#![allow(dead_code, reason = "each test binary uses its own part of this module")]
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+/// The path of a file under tests/programs.
+pub fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(name)
+}
+
+/// The number of the line of `name` that holds `marker`, so that tests hard-code no line numbers.
+pub fn line_of(name: &str, marker: &str) -> u32 {
+    let text = fs::read_to_string(source(name)).unwrap();
+    let index = text.lines().position(|line| line.contains(marker));
+    index.unwrap_or_else(|| panic!("{name} has no line with {marker:?}")) as u32 + 1
+}
+
+/// Builds `name` from tests/programs with a compiler command such as `gcc -O2 -g`. The result is
+/// kept until the command, the source or a header beside it changes.
+pub fn build(name: &str, command: &str) -> PathBuf {
+    build_file(&source(name), command)
+}
+
+/// Like [`build`], for a program that the test wrote.
+pub fn build_text(name: &str, text: &str, command: &str) -> PathBuf {
+    let path = cache_folder(&(name, text)).join(name);
+    create_once(&path, |partial| fs::write(partial, text).unwrap());
+    build_file(&path, command)
+}
+
+fn build_file(source: &Path, command: &str) -> PathBuf {
+    let siblings = fs::read_dir(source.parent().unwrap()).unwrap().map(|e| e.unwrap().path());
+    let mut inputs: Vec<_> =
+        siblings.filter(|p| p == source || p.extension().is_some_and(|e| e == "h")).collect();
+    inputs.sort();
+    let contents: Vec<_> = inputs.iter().map(|path| fs::read(path).unwrap()).collect();
+    let folder = cache_folder(&(source, command, contents));
+    let program = folder.join(source.file_stem().unwrap());
+    create_once(&program, |partial| {
+        let mut words = command.split_whitespace();
+        let mut compiler = Command::new(words.next().unwrap());
+        compiler.current_dir(&folder).arg(source).args(words).arg("-o").arg(partial);
+        let output = compiler.output().unwrap();
+        assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
+    });
+    program
+}
+
+fn cache_folder(key: &impl Hash) -> PathBuf {
+    let mut hasher = DefaultHasher::new();
+    key.hash(&mut hasher);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{:016x}", hasher.finish()));
+    fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+/// Tests run side by side, so a file is made under a lock and appears whole.
+fn create_once(path: &Path, create: impl FnOnce(&Path)) {
+    let lock = fs::File::create(path.with_added_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    if !path.exists() {
+        let partial = path.with_added_extension("partial");
+        create(&partial);
+        fs::rename(partial, path).unwrap();
+    }
+}
+
+/// Says that the running test is skipped. Writes past the test harness, which hides `eprintln!`.
+pub fn report_skip(reason: &str) {
+    let thread = std::thread::current();
+    let line = format!("SKIPPED {}: {reason}\n", thread.name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
+/// Whether all `tools` are installed. A missing one is a visible skip, and a failure in CI.
+pub fn have_tools(tools: &[&str]) -> bool {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let installed = |tool: &&str| env::split_paths(&path).any(|folder| folder.join(tool).exists());
+    let Some(missing) = tools.iter().find(|tool| !installed(tool)) else { return true };
+    assert!(env::var_os("CI").is_none(), "{missing} is not installed");
+    report_skip(&format!("{missing} is not installed"));
+    false
+}
+
+/// Whether the CPU has all `flags`, spelled as in /proc/cpuinfo. A missing one is a visible skip.
+pub fn have_cpu(flags: &[&str]) -> bool {
+    let cpu = fs::read_to_string("/proc/cpuinfo").unwrap();
+    let missing = flags.iter().find(|flag| !cpu.split_whitespace().any(|word| word == **flag));
+    missing.inspect(|flag| report_skip(&format!("this CPU lacks {flag}"))).is_none()
+}
