@@ -1,1 +1,10 @@
+//! What lanedb knows about processors: registers and their saved layouts, instructions, lane
+//! types, and what each lane of an instruction reads and writes. Nothing here does I/O.
 
+pub mod access;
+pub mod decode;
+pub mod infer;
+pub mod lane;
+pub mod register;
+pub mod state;
+pub mod xsave;

@@ -1,0 +1,115 @@
+//! Decoding instructions and writing them as text.
+
+use iced_x86::{
+    Decoder, DecoderOptions, Formatter, GasFormatter, Instruction, InstructionInfoFactory,
+    IntelFormatter, OpAccess, OpKind,
+};
+
+use crate::register::Register;
+
+/// The most bytes that an instruction can have.
+pub const LONGEST_INSTRUCTION: usize = 15;
+
+/// The instruction at the start of `code`, or `None` if the decoder does not know those bytes.
+pub fn decode(code: &[u8], address: u64) -> Option<Instruction> {
+    instructions(code, address).next().filter(|instruction| !instruction.is_invalid())
+}
+
+/// All instructions of `code`. A byte that starts no known instruction gives an invalid one of
+/// length 1.
+pub fn instructions(code: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
+    let mut decoder = Decoder::with_ip(64, code, address, DecoderOptions::NONE);
+    std::iter::from_fn(move || {
+        let (position, ip) = (decoder.position(), decoder.ip());
+        let mut instruction = decoder.can_decode().then(|| decoder.decode())?;
+        if instruction.is_invalid() {
+            decoder.set_position(position + 1).ok()?;
+            decoder.set_ip(ip.wrapping_add(1));
+            instruction.set_len(1);
+            instruction.set_ip(ip);
+        }
+        Some(instruction)
+    })
+}
+
+/// The mnemonic in lower case, without prefixes or size suffixes.
+pub fn mnemonic(instruction: &Instruction) -> String {
+    format!("{:?}", instruction.mnemonic()).to_lowercase()
+}
+
+/// Where a direct jump or call goes.
+pub fn branch_target(instruction: &Instruction) -> Option<u64> {
+    (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch_target())
+}
+
+/// The address that a rip-relative operand names.
+pub fn data_target(instruction: &Instruction) -> Option<u64> {
+    instruction.is_ip_rel_memory_operand().then(|| instruction.ip_rel_memory_address())
+}
+
+/// A register that an instruction reads or writes, named or implied.
+#[derive(Clone, Copy, Debug)]
+pub struct RegisterUse {
+    pub register: Register,
+    pub reads: bool,
+    pub writes: bool,
+}
+
+/// Whether an access reads, and whether it writes.
+pub(crate) fn reads_and_writes(access: OpAccess) -> (bool, bool) {
+    match access {
+        OpAccess::Read | OpAccess::CondRead => (true, false),
+        OpAccess::Write | OpAccess::CondWrite => (false, true),
+        OpAccess::ReadWrite | OpAccess::ReadCondWrite => (true, true),
+        _ => (false, false),
+    }
+}
+
+/// The registers that `instruction` uses. One register may be listed several times.
+pub fn register_uses(instruction: &Instruction) -> Vec<RegisterUse> {
+    let mut factory = InstructionInfoFactory::new();
+    let used = factory.info(instruction).used_registers().iter();
+    used.filter_map(|used| {
+        let (reads, writes) = reads_and_writes(used.access());
+        Some(RegisterUse { register: Register::from_decoded(used.register())?, reads, writes })
+    })
+    .collect()
+}
+
+/// The two ways of writing x86 assembly.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Syntax {
+    #[default]
+    Intel,
+    Att,
+}
+
+/// Writes instructions as text.
+pub struct Printer(Box<dyn Formatter>);
+
+impl Printer {
+    pub fn new(syntax: Syntax) -> Self {
+        let mut formatter: Box<dyn Formatter> = match syntax {
+            Syntax::Intel => Box::new(IntelFormatter::new()),
+            Syntax::Att => Box::new(GasFormatter::new()),
+        };
+        let options = formatter.options_mut();
+        options.set_space_after_operand_separator(true);
+        options.set_hex_prefix("0x");
+        options.set_hex_suffix("");
+        options.set_uppercase_hex(false);
+        options.set_branch_leading_zeros(false);
+        options.set_show_branch_size(false);
+        options.set_rip_relative_addresses(true);
+        Self(formatter)
+    }
+
+    pub fn text(&mut self, instruction: &Instruction) -> String {
+        if instruction.is_invalid() {
+            return "(undecoded)".into();
+        }
+        let mut text = String::new();
+        self.0.format(instruction, &mut text);
+        text
+    }
+}

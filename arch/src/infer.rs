@@ -1,0 +1,250 @@
+//! A register's lane type, inferred from the instructions that use it.
+
+use iced_x86::{FlowControl, Instruction, MemorySize, OpKind};
+
+use crate::decode::{branch_target, mnemonic, register_uses};
+use crate::lane::{LaneKind, LaneType};
+use crate::register::Register;
+
+/// How far from the current instruction a use still says something about a value.
+const REACH: usize = 200;
+
+/// Instructions that only carry bits. Compilers pick among them without regard to the lane type.
+#[rustfmt::skip]
+const UNTYPED: [&str; 22] = [
+    "movdq", "movap", "movup", "movnt", "lddqu", "pand", "por", "pxor", "pternlog", "andp", "andnp",
+    "orp", "xorp", "extracti", "extractf", "inserti", "insertf", "perm2", "shufi", "shuff",
+    "broadcasti", "broadcastf",
+];
+
+/// A lane type, and whether the instruction really depends on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Evidence {
+    pub lane_type: LaneType,
+    pub is_firm: bool,
+}
+
+/// The lane type with which `instruction` uses its operand number `operand`.
+pub fn operand_type(instruction: &Instruction, operand: u32) -> Option<Evidence> {
+    let name = mnemonic(instruction);
+    let name = name.strip_prefix('v').unwrap_or(&name);
+    let element = element_type(instruction);
+    let lane_type =
+        special_type(name, operand, element).or(element).or_else(|| suffix_type(name))?;
+    let is_masked = instruction.op_mask() != iced_x86::Register::None;
+    let is_firm = is_masked || !UNTYPED.iter().any(|untyped| name.starts_with(untyped));
+    Some(Evidence { lane_type, is_firm })
+}
+
+/// The type of the index register of a gather or scatter.
+pub fn index_type(instruction: &Instruction) -> Option<LaneType> {
+    let holds_pointers = instruction.memory_base() == iced_x86::Register::None
+        && instruction.memory_index_scale() == 1;
+    instruction.vsib().map(|is_64_bit| match is_64_bit {
+        true if holds_pointers => LaneType::X64,
+        true => LaneType::I64,
+        false => LaneType::I32,
+    })
+}
+
+/// The element of the instruction's memory form, which the register form shares.
+fn element_type(instruction: &Instruction) -> Option<LaneType> {
+    let element = instruction.op_code().memory_size().element_type();
+    let kind = match element {
+        MemorySize::Float16 | MemorySize::Float32 | MemorySize::Float64 => LaneKind::Float,
+        MemorySize::BFloat16 => LaneKind::BrainFloat,
+        // The decoder calls sign-agnostic lanes unsigned. Wide ones mostly hold `int` or `long`.
+        _ if element.is_signed() || element.size() >= 4 => LaneKind::Signed,
+        _ => LaneKind::Unsigned,
+    };
+    LaneType::new(kind, element.size())
+}
+
+fn suffix_type(name: &str) -> Option<LaneType> {
+    type_of_suffix(name.get(name.len().checked_sub(2)?..)?)
+}
+
+/// Operands whose lanes differ from the instruction's element: results that widen, narrow or
+/// convert, and the selectors of permutes.
+fn special_type(name: &str, operand: u32, element: Option<LaneType>) -> Option<LaneType> {
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    let selectors = || LaneType::new(LaneKind::Signed, element?.size());
+    if let Some(types) = name.strip_prefix("cvt") {
+        let (from, to) = types.rsplit_once('2')?;
+        let from = from.trim_start_matches('t').trim_start_matches("ne2").trim_start_matches("ne");
+        return type_of_suffix(if operand == 0 { to } else { from });
+    }
+    if name.starts_with("pmov") && !name.contains('2') && !name.contains("msk") {
+        let letter = name.len() - if operand == 0 { 1 } else { 2 };
+        return type_of_suffix(name.get(letter..=letter)?);
+    }
+    match operand {
+        0 if starts(&["permi2"]) => selectors(),
+        1 if starts(&["permt2", "permps", "permpd"]) && element.is_some() => {
+            // With an immediate, vpermpd has data where it otherwise has selectors.
+            selectors().filter(|_| name != "permpd")
+        }
+        2 if starts(&["permilp"]) => selectors(),
+        0 if starts(&["pmaddwd", "pdp"]) => Some(LaneType::I32),
+        0 if starts(&["pmaddubsw", "dbpsadbw", "mpsadbw", "packssdw"]) => Some(LaneType::I16),
+        0 if starts(&["psadbw", "pmuldq", "pmuludq"]) => Some(LaneType::I64),
+        0 if starts(&["dpbf16"]) => Some(LaneType::F32),
+        0 if name == "packsswb" => Some(LaneType::I8),
+        0 if name == "packuswb" => type_of_suffix("b"),
+        0 if name == "packusdw" => type_of_suffix("uw"),
+        _ if starts(&["psll", "psrl", "psra"]) && !name.ends_with("dq") => {
+            type_of_suffix(name.get(name.len() - 1..)?)
+        }
+        _ if starts(&["pmaxu", "pminu", "pcmpu"]) => {
+            LaneType::new(LaneKind::Unsigned, element?.size())
+        }
+        _ => None,
+    }
+}
+
+fn type_of_suffix(suffix: &str) -> Option<LaneType> {
+    LaneType::parse(match suffix {
+        "ps" | "ss" => "f32",
+        "pd" | "sd" => "f64",
+        "ph" | "sh" | "phx" => "f16",
+        "psx" => "f32",
+        "bf16" => "bf16",
+        "b" => "u8",
+        "w" => "i16",
+        "uw" => "u16",
+        "d" | "dq" => "i32",
+        "udq" => "u32",
+        "q" | "qq" => "i64",
+        "uqq" => "u64",
+        _ => return None,
+    })
+}
+
+fn is_vector(register: iced_x86::Register, number: u8) -> bool {
+    register.is_vector_register() && register.number() == usize::from(number)
+}
+
+/// What `instruction` says about vector register `number`: as its result, or else as a source.
+fn evidence_in(instruction: &Instruction, number: u8, as_result: bool) -> Option<Evidence> {
+    if is_vector(instruction.memory_index(), number) {
+        return index_type(instruction).map(|lane_type| Evidence { lane_type, is_firm: true });
+    }
+    let mut operands = (0..instruction.op_count()).filter(|&operand| {
+        instruction.op_kind(operand) == OpKind::Register
+            && is_vector(instruction.op_register(operand), number)
+    });
+    let operand = if as_result { operands.next() } else { operands.next_back() }?;
+    operand_type(instruction, operand)
+}
+
+/// Whether `instruction` reads vector register `number`, and whether it writes it.
+fn touches(instruction: &Instruction, number: u8) -> (bool, bool) {
+    let uses = register_uses(instruction);
+    let uses = uses.iter().filter(|u| u.register.overlaps(Register::Vector { number, size: 64 }));
+    uses.fold((false, false), |(reads, writes), u| (reads || u.reads, writes || u.writes))
+}
+
+/// The destination and source of a plain copy between vector registers.
+fn copy_between_registers(instruction: &Instruction) -> Option<(u8, u8)> {
+    let (to, from) = (instruction.op0_register(), instruction.op1_register());
+    let is_copy =
+        instruction.op_count() == 2 && to.is_vector_register() && from.is_vector_register();
+    is_copy.then(|| (to.number() as u8, from.number() as u8))
+}
+
+/// The lane type of the value that vector register `number` holds just before `code[current]`
+/// runs. The next use of the value decides, and else the instruction that made it. `code` is the
+/// surrounding function, in order of address.
+pub fn register_type(code: &[Instruction], current: usize, number: u8) -> Option<Evidence> {
+    let mut weak = None;
+    let mut firm = |evidence: Option<Evidence>| {
+        weak = weak.or(evidence);
+        evidence.filter(|evidence| evidence.is_firm)
+    };
+    next_use(code, current, number, &mut firm)
+        .or_else(|| last_use(code.get(..current)?, number, &mut firm))
+        .or(weak)
+}
+
+type Judge<'a> = &'a mut dyn FnMut(Option<Evidence>) -> Option<Evidence>;
+
+fn next_use(code: &[Instruction], mut at: usize, number: u8, firm: Judge) -> Option<Evidence> {
+    let mut holders = vec![number];
+    for _ in 0..REACH {
+        let instruction = code.get(at)?;
+        let mut copied_to = None;
+        for holder in holders.clone() {
+            let (reads, writes) = touches(instruction, holder);
+            if reads {
+                if let Some(evidence) = firm(evidence_in(instruction, holder, false)) {
+                    return Some(evidence);
+                }
+                copied_to = copy_between_registers(instruction).map(|(to, _)| to);
+            }
+            holders.retain(|&other| other != holder || !writes);
+        }
+        holders.extend(copied_to);
+        at = match instruction.flow_control() {
+            _ if holders.is_empty() => return None,
+            FlowControl::Next | FlowControl::ConditionalBranch => at + 1,
+            FlowControl::UnconditionalBranch => {
+                code.binary_search_by_key(&branch_target(instruction)?, Instruction::ip).ok()?
+            }
+            _ => return None,
+        };
+    }
+    None
+}
+
+fn last_use(before: &[Instruction], mut number: u8, firm: Judge) -> Option<Evidence> {
+    for instruction in before.iter().rev().take(REACH) {
+        // Any vector register may come back from a call with a new meaning.
+        if matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall) {
+            return None;
+        }
+        let Some(evidence) = evidence_in(instruction, number, true) else { continue };
+        if let Some(evidence) = firm(Some(evidence)) {
+            return Some(evidence);
+        }
+        if touches(instruction, number).1 {
+            number = copy_between_registers(instruction)?.1;
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decode::instructions;
+
+    fn inferred(hex: &str, current: usize, number: u8) -> String {
+        let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
+        let bytes: Vec<u8> = (0..hex.len()).step_by(2).map(byte).collect();
+        let code: Vec<_> = instructions(&bytes, 0).collect();
+        register_type(&code, current, number).map_or("none".into(), |e| e.lane_type.to_string())
+    }
+
+    #[test]
+    fn a_gather_types_its_index_and_its_result() {
+        // vmovdqu64 zmm1, [rsi]; vgatherdps zmm0{k1}, [rdi+zmm1*4]; ret
+        let code = "62f1fe486f0e62f27d4992048fc3";
+        assert_eq!([inferred(code, 1, 1), inferred(code, 1, 0)], ["i32", "f32"]);
+        assert_eq!([inferred(code, 2, 1), inferred(code, 2, 0)], ["i32", "f32"]);
+        assert_eq!(inferred(code, 1, 7), "none");
+    }
+
+    #[test]
+    fn a_conversion_changes_the_type() {
+        // vcvttps2dq zmm0, zmm0; ret
+        let code = "62f17e485bc0c3";
+        assert_eq!([inferred(code, 0, 0), inferred(code, 1, 0)], ["f32", "i32"]);
+    }
+
+    #[test]
+    fn copies_are_followed_and_do_not_decide() {
+        // vmovaps zmm1, zmm0; vaddpd zmm2, zmm1, zmm1; vmovaps zmm3, zmm2; ret
+        let code = "62f17c4828c862f1f54858d162f17c4828dac3";
+        assert_eq!([inferred(code, 0, 0), inferred(code, 3, 3)], ["f64", "f64"]);
+    }
+}

@@ -1,0 +1,132 @@
+//! The values in a thread's registers.
+
+use std::ops::{Index, IndexMut};
+
+use crate::lane::little_endian;
+use crate::register::{General, Register, X87_FIELDS};
+
+/// The general registers, laid out as ptrace and core files hold them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GeneralState(pub [u64; 27]);
+
+impl Index<General> for GeneralState {
+    type Output = u64;
+    fn index(&self, register: General) -> &u64 {
+        &self.0[register as usize]
+    }
+}
+
+impl IndexMut<General> for GeneralState {
+    fn index_mut(&mut self, register: General) -> &mut u64 {
+        &mut self.0[register as usize]
+    }
+}
+
+/// The vector, mask and x87 registers, independent of the layout that they were saved in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VectorState {
+    /// Bytes in a vector register of this CPU: 16, 32 or 64. Only 64 comes with masks and with
+    /// registers 16 to 31.
+    pub vector_size: usize,
+    pub vectors: [[u8; 64]; 32],
+    pub masks: [u64; 8],
+    pub mxcsr: u32,
+    /// The x87 part of an fxsave area: control words, then the stack from byte 32.
+    pub x87: [u8; 160],
+}
+
+impl VectorState {
+    /// The state that a program starts with.
+    pub fn initial(vector_size: usize) -> Self {
+        let mut x87 = [0; 160];
+        x87[..2].copy_from_slice(&0x37f_u16.to_le_bytes());
+        Self { vector_size, vectors: [[0; 64]; 32], masks: [0; 8], mxcsr: 0x1f80, x87 }
+    }
+
+    /// Whether this CPU has `register`.
+    pub fn has(&self, register: Register) -> bool {
+        match register {
+            Register::Vector { number, size } => {
+                usize::from(size) <= self.vector_size && (number < 16 || self.vector_size == 64)
+            }
+            Register::Mask(_) => self.vector_size == 64,
+            Register::General { .. } => false,
+            Register::Mxcsr | Register::X87(_) | Register::X87Field(_) => true,
+        }
+    }
+
+    /// The vector registers at full width, then the masks, then MXCSR.
+    pub fn registers(&self) -> impl Iterator<Item = Register> + '_ {
+        let size = self.vector_size as u8;
+        let vectors = (0..32).map(move |number| Register::Vector { number, size });
+        let all = vectors.chain((0..8).map(Register::Mask)).chain([Register::Mxcsr]);
+        all.filter(|&register| self.has(register))
+    }
+}
+
+/// All registers of a thread at one instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CpuState {
+    pub general: GeneralState,
+    /// `None` where the target did not save them.
+    pub vector: Option<Box<VectorState>>,
+}
+
+impl CpuState {
+    /// The bytes of `register`, or `None` if this CPU or this saved state lacks it.
+    pub fn read(&self, register: Register) -> Option<Vec<u8>> {
+        let size = register.size();
+        let vector = || self.vector.as_ref().filter(|state| state.has(register));
+        Some(match register {
+            Register::General { word, offset, .. } => {
+                self.general[word].to_le_bytes()[offset.into()..][..size].to_vec()
+            }
+            Register::Vector { number, .. } => {
+                vector()?.vectors[usize::from(number)][..size].into()
+            }
+            Register::Mask(number) => vector()?.masks[usize::from(number)].to_le_bytes().into(),
+            Register::Mxcsr => vector()?.mxcsr.to_le_bytes().into(),
+            Register::X87(_) | Register::X87Field(_) => {
+                vector()?.x87[x87_offset(register)..][..size].into()
+            }
+        })
+    }
+
+    /// The value of a register of at most eight bytes.
+    pub fn read_word(&self, register: Register) -> Option<u64> {
+        self.read(register).map(|bytes| little_endian(&bytes))
+    }
+
+    /// Replaces the bytes of `register` from byte `at`. Returns `None`, with nothing changed, if
+    /// the register is missing or too small.
+    pub fn write(&mut self, register: Register, at: usize, bytes: &[u8]) -> Option<()> {
+        let mut value = self.read(register)?;
+        value.get_mut(at..at.checked_add(bytes.len())?)?.copy_from_slice(bytes);
+        let size = value.len();
+        let vector = self.vector.as_mut();
+        match register {
+            Register::General { word, offset, .. } => {
+                let mut whole = self.general[word].to_le_bytes();
+                whole[offset.into()..][..size].copy_from_slice(&value);
+                self.general[word] = u64::from_le_bytes(whole);
+            }
+            Register::Vector { number, .. } => {
+                vector?.vectors[usize::from(number)][..size].copy_from_slice(&value);
+            }
+            Register::Mask(number) => vector?.masks[usize::from(number)] = little_endian(&value),
+            Register::Mxcsr => vector?.mxcsr = little_endian(&value) as u32,
+            Register::X87(_) | Register::X87Field(_) => {
+                vector?.x87[x87_offset(register)..][..size].copy_from_slice(&value);
+            }
+        }
+        Some(())
+    }
+}
+
+fn x87_offset(register: Register) -> usize {
+    match register {
+        Register::X87(slot) => 32 + 16 * usize::from(slot),
+        Register::X87Field(field) => X87_FIELDS[usize::from(field)].1,
+        _ => unreachable!("{register} is not an x87 register"),
+    }
+}
