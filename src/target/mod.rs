@@ -1,5 +1,103 @@
-//! What is being debugged.
+//! What is being debugged. Code above this module does not know which kind of target it has.
 
+mod control;
+mod mapping;
 mod memory;
 
+use std::fs::File;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+pub use control::{Control, Event, Exit, HardwareWatch, Report, Resume, WATCH_SLOTS};
+use lanedb_arch::state::{CpuState, GeneralState, VectorState};
+pub use mapping::{Backing, Mapping, Permissions, mapping_at};
 pub use memory::{CachedMemory, Memory};
+
+use crate::{Address, ProcessId, Result, ThreadId};
+
+/// A process of the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProcessInfo {
+    pub id: ProcessId,
+    /// gdb's inferior number, from 1.
+    pub number: u32,
+}
+
+/// A thread of the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ThreadInfo {
+    pub id: ThreadId,
+    pub process: ProcessId,
+    /// The number within its process, from 1, in order of appearance.
+    pub number: u32,
+}
+
+/// What the program itself would meet at an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Probe {
+    Readable,
+    Refused,
+    /// The target cannot try, so the memory map has the last word.
+    Unknown,
+}
+
+/// Processes that stand still, with their memory and registers.
+pub trait Target {
+    /// In order of their numbers.
+    fn processes(&self) -> Vec<ProcessInfo>;
+
+    /// By process, then in order of their numbers.
+    fn threads(&self) -> Vec<ThreadInfo>;
+
+    fn thread(&self, id: ThreadId) -> Option<ThreadInfo> {
+        self.threads().into_iter().find(|thread| thread.id == id)
+    }
+
+    fn thread_name(&self, thread: ThreadId) -> Option<String>;
+
+    fn general_state(&self, thread: ThreadId) -> Result<GeneralState>;
+
+    fn vector_state(&self, thread: ThreadId) -> Result<VectorState>;
+
+    fn cpu_state(&self, thread: ThreadId) -> Result<CpuState> {
+        let vector = self.vector_state(thread).ok().map(Box::new);
+        Ok(CpuState { general: self.general_state(thread)?, vector })
+    }
+
+    /// Reads what the program could read or execute, without lanedb's traps in it. Returns how
+    /// many bytes were read.
+    fn read(&self, process: ProcessId, address: Address, buffer: &mut [u8]) -> usize;
+
+    fn probe(&self, process: ProcessId, address: Address) -> Probe;
+
+    /// The memory map, in order of address.
+    fn mappings(&self, process: ProcessId) -> Rc<[Mapping]>;
+
+    /// A value from the auxiliary vector that the kernel gave the process.
+    fn auxiliary_value(&self, process: ProcessId, key: u64) -> Option<u64>;
+
+    /// The very file that is mapped, even if its name now means another or none.
+    fn open_mapped_file(&self, process: ProcessId, mapping: &Mapping) -> Result<File>;
+
+    /// The folder that stands for the root of the process's file system.
+    fn root_folder(&self, process: ProcessId) -> PathBuf;
+
+    /// Whether the program was there before lanedb, and must be there after it.
+    fn is_attached(&self) -> bool;
+
+    /// `None` for a target that cannot run or be changed.
+    fn control(&mut self) -> Option<&mut dyn Control>;
+}
+
+/// One process of a target, as [`Memory`].
+#[derive(Clone, Copy)]
+pub struct ProcessMemory<'a> {
+    pub target: &'a dyn Target,
+    pub process: ProcessId,
+}
+
+impl Memory for ProcessMemory<'_> {
+    fn read_some(&self, address: Address, buffer: &mut [u8]) -> usize {
+        self.target.read(self.process, address, buffer)
+    }
+}

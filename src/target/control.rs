@@ -1,0 +1,127 @@
+//! The part of a target that runs and changes it. Breakpoints and stepping are built on this.
+
+use std::collections::BTreeSet;
+
+use lanedb_arch::state::CpuState;
+use serde::Serialize;
+
+use crate::signal::{Signal, SignalInfo, SignalSet};
+use crate::{Address, ProcessId, Result, ThreadId};
+
+/// The number of debug registers that hold addresses.
+pub const WATCH_SLOTS: usize = 4;
+
+/// One debug register: 1, 2, 4 or 8 bytes at an address aligned to that size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HardwareWatch {
+    pub address: Address,
+    pub size: u8,
+    /// Writes always fire; x86 cannot watch for reads alone.
+    pub reads_too: bool,
+}
+
+/// How the program is to run until the next [`Report`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Resume {
+    /// The thread that the user is stepping. Its end is reported.
+    pub focus: Option<ThreadId>,
+    /// Whether `focus` runs for one instruction only. A whole gather or scatter counts as one.
+    pub single_step: bool,
+    /// Whether every thread but `focus` stands still.
+    pub alone: bool,
+    /// Signals that go to the program without a report.
+    pub quiet_signals: SignalSet,
+    /// Whether entries to and returns from system calls are reported.
+    pub system_calls: bool,
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(Signal),
+}
+
+impl Exit {
+    /// The status as a shell gives it.
+    pub fn shell_status(self) -> u8 {
+        match self {
+            Self::Code(code) => code as u8,
+            Self::Signal(signal) => 128 + signal.0 as u8,
+        }
+    }
+}
+
+/// What a thread did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// It stands at a trap, before the instruction there.
+    Trap(Address),
+    Stepped,
+    /// It touched watched memory. Bit N is the watch at index N of the list that was set.
+    Watch {
+        slots: u8,
+        stepped: bool,
+    },
+    /// It will get this signal when it runs again, unless [`Control::set_signal`] says otherwise.
+    Signal(SignalInfo),
+    /// It enters a system call, or returns from it with `result`.
+    SystemCall {
+        number: u64,
+        result: Option<i64>,
+    },
+    /// It made a process, which has not run yet.
+    Forked {
+        child: ProcessId,
+        shares_memory: bool,
+    },
+    /// Its process now runs another program, and has no other threads.
+    Exec,
+    /// The focus thread ended, and its process goes on.
+    ThreadEnded,
+    ProcessEnded(Exit),
+}
+
+/// An event and where it happened.
+#[derive(Clone, Copy, Debug)]
+pub struct Report {
+    pub thread: ThreadId,
+    pub process: ProcessId,
+    pub event: Event,
+}
+
+/// Runs and changes a target.
+pub trait Control {
+    fn write_memory(&mut self, process: ProcessId, address: Address, bytes: &[u8]) -> Result<()>;
+
+    fn set_cpu_state(&mut self, thread: ThreadId, state: &CpuState) -> Result<()>;
+
+    /// Replaces the addresses at which threads of `process` report [`Event::Trap`].
+    fn set_traps(&mut self, process: ProcessId, traps: BTreeSet<Address>);
+
+    /// Replaces the watches of all present and future threads of `process`.
+    fn set_watches(&mut self, process: ProcessId, watches: Vec<HardwareWatch>);
+
+    /// Says whether `thread` has been seen at its present address, so that a trap there does not
+    /// fire. A report of a trap or a step sets this by itself.
+    fn set_trap_passed(&mut self, thread: ThreadId, passed: bool);
+
+    /// The signal that `thread` gets when it next runs freely. A single step keeps a quiet signal
+    /// back, so that the step ends where the user expects it.
+    fn signal(&self, thread: ThreadId) -> Option<SignalInfo>;
+
+    fn set_signal(&mut self, thread: ThreadId, signal: Option<SignalInfo>);
+
+    /// Runs until something happens. Only the reporting thread is sure to stand still afterwards.
+    /// Fails with [`crate::Error::Interrupted`] when the user asks for that.
+    fn resume(&mut self, how: &Resume) -> Result<Report>;
+
+    /// Stops every thread for the user. Events that come meanwhile are reported by later resumes.
+    fn stop(&mut self) -> Result<()>;
+
+    /// Lets `process` run on by itself, as if it had never been traced.
+    fn detach(&mut self, process: ProcessId) -> Result<()>;
+
+    fn kill(&mut self, process: ProcessId) -> Result<()>;
+}

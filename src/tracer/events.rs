@@ -1,0 +1,267 @@
+//! Turning what `waitpid` says into the state of threads, and into events to report.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use lanedb_arch::register::General;
+use nix::errno::Errno;
+use nix::sys::ptrace;
+use nix::unistd::{getpgid, getpgrp};
+
+use super::sys::{self, Motion, Status};
+use super::task::{State, Stop};
+use super::{Tracer, debug_registers};
+use crate::signal::{Signal, SignalInfo};
+use crate::target::{Event, Exit, Memory, ProcessMemory, Report};
+use crate::{Address, ProcessId, ThreadId};
+
+impl Tracer {
+    pub(super) fn on_status(&mut self, thread: ThreadId, status: Status) {
+        if self.tasks.get(thread).is_none() && status != Status::Event(libc::PTRACE_EVENT_EXEC) {
+            return self.on_unclaimed(thread, status);
+        }
+        let stop = match status {
+            Status::Ended(exit) => return self.on_end(thread, exit),
+            Status::Event(libc::PTRACE_EVENT_EXIT) => return self.on_exit_stop(thread),
+            Status::Signal(_) => Stop::Delivery,
+            Status::JobStop(signal) => Stop::Job(signal),
+            Status::Event(_) => Stop::InSystemCall,
+            Status::Paused | Status::SystemCall => Stop::Other,
+        };
+        self.tasks.set_state(thread, State::Stopped(stop));
+        let handled = match status {
+            Status::Signal(_) => self.on_signal(thread),
+            Status::SystemCall => self.on_system_call(thread),
+            Status::Event(libc::PTRACE_EVENT_EXEC) => self.on_exec(thread),
+            Status::Event(_) => self.on_clone(thread),
+            _ => self.on_pause(thread),
+        };
+        // A stopped thread refuses requests only when it has been killed. Its end comes next.
+        if handled.is_err() {
+            self.tasks.set_state(thread, State::Running);
+        }
+    }
+
+    fn queue(&mut self, thread: ThreadId, event: Event) {
+        if let Some(task) = self.tasks.get(thread) {
+            self.pending.push_back(Report { thread, process: task.process, event });
+        }
+    }
+
+    /// A new thread's first stop can come before its parent's clone event.
+    fn on_unclaimed(&mut self, thread: ThreadId, status: Status) {
+        // Killed before that: a thread that stayed here would keep its process from ending.
+        if status == Status::Event(libc::PTRACE_EVENT_EXIT) {
+            let _ = sys::restart(thread, Motion::Continue, None);
+        }
+        match status {
+            Status::Ended(_) | Status::Event(_) => self.unclaimed.remove(&thread),
+            _ => self.unclaimed.insert(thread, status),
+        };
+    }
+
+    fn on_exit_stop(&mut self, thread: ThreadId) {
+        self.tasks.set_state(thread, State::Exiting);
+        self.pending.retain(|report| report.thread != thread || outlives_thread(report.event));
+        let process = self.tasks.get(thread).and_then(|task| self.processes.get_mut(&task.process));
+        if let Some(process) = process {
+            process.live_threads.remove(&thread);
+        }
+        // It can only fail to restart by having been killed.
+        let _ = sys::restart(thread, Motion::Continue, None);
+    }
+
+    fn on_end(&mut self, thread: ThreadId, exit: Exit) {
+        let Some(process) = self.tasks.remove(thread).map(|task| task.process) else { return };
+        self.pending.retain(|report| report.thread != thread || outlives_thread(report.event));
+        let Some(owner) = self.processes.get_mut(&process) else { return };
+        owner.live_threads.remove(&thread);
+        // The kernel reports the leader last, but one that had ended before we attached never.
+        let is_last =
+            owner.live_threads.is_empty() && self.tasks.get(ThreadId(process.0)).is_none();
+        if thread.0 == process.0 || is_last {
+            self.remove_process(process);
+            self.pending.push_back(Report { thread, process, event: Event::ProcessEnded(exit) });
+        }
+    }
+
+    fn on_pause(&mut self, thread: ThreadId) -> nix::Result<()> {
+        // The pause can overtake the SIGTRAP of a trap or step that has just happened. Left in
+        // the queue, that would show a wrong pc now, and kill the program after a detach.
+        if self.has_trapped && sys::has_queued_trap(thread) {
+            let motion = self.tasks.get(thread).ok_or(Errno::ESRCH)?.motion;
+            let motion = if motion == Motion::Step { motion } else { Motion::Continue };
+            self.tasks.set_state(thread, State::Running);
+            return sys::restart(thread, motion, None);
+        }
+        self.tasks.get(thread).ok_or(Errno::ESRCH)?.hide_interruption()
+    }
+
+    fn on_signal(&mut self, thread: ThreadId) -> nix::Result<()> {
+        let info = sys::signal_info(thread)?;
+        if info.signal() == Signal::TRAP
+            && let Some(event) = self.own_trap(thread, &info)?
+        {
+            self.queue(thread, event);
+            return Ok(());
+        }
+        let is_quiet = self.how.quiet_signals.contains(info.signal()) && !info.is_fault();
+        let task = self.tasks.get_mut(thread).ok_or(Errno::ESRCH)?;
+        task.hide_interruption()?;
+        let is_ours = |resent: &SignalInfo| {
+            resent.signal() == info.signal()
+                && info.sender() == Some(ProcessId(std::process::id() as i32))
+        };
+        let resent = task.resent.iter().position(is_ours).map(|at| task.resent.remove(at));
+        // Ctrl-C reaches lanedb too, which stops the program by itself.
+        let is_ctrl_c = info.signal() == Signal::INT
+            && info.code() == SignalInfo::FROM_KERNEL
+            && getpgid(Some(sys::pid(thread))) == Ok(getpgrp());
+        if is_ctrl_c && !is_quiet {
+            return Ok(());
+        }
+        if let Some(earlier) = task.signal.replace(resent.unwrap_or(info)) {
+            sys::send(thread, earlier.signal())?;
+            task.resent.push(earlier);
+        }
+        let registers = task.registers()?;
+        let place = Some((registers[General::Rip], registers[General::Rsp]));
+        let is_asynchronous = task.system_call().is_none();
+        task.is_starved = is_quiet && is_asynchronous && task.last_signalled_at == place;
+        task.last_signalled_at = place;
+        let interrupts_step = task.motion == Motion::Step && !is_asynchronous;
+        if resent.is_none() && !is_quiet || interrupts_step {
+            self.queue(thread, Event::Signal(resent.unwrap_or(info)));
+        }
+        Ok(())
+    }
+
+    /// The event behind a SIGTRAP, unless the signal is the program's own.
+    fn own_trap(&mut self, thread: ThreadId, info: &SignalInfo) -> nix::Result<Option<Event>> {
+        let space = self.space_of(thread).ok_or(Errno::ESRCH)?;
+        let task = self.tasks.get(thread).ok_or(Errno::ESRCH)?;
+        if info.code() == SignalInfo::FROM_KERNEL {
+            let mut registers = task.registers()?;
+            let address = Address(registers[General::Rip]) - 1;
+            if !space.borrow().owns_trap(address) {
+                return Ok(None);
+            }
+            registers[General::Rip] = address.0;
+            task.set_registers(&registers)?;
+            return Ok(Some(Event::Trap(address)));
+        }
+        let stepped = task.motion == Motion::Step && info.code() > 0;
+        let may_be_watch = info.code() > 0 && !task.watches.is_empty();
+        let slots = if may_be_watch { debug_registers::take_fired(thread)? } else { 0 };
+        // A step into a signal handler stops with this code, and takes no signal.
+        if stepped && info.code() == libc::SIGTRAP {
+            self.tasks.set_state(thread, State::Stopped(Stop::Other));
+        }
+        Ok(match slots {
+            0 => stepped.then_some(Event::Stepped),
+            _ => Some(Event::Watch { slots, stepped }),
+        })
+    }
+
+    fn on_system_call(&mut self, thread: ThreadId) -> nix::Result<()> {
+        let is_entry =
+            ptrace::syscall_info(sys::pid(thread))?.op == libc::PTRACE_SYSCALL_INFO_ENTRY;
+        if is_entry {
+            self.tasks.set_state(thread, State::Stopped(Stop::InSystemCall));
+        }
+        let call = self.tasks.get(thread).and_then(|task| task.system_call());
+        if let Some((number, result)) = call.filter(|_| self.how.system_calls) {
+            let result = (!is_entry).then_some(result);
+            self.queue(thread, Event::SystemCall { number: number as u64, result });
+        }
+        Ok(())
+    }
+
+    /// The event is reported under the leader's id, whichever thread made the call.
+    fn on_exec(&mut self, leader: ThreadId) -> nix::Result<()> {
+        let id = ProcessId(leader.0);
+        let caller = ThreadId(ptrace::getevent(sys::pid(leader))? as i32);
+        let space = self.open_space(id, leader).map_err(|_| Errno::ESRCH)?;
+        let caller = self.tasks.remove(caller);
+        self.release_vfork_parent(id);
+        self.tasks.remove_process(id);
+        self.pending.retain(|report| report.process != id || outlives_thread(report.event));
+        let process = self.processes.get_mut(&id).ok_or(Errno::ESRCH)?;
+        process.space = space;
+        process.thread_count = 0;
+        process.live_threads.clear();
+        process.traps.clear();
+        process.watches.clear();
+        process.mappings.take();
+        self.traps_are_stale = true;
+        self.add_thread(id, leader);
+        self.tasks.set_state(leader, State::Stopped(Stop::InSystemCall));
+        if let (Some(task), Some(caller)) = (self.tasks.get_mut(leader), caller) {
+            task.resent = caller.resent;
+        }
+        self.queue(leader, Event::Exec);
+        Ok(())
+    }
+
+    fn on_clone(&mut self, thread: ThreadId) -> nix::Result<()> {
+        let child = ThreadId(ptrace::getevent(sys::pid(thread))? as i32);
+        let parent = self.tasks.get(thread).ok_or(Errno::ESRCH)?.process;
+        let flags = self.clone_flags(thread, parent)?;
+        let has = |flag: i32| flags & flag as u64 != 0;
+        // While attaching, the listing of threads may have found it first.
+        if self.tasks.get(child).is_some() {
+            return Ok(());
+        }
+        if has(libc::CLONE_THREAD) {
+            self.add_thread(parent, child);
+        } else {
+            let mut space = self.space_of(thread).ok_or(Errno::ESRCH)?;
+            if !has(libc::CLONE_VM) {
+                let Ok(copy) = space.borrow().forked(ProcessId(child.0)) else { return Ok(()) };
+                space = Rc::new(RefCell::new(copy));
+            }
+            let traps = self.processes.get(&parent).map(|p| p.traps.clone()).unwrap_or_default();
+            let process = self.add_process(ProcessId(child.0), space);
+            process.traps = traps;
+            process.waiting_parent = has(libc::CLONE_VFORK).then_some(thread);
+            self.traps_are_stale = true;
+            self.tasks.get_mut(thread).ok_or(Errno::ESRCH)?.waits_in_vfork = has(libc::CLONE_VFORK);
+            self.add_thread(ProcessId(child.0), child);
+            let shares_memory = has(libc::CLONE_VM);
+            self.queue(thread, Event::Forked { child: ProcessId(child.0), shares_memory });
+        }
+        // The child stops before its first instruction, so this is a short wait.
+        let first_stop = self.unclaimed.remove(&child).or_else(|| first_stop(child));
+        self.on_status(child, first_stop.unwrap_or(Status::Ended(Exit::Signal(Signal::KILL))));
+        Ok(())
+    }
+
+    /// The kind of ptrace event depends on the exit signal, and does not say what is shared.
+    fn clone_flags(&self, thread: ThreadId, process: ProcessId) -> nix::Result<u64> {
+        let registers = self.tasks.get(thread).ok_or(Errno::ESRCH)?.registers()?;
+        let first_argument = registers[General::Rdi];
+        Ok(match registers[General::OrigRax] as i64 {
+            libc::SYS_clone => first_argument,
+            libc::SYS_clone3 => {
+                let memory = ProcessMemory { target: self, process };
+                memory.read_u64(Address(first_argument)).map_err(|_| Errno::ESRCH)?
+            }
+            libc::SYS_vfork => (libc::CLONE_VM | libc::CLONE_VFORK) as u64,
+            _ => 0,
+        })
+    }
+}
+
+/// `None` if the thread has been killed and reaped already.
+fn first_stop(thread: ThreadId) -> Option<Status> {
+    loop {
+        if let Some((_, status)) = sys::wait(Some(thread)).ok()? {
+            return Some(status);
+        }
+    }
+}
+
+/// A child must be announced even if the thread that made it is gone.
+fn outlives_thread(event: Event) -> bool {
+    matches!(event, Event::Forked { .. })
+}

@@ -1,0 +1,200 @@
+//! A small process that outlives lanedb, and takes its traps and watches out of an attached
+//! program if lanedb is killed before it can do that itself.
+//!
+//! The two share a journal of repairs. The guardian sleeps on a robust mutex that the engine
+//! thread holds: the kernel hands that over early in the thread's death, before it lets the
+//! traced threads go, and long before it would close a pipe.
+
+use std::cell::{RefCell, UnsafeCell};
+use std::collections::hash_map::HashMap;
+use std::mem::MaybeUninit;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, AtomicUsize};
+
+use nix::errno::Errno;
+use nix::sys::ptrace;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::{ForkResult, Pid, fork, setsid};
+
+use super::sys::{self, Motion, Status};
+use super::{attach, debug_registers, space};
+use crate::error::Context;
+use crate::{Address, ProcessId, Result, ThreadId};
+
+/// Pages of the journal that are never used cost nothing.
+const CAPACITY: usize = 1 << 22;
+
+/// Something to undo in a process.
+pub enum Repair {
+    Trap { address: Address, original: u8 },
+    Watches,
+}
+
+#[repr(C)]
+struct Slot {
+    /// Zero while the slot is free. Written last, so that a slot is never seen half filled.
+    process: AtomicI32,
+    original: AtomicU8,
+    /// Zero for watches.
+    address: AtomicU64,
+}
+
+#[repr(C)]
+struct Journal {
+    held_by_engine: UnsafeCell<libc::pthread_mutex_t>,
+    used: AtomicUsize,
+    slots: [Slot; CAPACITY],
+}
+
+/// The engine's side of the guardian.
+pub struct Guardian {
+    shared: memmap2::MmapRaw,
+    process: Pid,
+    free_slots: RefCell<Vec<usize>>,
+}
+
+/// A repair in the journal. Dropping it says that the repair is no longer needed.
+pub struct Entry {
+    guardian: Rc<Guardian>,
+    slot: usize,
+}
+
+impl Guardian {
+    pub fn start() -> Result<Rc<Self>> {
+        let failure = "cannot start the process that guards an attached program";
+        let file = nix::sys::memfd::memfd_create("journal", nix::sys::memfd::MFdFlags::MFD_CLOEXEC);
+        let file = std::fs::File::from(file.context(failure)?);
+        file.set_len(size_of::<Journal>() as u64).context(failure)?;
+        let shared = memmap2::MmapRaw::map_raw(&file).context(failure)?;
+        let journal = journal(&shared);
+        let mut attributes = MaybeUninit::uninit();
+        // SAFETY: the attributes are initialised before use, and the mutex lies in shared memory
+        // that stays mapped until `drop` has unlocked it.
+        unsafe {
+            libc::pthread_mutexattr_init(attributes.as_mut_ptr());
+            libc::pthread_mutexattr_setpshared(
+                attributes.as_mut_ptr(),
+                libc::PTHREAD_PROCESS_SHARED,
+            );
+            libc::pthread_mutexattr_setrobust(attributes.as_mut_ptr(), libc::PTHREAD_MUTEX_ROBUST);
+            libc::pthread_mutex_init(journal.held_by_engine.get(), attributes.as_ptr());
+            libc::pthread_mutex_lock(journal.held_by_engine.get());
+        }
+        // SAFETY: the child takes no lock of another thread but the allocator's, which the C
+        // library resets at a fork, and it never returns.
+        match unsafe { fork() } {
+            Ok(ForkResult::Child) => guard(journal),
+            Ok(ForkResult::Parent { child }) => {
+                Ok(Rc::new(Self { shared, process: child, free_slots: RefCell::default() }))
+            }
+            Err(cause) => {
+                release(journal);
+                Err(cause).context(failure)
+            }
+        }
+    }
+
+    /// Notes a repair, unless four million are noted already.
+    pub fn note(self: &Rc<Self>, process: ProcessId, repair: Repair) -> Option<Entry> {
+        let journal = journal(&self.shared);
+        let index = self.free_slots.borrow_mut().pop();
+        let index = index.unwrap_or_else(|| journal.used.fetch_add(1, Relaxed));
+        let slot = journal.slots.get(index)?;
+        let (address, original) = match repair {
+            Repair::Trap { address, original } => (address.0, original),
+            Repair::Watches => (0, 0),
+        };
+        slot.address.store(address, Relaxed);
+        slot.original.store(original, Relaxed);
+        slot.process.store(process.0, Release);
+        Some(Entry { guardian: self.clone(), slot: index })
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        journal(&self.guardian.shared).slots[self.slot].process.store(0, Release);
+        self.guardian.free_slots.borrow_mut().push(self.slot);
+    }
+}
+
+impl Drop for Guardian {
+    fn drop(&mut self) {
+        if kill(self.process, Signal::SIGKILL).is_ok() {
+            while waitpid(self.process, None) == Err(Errno::EINTR) {}
+        }
+        release(journal(&self.shared));
+    }
+}
+
+fn journal(shared: &memmap2::MmapRaw) -> &Journal {
+    // SAFETY: the mapping has the journal's size, is page-aligned, and starts as zeros, which are
+    // valid for every field. All fields allow changes through a shared reference.
+    unsafe { &*shared.as_ptr().cast() }
+}
+
+fn release(journal: &Journal) {
+    // SAFETY: `start` initialised and locked the mutex on this thread.
+    unsafe { libc::pthread_mutex_unlock(journal.held_by_engine.get()) };
+}
+
+fn guard(journal: &Journal) -> ! {
+    // Whatever ends lanedb's terminal or process group must not end the guardian. A failure here
+    // leaves it less safe, and there is nobody to tell.
+    let _ = (SigSet::all().thread_block(), setsid(), nix::sys::prctl::set_name(c"lane-guardian"));
+    // SAFETY: this process uses no inherited file again, and must not hold lanedb's pipes open.
+    // The mutex was initialised before the fork.
+    unsafe {
+        libc::syscall(libc::SYS_close_range, 0, u32::MAX, 0);
+        libc::pthread_mutex_lock(journal.held_by_engine.get());
+    }
+    let mut memories = HashMap::new();
+    let mut watched = Vec::new();
+    for slot in journal.slots.iter().take(journal.used.load(Relaxed)) {
+        match (slot.process.load(Acquire), slot.address.load(Relaxed)) {
+            (0, _) => {}
+            (process, 0) => watched.push(ProcessId(process)),
+            (process, address) => {
+                let memory = memories.entry(process).or_insert_with(|| open_any_thread(process));
+                if let Some(memory) = memory {
+                    space::remove_trap(memory, Address(address), slot.original.load(Relaxed));
+                }
+            }
+        }
+    }
+    watched.into_iter().flat_map(attach::threads_of).for_each(clear_watches);
+    // SAFETY: ends the process without running lanedb's exit handlers a second time.
+    unsafe { libc::_exit(0) }
+}
+
+/// The memory of a process whose first thread may have ended.
+fn open_any_thread(process: i32) -> Option<std::fs::File> {
+    let last = attach::threads_of(ProcessId(process)).pop()?;
+    space::open_memory(last).or_else(|_| space::open_memory(ThreadId(process))).ok()
+}
+
+fn clear_watches(thread: ThreadId) {
+    // Seizing fails until the dying tracer has let go.
+    let started = std::time::Instant::now();
+    while ptrace::seize(sys::pid(thread), ptrace::Options::empty()) == Err(Errno::EPERM) {
+        if started.elapsed().as_secs() >= 5 || attach::is_zombie(thread) {
+            return;
+        }
+        std::thread::yield_now();
+    }
+    let _ = ptrace::interrupt(sys::pid(thread));
+    while let Ok(Some((_, status))) = sys::wait(Some(thread)) {
+        let _ = debug_registers::set(thread, &[]);
+        let (motion, signal) = match status {
+            Status::Ended(_) => return,
+            // A watch that fired meanwhile must not reach the program.
+            Status::Signal(crate::signal::Signal::TRAP) => (Motion::Detach, None),
+            Status::Signal(signal) => (Motion::Detach, Some(signal)),
+            _ if sys::has_queued_trap(thread) => (Motion::Continue, None),
+            _ => (Motion::Detach, None),
+        };
+        let _ = sys::restart(thread, motion, signal);
+    }
+}

@@ -1,0 +1,195 @@
+//! Starting a program under ptrace.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use nix::sys::personality::{self, Persona};
+use nix::sys::ptrace::{self, Options};
+use nix::unistd::{ForkResult, fork, setsid};
+
+use super::Tracer;
+use super::sys::{self, Motion, Status};
+use crate::error::{Context, bail};
+use crate::signal::Signal;
+use crate::{Interrupter, ProcessId, Result, ThreadId};
+
+/// A program's arguments.
+#[derive(Clone, Debug)]
+pub enum Arguments {
+    /// From lanedb's own command line, passed on as they are.
+    Exact(Vec<OsString>),
+    /// Typed by the user for `/bin/sh` to expand, with redirections, as in gdb.
+    Shell(String),
+}
+
+impl Default for Arguments {
+    fn default() -> Self {
+        Self::Exact(Vec::new())
+    }
+}
+
+/// Where a program's input and output go.
+#[derive(Clone, Debug, Default)]
+pub enum Streams {
+    #[default]
+    Inherit,
+    /// Its output joins lanedb's standard error, leaving standard output to JSON.
+    OutputToError,
+    /// This becomes its controlling terminal.
+    Terminal(Arc<OwnedFd>),
+}
+
+/// Everything about starting a program but its path.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub arguments: Arguments,
+    /// Changes to lanedb's own environment; `None` removes a variable.
+    pub environment: BTreeMap<OsString, Option<OsString>>,
+    pub folder: Option<PathBuf>,
+    pub randomize_addresses: bool,
+    pub streams: Streams,
+}
+
+impl Launch {
+    fn command(&self, program: &Path) -> io::Result<Command> {
+        let mut command = match &self.arguments {
+            Arguments::Exact(arguments) => {
+                let mut command = Command::new(program);
+                command.args(arguments);
+                command
+            }
+            Arguments::Shell(text) => {
+                let mut shell = Command::new("/bin/sh");
+                shell.arg("-c").arg(format!("exec \"$0\" {text}")).arg(program);
+                shell
+            }
+        };
+        for (name, value) in &self.environment {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        match &self.streams {
+            Streams::Inherit => &mut command,
+            Streams::OutputToError => command.stdout(io::stderr().as_fd().try_clone_to_owned()?),
+            Streams::Terminal(terminal) => command
+                .stdin(terminal.try_clone()?)
+                .stdout(terminal.try_clone()?)
+                .stderr(terminal.try_clone()?),
+        };
+        Ok(command)
+    }
+
+    /// Runs in the forked child: waits until it is traced, then becomes the program.
+    fn become_program(
+        &self,
+        mut command: Command,
+        mut go: PipeReader,
+        mut failure: PipeWriter,
+    ) -> ! {
+        if go.read_exact(&mut [0]).is_ok() {
+            // A sandbox may forbid this. The program then runs with random addresses.
+            if let (false, Ok(persona)) = (self.randomize_addresses, personality::get()) {
+                let _ = personality::set(persona | Persona::ADDR_NO_RANDOMIZE);
+            }
+            if let Streams::Terminal(terminal) = &self.streams
+                && setsid().is_ok()
+            {
+                // SAFETY: the request takes a number, and the descriptor is open.
+                unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSCTTY, 0) };
+            }
+            let _ = failure.write_all(command.exec().to_string().as_bytes());
+        }
+        // SAFETY: ends the child without running lanedb's exit handlers.
+        unsafe { libc::_exit(127) }
+    }
+}
+
+impl Tracer {
+    /// Starts `program` and stops it before its first instruction.
+    pub fn launch(program: &Path, launch: &Launch, interrupter: Interrupter) -> Result<Self> {
+        let failure = format!("cannot run {}", program.display());
+        if let Some(folder) = launch.folder.as_ref().filter(|folder| !folder.is_dir()) {
+            bail!("{failure}: {} is not a folder; change it with `set cwd`", folder.display());
+        }
+        let command = launch.command(program).context(&failure)?;
+        let (go_reader, mut go) = io::pipe().context(&failure)?;
+        let (mut cause_reader, cause_writer) = io::pipe().context(&failure)?;
+        // SAFETY: before exec the child takes only the allocator's lock, which the C library resets
+        // at a fork, and the environment's for reading, which lanedb never writes.
+        let ForkResult::Parent { child } = unsafe { fork() }.context(&failure)? else {
+            drop(go);
+            launch.become_program(command, go_reader, cause_writer)
+        };
+        drop((command, go_reader, cause_writer));
+        let thread = ThreadId(child.as_raw());
+        let seized = ptrace::seize(child, Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_EXITKILL);
+        // Without this byte the child ends by itself.
+        if seized.is_ok() {
+            go.write_all(&[0]).context(&failure)?;
+        }
+        drop(go);
+        let execs = if matches!(launch.arguments, Arguments::Shell(_)) { 2 } else { 1 };
+        if !run_through_execs(thread, execs, &interrupter).context(&failure)? {
+            seized.context(format!("{failure}: this system forbids ptrace"))?;
+            let mut cause = String::new();
+            cause_reader.read_to_string(&mut cause).context(&failure)?;
+            bail!(
+                "{failure}: {}",
+                if cause.is_empty() { "the shell could not start it" } else { &cause }
+            );
+        }
+        ptrace::setoptions(child, sys::options() | Options::PTRACE_O_EXITKILL).context(&failure)?;
+
+        let (mut tracer, process) = (Self::new(interrupter, None), ProcessId(thread.0));
+        let space = tracer.open_space(process, thread);
+        let space = space.inspect_err(|_| end_child(thread));
+        tracer.add_process(process, space.context(&failure)?);
+        tracer.add_thread(process, thread);
+        // Leave the execve call, so that the first step runs the first instruction.
+        sys::restart(thread, Motion::ToSystemCall, None).context(&failure)?;
+        while tracer.tasks.running().contains(&thread) {
+            tracer.wait(false)?;
+        }
+        Ok(tracer)
+    }
+}
+
+/// Returns false if the child ended before it had made `count` execs.
+fn run_through_execs(thread: ThreadId, mut count: u32, interrupter: &Interrupter) -> Result<bool> {
+    let failure = "cannot follow the start";
+    loop {
+        // The shell may wait for ever, as in `run < fifo`.
+        let change =
+            interrupter.sleep_in(|| sys::wait(Some(thread))).inspect_err(|_| end_child(thread))?;
+        let signal = match change.context(failure)? {
+            None => continue,
+            Some((_, Status::Ended(_))) => return Ok(false),
+            Some((_, Status::Event(libc::PTRACE_EVENT_EXEC))) if count == 1 => return Ok(true),
+            Some((_, Status::Event(libc::PTRACE_EVENT_EXEC))) => {
+                count -= 1;
+                None
+            }
+            Some((_, Status::Signal(signal))) => Some(signal),
+            Some(_) => None,
+        };
+        sys::restart(thread, Motion::Continue, signal).context(failure)?;
+    }
+}
+
+fn end_child(thread: ThreadId) {
+    let _ = sys::send(thread, Signal::KILL);
+    while sys::wait(Some(thread)).is_ok() {
+        let _ = sys::restart(thread, Motion::Continue, None);
+    }
+}

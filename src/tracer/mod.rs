@@ -1,0 +1,140 @@
+//! Processes under ptrace. Every call must come from the thread that made the [`Tracer`].
+
+mod attach;
+mod debug_registers;
+mod events;
+mod guardian;
+mod inspect;
+mod launch;
+mod resume;
+mod space;
+mod step;
+mod sys;
+mod task;
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
+
+pub use attach::{RunningProcess, running_processes};
+use guardian::{Entry, Guardian};
+pub use inspect::host_layout;
+pub use launch::{Arguments, Launch, Streams};
+use space::AddressSpace;
+use task::Tasks;
+
+use crate::target::{Control, HardwareWatch, Mapping, Report, Resume};
+use crate::{Address, Interrupter, ProcessId, ThreadId};
+
+/// A traced program: one process at first, and then its descendants.
+pub struct Tracer {
+    processes: BTreeMap<ProcessId, Process>,
+    tasks: Tasks,
+    /// Events that have happened and are not yet reported.
+    pending: VecDeque<Report>,
+    /// New threads and processes that stopped before their parent's event named them.
+    unclaimed: BTreeMap<ThreadId, sys::Status>,
+    /// The request being served.
+    how: Resume,
+    /// Whether the traps in memory may differ from those wanted.
+    traps_are_stale: bool,
+    /// Whether a trap, a watch or a single step has been used, so that a SIGTRAP may be ours.
+    has_trapped: bool,
+    process_count: u32,
+    /// Present if the program is attached to.
+    guardian: Option<Rc<Guardian>>,
+    interrupter: Interrupter,
+}
+
+struct Process {
+    number: u32,
+    thread_count: u32,
+    live_threads: BTreeSet<ThreadId>,
+    space: Rc<RefCell<AddressSpace>>,
+    traps: BTreeSet<Address>,
+    watches: Vec<HardwareWatch>,
+    watch_entry: Option<Entry>,
+    /// The thread that waits in vfork for this process to exec or end.
+    waiting_parent: Option<ThreadId>,
+    mappings: OnceCell<Rc<[Mapping]>>,
+}
+
+impl Tracer {
+    fn new(interrupter: Interrupter, guardian: Option<Rc<Guardian>>) -> Self {
+        Self {
+            processes: BTreeMap::new(),
+            tasks: Tasks::default(),
+            pending: VecDeque::new(),
+            unclaimed: BTreeMap::new(),
+            how: Resume::default(),
+            traps_are_stale: false,
+            has_trapped: false,
+            process_count: 0,
+            guardian,
+            interrupter,
+        }
+    }
+
+    fn add_process(&mut self, id: ProcessId, space: Rc<RefCell<AddressSpace>>) -> &mut Process {
+        self.process_count += 1;
+        self.processes.entry(id).or_insert(Process {
+            number: self.process_count,
+            thread_count: 0,
+            live_threads: BTreeSet::new(),
+            space,
+            traps: BTreeSet::new(),
+            watches: Vec::new(),
+            watch_entry: None,
+            waiting_parent: None,
+            mappings: OnceCell::new(),
+        })
+    }
+
+    /// Adds a thread that is traced, and whose next stop is still to be collected.
+    fn add_thread(&mut self, process: ProcessId, thread: ThreadId) {
+        let Some(owner) = self.processes.get_mut(&process) else { return };
+        owner.thread_count += 1;
+        owner.live_threads.insert(thread);
+        self.tasks.add(thread, process, owner.thread_count);
+    }
+
+    fn open_space(
+        &self,
+        process: ProcessId,
+        thread: ThreadId,
+    ) -> std::io::Result<Rc<RefCell<AddressSpace>>> {
+        AddressSpace::open(process, thread, self.guardian.clone()).map(RefCell::new).map(Rc::new)
+    }
+
+    fn space_of(&self, thread: ThreadId) -> Option<Rc<RefCell<AddressSpace>>> {
+        Some(self.processes.get(&self.tasks.get(thread)?.process)?.space.clone())
+    }
+
+    /// Forgets a process that has ended or is no longer traced.
+    fn remove_process(&mut self, id: ProcessId) {
+        self.release_vfork_parent(id);
+        self.processes.remove(&id);
+        self.tasks.remove_process(id);
+        self.pending.retain(|report| report.process != id);
+        self.traps_are_stale = true;
+    }
+
+    fn release_vfork_parent(&mut self, child: ProcessId) {
+        let parent = self.processes.get_mut(&child).and_then(|child| child.waiting_parent.take());
+        if let Some(parent) = parent.and_then(|parent| self.tasks.get_mut(parent)) {
+            parent.waits_in_vfork = false;
+        }
+    }
+}
+
+impl Drop for Tracer {
+    /// Also runs at a panic: an attached program goes on, and a launched one is not left behind.
+    fn drop(&mut self) {
+        while let Some(&process) = self.processes.keys().next_back() {
+            let is_attached = self.guardian.is_some();
+            // Nobody is left to tell of a failure; the guardian or the kernel cleans up after it.
+            let _ = if is_attached { self.detach(process) } else { self.kill(process) };
+            self.remove_process(process);
+        }
+    }
+}

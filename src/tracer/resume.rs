@@ -1,0 +1,386 @@
+//! Running, stopping and letting go of threads.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use lanedb_arch::register::General;
+use lanedb_arch::state::CpuState;
+use nix::errno::Errno;
+use nix::sys::ptrace;
+use nix::sys::signal::{SIGKILL, kill};
+
+use super::guardian::Repair;
+use super::sys::{self, Motion};
+use super::task::{State, Stop};
+use super::{Tracer, debug_registers, host_layout};
+use crate::error::{Context, bail, error};
+use crate::signal::SignalInfo;
+use crate::target::{Control, Event, HardwareWatch, Report, Resume};
+use crate::{Address, Error, ProcessId, Result, ThreadId};
+
+/// Waking a sleeping CPU costs more than a short run takes, so the tracer polls this long first.
+const POLL_TIME: Duration = Duration::from_micros(100);
+
+impl Tracer {
+    /// Sets a stopped thread going. Its signal goes with it unless it is to be kept back.
+    pub(super) fn start(
+        &mut self,
+        thread: ThreadId,
+        motion: Motion,
+        with_signal: bool,
+    ) -> Result<()> {
+        let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
+        let State::Stopped(stop) = task.state() else { return Ok(()) };
+        let Some(process) = self.processes.get_mut(&task.process) else { return Ok(()) };
+        let watches = if motion == Motion::Detach { &Vec::new() } else { &process.watches };
+        if task.watches != *watches {
+            match debug_registers::set(thread, watches) {
+                Ok(()) | Err(Errno::ESRCH) => task.watches.clone_from(watches),
+                Err(cause) => bail!("cannot set a hardware watchpoint: {cause}"),
+            }
+        }
+        let signal = task.signal.take_if(|_| with_signal);
+        let injected = signal.filter(|_| stop == Stop::Delivery);
+        task.motion = motion;
+        // These fail only for a thread that has been killed, whose end is reported next.
+        if let Some(info) = injected {
+            let _ = sys::set_signal_info(thread, &info);
+        } else if let Some(info) = signal {
+            let _ = sys::send(thread, info.signal());
+            task.resent.push(info);
+        }
+        let _ = sys::restart(thread, motion, injected.map(|info| info.signal()));
+        self.tasks.set_state(thread, State::Running);
+        Ok(())
+    }
+
+    /// Handles the next change of any thread. Waiting for one thread alone could hang: it may
+    /// itself wait, in exec or as a leader that has ended, until the others are reaped.
+    pub(super) fn wait(&mut self, interruptible: bool) -> Result<()> {
+        let started = Instant::now();
+        let mut change = sys::poll(None);
+        while change.is_none() && started.elapsed() < POLL_TIME {
+            std::thread::yield_now();
+            change = sys::poll(None);
+        }
+        if change.is_none() {
+            let sleep = || sys::wait(None);
+            let woken = if interruptible { self.interrupter.sleep_in(sleep)? } else { sleep() };
+            change = woken.context("cannot wait for the program")?;
+        }
+        if let Some((thread, status)) = change {
+            self.on_status(thread, status);
+        }
+        Ok(())
+    }
+
+    /// Stops the running threads of one process, or of all.
+    pub(super) fn halt(&mut self, process: Option<ProcessId>) -> Result<()> {
+        let running = |tracer: &Self| -> Vec<ThreadId> {
+            let is_wanted = |id: &ThreadId| {
+                process.is_none() || tracer.tasks.get(*id).map(|task| task.process) == process
+            };
+            tracer.tasks.running().iter().copied().filter(is_wanted).collect()
+        };
+        for thread in running(self) {
+            // A thread that cannot be interrupted is dying, and reports that instead.
+            let _ = ptrace::interrupt(sys::pid(thread));
+        }
+        loop {
+            // Asking for any thread makes the kernel walk them all, each time.
+            let awaited = running(self);
+            let changes: Vec<_> = awaited.iter().filter_map(|&id| sys::poll(Some(id))).collect();
+            match changes.len() {
+                0 if awaited.is_empty() => return Ok(()),
+                0 => self.wait(false)?,
+                _ => changes.into_iter().for_each(|(id, status)| self.on_status(id, status)),
+            }
+        }
+    }
+
+    fn may_run(&self, thread: ThreadId) -> bool {
+        let Some(task) = self.tasks.get(thread) else { return false };
+        // The focus thread cannot go on before its vfork child does.
+        let is_awaited = || self.processes[&task.process].waiting_parent == self.how.focus;
+        !task.waits_in_vfork && (!self.how.alone || self.how.focus == Some(thread) || is_awaited())
+    }
+
+    pub(super) fn is_stepping(&self, thread: ThreadId) -> bool {
+        self.how.single_step && self.how.focus == Some(thread)
+    }
+
+    /// The oldest event that still means something and whose thread may run.
+    fn take_report(&mut self) -> Option<Report> {
+        loop {
+            let is_due = |report: &Report| {
+                let concerns_process = matches!(
+                    report.event,
+                    Event::ProcessEnded(_) | Event::Forked { .. } | Event::Exec
+                );
+                concerns_process || self.may_run(report.thread)
+            };
+            let report = self.pending.remove(self.pending.iter().position(is_due)?)?;
+            let is_stepping = self.is_stepping(report.thread);
+            let Some(task) = self.tasks.get_mut(report.thread) else { return Some(report) };
+            let is_wanted = |address| self.processes[&report.process].traps.contains(&address);
+            match report.event {
+                // Passing a trap that this process does not want is for a sharer of its memory.
+                Event::Trap(address) if task.pc() == Ok(address) => {
+                    task.passed_trap = Some(address);
+                    if !is_wanted(address) {
+                        continue;
+                    }
+                }
+                Event::Stepped if is_stepping => task.passed_trap = task.pc().ok(),
+                Event::Trap(_) | Event::Stepped => continue,
+                Event::Watch { .. } if task.watches.is_empty() => continue,
+                Event::SystemCall { .. } if !self.how.system_calls => continue,
+                _ => {}
+            }
+            return Some(report);
+        }
+    }
+
+    fn ended_focus(&self) -> Option<Report> {
+        let thread = self.how.focus?;
+        let process = match self.tasks.get(thread) {
+            Some(task) if task.state() != State::Exiting => return None,
+            Some(task) => task.process,
+            None => *self.processes.keys().next()?,
+        };
+        // If the whole process is dying, that is the better report.
+        let is_alive = |id: &ThreadId| !super::attach::is_dying(*id);
+        let goes_on = self.processes[&process].live_threads.iter().any(is_alive);
+        goes_on.then_some(Report { thread, process, event: Event::ThreadEnded })
+    }
+
+    fn write_traps(&mut self) -> Result<()> {
+        if !self.traps_are_stale {
+            return Ok(());
+        }
+        for process in self.processes.values().filter(|process| !process.live_threads.is_empty()) {
+            let sharers = self.processes.values().filter(|p| Rc::ptr_eq(&p.space, &process.space));
+            let wanted: BTreeSet<_> = sharers.flat_map(|sharer| &sharer.traps).copied().collect();
+            self.has_trapped |= !wanted.is_empty();
+            let written = process.space.borrow_mut().set_traps(&wanted);
+            if written.is_err()
+                && !process.live_threads.iter().all(|&id| super::attach::is_dying(id))
+            {
+                return written;
+            }
+        }
+        self.traps_are_stale = false;
+        Ok(())
+    }
+
+    fn free_motion(&self, thread: ThreadId) -> Motion {
+        match self.tasks.get(thread).map(|task| task.state()) {
+            // After a stop signal that the user saw, `continue` means continue, as in gdb.
+            Some(State::Stopped(Stop::Job(signal))) if self.how.quiet_signals.contains(signal) => {
+                Motion::Listen
+            }
+            _ if self.how.system_calls => Motion::ToSystemCall,
+            _ => Motion::Continue,
+        }
+    }
+
+    /// Sets going the threads that may run. Stops early if that gives something to report.
+    fn start_threads(&mut self) -> Result<()> {
+        let ready = |tracer: &Self| -> Vec<ThreadId> {
+            let stopped = tracer.tasks.stopped().iter().copied();
+            stopped.filter(|&id| tracer.may_run(id) && !tracer.is_stepping(id)).collect()
+        };
+        let queued = self.pending.len();
+        loop {
+            let mut stuck = ready(self);
+            stuck.retain(|&thread| self.needs_first_step(thread));
+            if stuck.is_empty() {
+                break;
+            }
+            stuck.into_iter().try_for_each(|thread| self.step(thread))?;
+            if self.pending.len() != queued {
+                return Ok(());
+            }
+        }
+        let stepper = self.how.focus.filter(|&id| self.is_stepping(id) && self.may_run(id));
+        // Lifting a trap stops all threads, so they start only after that step.
+        if let Some(thread) = stepper.filter(|&thread| self.needs_first_step(thread)) {
+            return self.step(thread);
+        }
+        for thread in ready(self) {
+            self.start(thread, self.free_motion(thread), true)?;
+        }
+        stepper.map_or(Ok(()), |thread| self.step(thread))
+    }
+
+    /// Whether a thread that may run is stopped, so that waiting would be too early.
+    fn has_work(&self) -> bool {
+        self.tasks.stopped().iter().any(|&thread| self.may_run(thread))
+    }
+
+    /// A thread that was last single-stepped keeps stepping if its tracer dies, and the SIGTRAP
+    /// kills it. Continuing it straight into a pause clears that state.
+    fn end_stepping_state(&mut self) -> Result<()> {
+        let stepped = self.tasks.iter().filter(|task| {
+            task.motion == Motion::Step && task.signal.is_none() && !task.waits_in_vfork
+        });
+        for thread in stepped.map(|task| task.id).collect::<Vec<_>>() {
+            if ptrace::interrupt(sys::pid(thread)).is_ok() {
+                self.start(thread, Motion::Continue, false)?;
+            }
+        }
+        self.halt(None)
+    }
+
+    fn disarm(&mut self) {
+        for process in self.processes.values() {
+            process.space.borrow_mut().remove_all();
+        }
+        self.traps_are_stale = true;
+        for thread in self.tasks.stopped().clone() {
+            let is_reported = |report: &Report| report.thread == thread;
+            let Some(task) = self.tasks.get_mut(thread) else { continue };
+            // The guardian sees to a thread whose watch has fired and is yet to be reported.
+            if !task.watches.is_empty() && !self.pending.iter().any(is_reported) {
+                let _ = debug_registers::set(thread, &[]);
+                task.watches.clear();
+            }
+        }
+    }
+}
+
+impl Control for Tracer {
+    fn write_memory(&mut self, process: ProcessId, address: Address, bytes: &[u8]) -> Result<()> {
+        self.processes
+            .get(&process)
+            .ok_or(Error::NotRunning)?
+            .space
+            .borrow_mut()
+            .write(address, bytes)
+    }
+
+    fn set_cpu_state(&mut self, thread: ThreadId, state: &CpuState) -> Result<()> {
+        let failure = "cannot write the registers";
+        let task = self.tasks.get(thread).ok_or(Error::NotRunning)?;
+        let (old, mut new) = (task.registers().context(failure)?, state.general);
+        // Otherwise the kernel would restart an interrupted system call two bytes before the new pc.
+        if new[General::Rip] != old[General::Rip] && new[General::OrigRax] == old[General::OrigRax]
+        {
+            new[General::OrigRax] = u64::MAX;
+        }
+        task.set_registers(&new).context(failure)?;
+        let Some(vector) = &state.vector else { return Ok(()) };
+        let mut area = sys::vector_area(thread).context(failure)?;
+        host_layout(&area).write(vector, &mut area).context(failure)?;
+        sys::set_vector_area(thread, &mut area).map_err(|cause| match cause {
+            Errno::EINVAL => error!("{failure}: a reserved bit of mxcsr is set"),
+            _ => error!("{failure}: {cause}"),
+        })
+    }
+
+    fn set_traps(&mut self, process: ProcessId, traps: BTreeSet<Address>) {
+        if let Some(process) = self.processes.get_mut(&process).filter(|p| p.traps != traps) {
+            process.traps = traps;
+            self.traps_are_stale = true;
+        }
+    }
+
+    fn set_watches(&mut self, id: ProcessId, watches: Vec<HardwareWatch>) {
+        let Some(process) = self.processes.get_mut(&id).filter(|p| p.watches != watches) else {
+            return;
+        };
+        process.watches = watches;
+        self.has_trapped = true;
+        if let Some(guardian) = self.guardian.as_ref().filter(|_| process.watch_entry.is_none()) {
+            process.watch_entry = guardian.note(id, Repair::Watches);
+        }
+        // Only a stopped thread takes new watches. A failure to wait shows at the next resume.
+        let _ = self.halt(Some(id));
+        // The slots of hits that wait would name other watches now.
+        self.pending.retain(|r| r.process != id || !matches!(r.event, Event::Watch { .. }));
+    }
+
+    fn set_trap_passed(&mut self, thread: ThreadId, passed: bool) {
+        if let Some(task) = self.tasks.get_mut(thread) {
+            task.passed_trap = task.pc().ok().filter(|_| passed);
+        }
+    }
+
+    fn signal(&self, thread: ThreadId) -> Option<SignalInfo> {
+        self.tasks.get(thread)?.signal
+    }
+
+    fn set_signal(&mut self, thread: ThreadId, signal: Option<SignalInfo>) {
+        if let Some(task) = self.tasks.get_mut(thread) {
+            task.signal = signal;
+        }
+    }
+
+    fn resume(&mut self, how: &Resume) -> Result<Report> {
+        if how.alone && !self.how.alone || how.system_calls != self.how.system_calls {
+            self.halt(None)?;
+        }
+        self.how = *how;
+        self.processes.values_mut().for_each(|process| drop(process.mappings.take()));
+        loop {
+            if let Some(report) = self.take_report().or_else(|| self.ended_focus()) {
+                return Ok(report);
+            }
+            if self.processes.is_empty() {
+                return Err(Error::NotRunning);
+            }
+            self.interrupter.check()?;
+            self.write_traps()?;
+            if self.has_work() { self.start_threads() } else { self.wait(true) }?;
+        }
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        self.halt(None)?;
+        self.pending.retain(|report| report.event != Event::Stepped);
+        self.processes.values_mut().for_each(|process| drop(process.mappings.take()));
+        // Should lanedb be killed now, an attached program finds nothing of it in its way.
+        if self.guardian.is_some() {
+            self.end_stepping_state()?;
+            self.disarm();
+        }
+        Ok(())
+    }
+
+    fn detach(&mut self, id: ProcessId) -> Result<()> {
+        self.halt(Some(id))?;
+        let Some(process) = self.processes.get(&id) else { return Ok(()) };
+        if Rc::strong_count(&process.space) == 1 {
+            process.space.borrow_mut().remove_all();
+        }
+        // Nobody has heard of a child whose event still waits, so it goes with its parent.
+        let unannounced = self.pending.iter().filter_map(|report| match report.event {
+            Event::Forked { child, .. } if report.process == id => Some(child),
+            _ => None,
+        });
+        let unannounced: Vec<_> = unannounced.collect();
+        unannounced.iter().try_for_each(|&child| self.detach(child))?;
+        for thread in self.tasks.of_process(id) {
+            self.start(thread, Motion::Detach, true)?;
+        }
+        // Threads past their exit stop cannot be detached, and stay zombies until they are reaped.
+        for thread in self.tasks.of_process(id) {
+            let is_exiting = self.tasks.get(thread).is_some_and(|t| t.state() == State::Exiting);
+            while is_exiting && thread.0 != id.0 && sys::wait(Some(thread)) == Ok(None) {}
+        }
+        self.remove_process(id);
+        Ok(())
+    }
+
+    fn kill(&mut self, id: ProcessId) -> Result<()> {
+        if self.processes.contains_key(&id) {
+            kill(sys::pid(ThreadId(id.0)), SIGKILL).context("cannot kill the program")?;
+        }
+        while self.processes.contains_key(&id) {
+            self.wait(false)?;
+        }
+        self.pending.retain(|report| report.process != id);
+        Ok(())
+    }
+}

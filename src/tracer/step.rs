@@ -1,0 +1,176 @@
+//! Running one instruction: for the user, or to get a thread past a trap.
+
+use iced_x86::{Code, Instruction, Mnemonic};
+use lanedb_arch::decode::{LONGEST_INSTRUCTION, decode};
+use lanedb_arch::register::General;
+
+use super::Tracer;
+use super::sys::{self, Motion};
+use super::task::{State, Task};
+use crate::signal::{Signal, SignalSet};
+use crate::target::{Event, Memory, ProcessMemory};
+use crate::{Address, Result, ThreadId};
+
+impl Tracer {
+    /// The trap that `task` stands on and has already been seen at.
+    fn trap_to_pass(&self, task: &Task) -> Option<Address> {
+        let trap = task.passed_trap?;
+        // A fault is delivered where it happened, and a system call goes on before the trap.
+        let leaves_otherwise =
+            task.signal.is_some_and(|s| s.is_fault()) || task.resumes_in_kernel();
+        let is_in_the_way =
+            task.pc() == Ok(trap) && self.space_of(task.id)?.borrow().has_trap(trap);
+        (is_in_the_way && !leaves_otherwise).then_some(trap)
+    }
+
+    /// Whether `thread` must be taken one instruction on before it can run freely.
+    pub(super) fn needs_first_step(&mut self, thread: ThreadId) -> bool {
+        let Some(task) = self.tasks.get(thread) else { return false };
+        let (trap, is_starved) = (self.trap_to_pass(task), task.is_starved);
+        if let Some(task) = self.tasks.get_mut(thread) {
+            task.passed_trap = trap;
+        }
+        trap.is_some() || is_starved
+    }
+
+    /// Runs the instruction that a stopped thread stands at, with any trap on it lifted.
+    pub(super) fn step(&mut self, thread: ThreadId) -> Result<()> {
+        self.has_trapped = true;
+        let Some(space) = self.space_of(thread) else { return Ok(()) };
+        let trap = self.tasks.get(thread).and_then(|task| self.trap_to_pass(task));
+        if let Some(trap) = trap {
+            // No other thread may slip past meanwhile.
+            self.halt(None)?;
+            space.borrow_mut().remove(trap);
+        }
+        let result = self.run_instruction(thread, trap.is_some());
+        if let Some(trap) = trap {
+            // This fails only if the process has died.
+            let _ = space.borrow_mut().insert(trap);
+        }
+        result
+    }
+
+    fn run_instruction(&mut self, thread: ThreadId, trap_is_lifted: bool) -> Result<()> {
+        let is_for_user = self.is_stepping(thread);
+        let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
+        let State::Stopped(_) = task.state() else { return Ok(()) };
+        task.is_starved = false;
+        let passed_trap = task.passed_trap.take();
+        let (pc, process, in_kernel) =
+            (task.pc().unwrap_or_default(), task.process, task.resumes_in_kernel());
+        // The user steps into the handler of a signal that was shown to them.
+        let delivers = is_for_user
+            && task
+                .signal
+                .is_some_and(|s| s.is_fault() || !self.how.quiet_signals.contains(s.signal()));
+        let code = ProcessMemory { target: self, process }.read_up_to(pc, LONGEST_INSTRUCTION);
+        let instruction = decode(&code, pc.0).unwrap_or_default();
+
+        if in_kernel || matches!(instruction.code(), Code::Syscall | Code::Int_imm8) {
+            // The call may block until another thread acts, so only its entry is waited for.
+            return match (trap_is_lifted || !is_for_user) && !in_kernel {
+                true => self.run_to_stop(thread, Motion::ToSystemCall, false),
+                false => self.start(thread, Motion::Step, delivers || in_kernel),
+            };
+        }
+        if instruction.is_string_instruction() && trap_is_lifted && !is_for_user {
+            return self.finish_string_instruction(thread, &instruction);
+        }
+        let finished = self.step_with_signals_held(thread, &instruction, delivers)?;
+        let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
+        if !finished && task.pc() == Ok(pc) {
+            task.passed_trap = passed_trap;
+        }
+        if finished && matches!(instruction.mnemonic(), Mnemonic::Pushfq | Mnemonic::Pushf) {
+            self.clear_pushed_trap_flag(thread);
+        }
+        if finished && !is_for_user {
+            self.take_event(thread, Event::Stepped);
+        }
+        Ok(())
+    }
+
+    /// Returns whether the instruction ran to its end. If not, an event waits that says why.
+    fn step_with_signals_held(
+        &mut self,
+        thread: ThreadId,
+        instruction: &Instruction,
+        mut delivers: bool,
+    ) -> Result<bool> {
+        let mut own_mask = None;
+        let finished = loop {
+            let Some(task) = self.tasks.get(thread) else { break false };
+            let State::Stopped(_) = task.state() else { break false };
+            // With one signal kept back, others wait in the kernel, so the step is sure to end.
+            if task.signal.is_some() && !delivers && own_mask.is_none() {
+                own_mask = sys::blocked_signals(thread).ok();
+                let faults = SignalSet::from_iter(Signal::FAULTS);
+                let _ = sys::set_blocked_signals(
+                    thread,
+                    SignalSet(!faults.0 | own_mask.unwrap_or_default().0),
+                );
+            }
+            self.run_to_stop(thread, Motion::Step, std::mem::take(&mut delivers))?;
+            let has_moved =
+                self.tasks.get(thread).is_none_or(|t| t.pc() != Ok(Address(instruction.ip())));
+            let event =
+                self.pending.iter().rfind(|report| report.thread == thread).map(|r| r.event);
+            match event {
+                // A gather that meets a page fault stops part of the way through.
+                Some(Event::Stepped) if instruction.is_vsib() && !has_moved => {
+                    self.take_event(thread, Event::Stepped);
+                }
+                Some(Event::Stepped) => break true,
+                Some(Event::Watch { .. }) => break has_moved,
+                Some(_) => break false,
+                None => {}
+            }
+        };
+        if let Some(mask) = own_mask {
+            let _ = sys::set_blocked_signals(thread, mask);
+        }
+        Ok(finished)
+    }
+
+    /// `rep` would take a step for each byte, so it runs to a trap behind it.
+    fn finish_string_instruction(
+        &mut self,
+        thread: ThreadId,
+        instruction: &Instruction,
+    ) -> Result<()> {
+        let Some(space) = self.space_of(thread) else { return Ok(()) };
+        let next = Address(instruction.next_ip());
+        let had_trap = space.borrow().has_trap(next);
+        space.borrow_mut().insert(next)?;
+        let result = self.run_to_stop(thread, Motion::Continue, false);
+        if !had_trap {
+            space.borrow_mut().remove(next);
+        }
+        self.take_event(thread, Event::Trap(next));
+        if let Some(task) = self.tasks.get_mut(thread) {
+            task.passed_trap = task.pc().ok().filter(|pc| pc.0 == instruction.ip());
+        }
+        result
+    }
+
+    fn run_to_stop(&mut self, thread: ThreadId, motion: Motion, with_signal: bool) -> Result<()> {
+        self.start(thread, motion, with_signal)?;
+        while self.tasks.running().contains(&thread) {
+            self.wait(false)?;
+        }
+        Ok(())
+    }
+
+    fn take_event(&mut self, thread: ThreadId, event: Event) {
+        self.pending.retain(|report| report.thread != thread || report.event != event);
+    }
+
+    /// A later `popf` of flags that were pushed during a step would trap the program.
+    fn clear_pushed_trap_flag(&mut self, thread: ThreadId) {
+        let registers = self.tasks.get(thread).and_then(|task| task.registers().ok());
+        let (Some(registers), Some(space)) = (registers, self.space_of(thread)) else { return };
+        let second_byte = (registers[General::Eflags] >> 8) as u8 & !1;
+        let _ = space.borrow_mut().write(Address(registers[General::Rsp]) + 1, &[second_byte]);
+    }
+}

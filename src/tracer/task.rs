@@ -1,0 +1,197 @@
+//! What the tracer knows about each thread.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+use lanedb_arch::register::General;
+use lanedb_arch::state::GeneralState;
+use rustc_hash::FxHashMap;
+
+use super::sys::{self, Motion};
+use crate::signal::{Signal, SignalInfo};
+use crate::target::HardwareWatch;
+use crate::{Address, ProcessId, ThreadId};
+
+/// The results with which the kernel restarts an interrupted system call.
+const RESTART_CODES: std::ops::RangeInclusive<i64> = -516..=-512;
+/// Restart, unless a signal handler runs: then the program gets EINTR.
+const ERESTARTNOHAND: i64 = -514;
+
+/// Calls that fail with EINTR at any stop, and so also at one that only the debugger caused.
+#[rustfmt::skip]
+const NEVER_RESTARTED: [i64; 18] = {
+    use libc::*;
+    [
+        SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait, SYS_semop,
+        SYS_semtimedop, SYS_io_getevents, SYS_accept, SYS_accept4, SYS_read, SYS_readv,
+        SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg,
+    ]
+};
+
+/// The kind of ptrace stop that a thread is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// Signal delivery, also of our own SIGTRAPs.
+    Delivery,
+    /// In a system call that has not returned yet.
+    InSystemCall,
+    Job(Signal),
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Running,
+    Stopped(Stop),
+    /// Past its exit stop. It will not stop again, and a leader's end may be far off.
+    Exiting,
+}
+
+pub struct Task {
+    pub id: ThreadId,
+    pub process: ProcessId,
+    pub number: u32,
+    state: State,
+    /// How it was last set going.
+    pub motion: Motion,
+    registers: Cell<Option<GeneralState>>,
+    /// The signal that it is to get.
+    pub signal: Option<SignalInfo>,
+    /// Signals that could not be injected and were sent again. Each gets its own details back.
+    pub resent: Vec<SignalInfo>,
+    pub passed_trap: Option<Address>,
+    /// rip and rsp at its last quiet signal. The same twice means that signals starve it.
+    pub last_signalled_at: Option<(u64, u64)>,
+    pub is_starved: bool,
+    /// Kept at its vfork event: inside vfork it could be neither stopped nor read.
+    pub waits_in_vfork: bool,
+    /// What its debug registers hold.
+    pub watches: Vec<HardwareWatch>,
+}
+
+impl Task {
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    pub fn registers(&self) -> nix::Result<GeneralState> {
+        if self.registers.get().is_none() {
+            self.registers.set(Some(sys::general_state(self.id)?));
+        }
+        Ok(self.registers.get().unwrap_or_default())
+    }
+
+    pub fn set_registers(&self, registers: &GeneralState) -> nix::Result<()> {
+        // The kernel drops some bits and may refuse part of the set.
+        self.registers.set(None);
+        sys::set_general_state(self.id, registers)
+    }
+
+    pub fn pc(&self) -> nix::Result<Address> {
+        Ok(Address(self.registers()?[General::Rip]))
+    }
+
+    /// The system call that it last entered, if it has not been back in user code since.
+    pub fn system_call(&self) -> Option<(i64, i64)> {
+        let registers = self.registers().ok()?;
+        let number = registers[General::OrigRax] as i64;
+        (number >= 0).then_some((number, registers[General::Rax] as i64))
+    }
+
+    /// Whether going on means going on with a system call, which may block.
+    pub fn resumes_in_kernel(&self) -> bool {
+        self.state == State::Stopped(Stop::InSystemCall)
+            || self.system_call().is_some_and(|(_, result)| RESTART_CODES.contains(&result))
+    }
+
+    /// Keeps an EINTR from a program that would not have seen it untraced.
+    pub fn hide_interruption(&self) -> nix::Result<()> {
+        let interrupted = |(number, result)| {
+            result == -i64::from(libc::EINTR) && NEVER_RESTARTED.contains(&number)
+        };
+        if !self.system_call().is_some_and(interrupted) {
+            return Ok(());
+        }
+        let mut registers = self.registers()?;
+        registers[General::Rax] = ERESTARTNOHAND as u64;
+        self.set_registers(&registers)
+    }
+}
+
+/// All traced threads, indexed by state so that one event costs the same among any number.
+#[derive(Default)]
+pub struct Tasks {
+    all: FxHashMap<ThreadId, Task>,
+    running: BTreeSet<ThreadId>,
+    stopped: BTreeSet<ThreadId>,
+}
+
+impl Tasks {
+    pub fn add(&mut self, id: ThreadId, process: ProcessId, number: u32) {
+        let task = Task {
+            id,
+            process,
+            number,
+            state: State::Running,
+            motion: Motion::Continue,
+            registers: Cell::new(None),
+            signal: None,
+            resent: Vec::new(),
+            passed_trap: None,
+            last_signalled_at: None,
+            is_starved: false,
+            waits_in_vfork: false,
+            watches: Vec::new(),
+        };
+        self.all.insert(id, task);
+        self.set_state(id, State::Running);
+    }
+
+    pub fn remove(&mut self, id: ThreadId) -> Option<Task> {
+        self.set_state(id, State::Exiting);
+        self.all.remove(&id)
+    }
+
+    pub fn remove_process(&mut self, process: ProcessId) {
+        for id in self.of_process(process) {
+            self.remove(id);
+        }
+    }
+
+    pub fn get(&self, id: ThreadId) -> Option<&Task> {
+        self.all.get(&id)
+    }
+
+    pub fn get_mut(&mut self, id: ThreadId) -> Option<&mut Task> {
+        self.all.get_mut(&id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Task> {
+        self.all.values()
+    }
+
+    pub fn of_process(&self, process: ProcessId) -> Vec<ThreadId> {
+        self.iter().filter(|task| task.process == process).map(|task| task.id).collect()
+    }
+
+    pub fn running(&self) -> &BTreeSet<ThreadId> {
+        &self.running
+    }
+
+    pub fn stopped(&self) -> &BTreeSet<ThreadId> {
+        &self.stopped
+    }
+
+    pub fn set_state(&mut self, id: ThreadId, state: State) {
+        let Some(task) = self.all.get_mut(&id) else { return };
+        task.state = state;
+        task.registers.set(None);
+        self.running.remove(&id);
+        self.stopped.remove(&id);
+        match state {
+            State::Running => self.running.insert(id),
+            State::Stopped(_) => self.stopped.insert(id),
+            State::Exiting => false,
+        };
+    }
+}
