@@ -1,1 +1,46 @@
-//! Symbols.
+//! What ELF files say about code: symbols, functions, inlined calls and source lines.
+//!
+//! Nothing is read before it is asked for. Files stay mapped until the debugger exits, so every
+//! handle is `Copy` and borrows nothing. Damaged debug information reads as absent.
+
+mod call_frames;
+mod debug_file;
+mod debug_info;
+mod die;
+mod elf;
+mod function;
+mod image;
+mod line_sites;
+mod line_table;
+mod module;
+mod name_search;
+mod names;
+mod outline;
+mod plt;
+mod prologue;
+mod range_map;
+mod scan;
+mod signature;
+mod source;
+mod symbol_table;
+mod unit;
+
+pub(crate) use call_frames::UnwindRow;
+pub use die::Die;
+pub use function::Function;
+pub use image::{Image, Images};
+pub use module::{CodeSite, Module, Modules};
+pub(crate) use prologue::frame_setup;
+pub use source::{Language, LineRow, SourceLine};
+pub use symbol_table::{Symbol, SymbolKind};
+
+/// How gimli reads the bytes of an image.
+pub type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
+
+fn reader(bytes: &'static [u8]) -> Reader {
+    Reader::new(bytes, gimli::LittleEndian)
+}
+
+fn path_from_bytes(bytes: &[u8]) -> &std::path::Path {
+    <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).as_ref()
+}

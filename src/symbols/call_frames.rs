@@ -1,0 +1,153 @@
+//! An image's call frame information: `.eh_frame` and `.debug_frame`.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, ParsedEhFrameHdr,
+    RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
+};
+
+use super::range_map::RangeMap;
+use super::{Image, Reader, reader};
+
+type Description = gimli::FrameDescriptionEntry<Reader>;
+
+/// How to find the caller's registers at one address.
+pub(crate) struct UnwindRow {
+    pub cfa: CfaRule<usize>,
+    /// By DWARF number, for the registers that the function mentions.
+    pub registers: Vec<(u16, RegisterRule<usize>)>,
+    pub return_address: Option<RegisterRule<usize>>,
+    pub is_signal_trampoline: bool,
+    section: &'static [u8],
+    encoding: gimli::Encoding,
+}
+
+impl UnwindRow {
+    /// Prepares to evaluate an expression of this row.
+    pub fn evaluation(
+        &self,
+        expression: &UnwindExpression<usize>,
+    ) -> Option<gimli::Evaluation<Reader>> {
+        let bytes = self.section.get(expression.offset..)?.get(..expression.length)?;
+        Some(gimli::Expression(reader(bytes)).evaluation(self.encoding))
+    }
+}
+
+/// One of the two sections.
+struct Table<S> {
+    bytes: &'static [u8],
+    section: S,
+    bases: BaseAddresses,
+    /// Offsets of descriptions, for when the linker made no search table.
+    index: OnceLock<RangeMap<usize>>,
+}
+
+impl<S: UnwindSection<Reader> + From<Reader>> Table<S> {
+    fn new(bytes: &'static [u8], bases: BaseAddresses) -> Self {
+        Self { bytes, section: reader(bytes).into(), bases, index: OnceLock::new() }
+    }
+
+    fn description(&self, offset: usize) -> Option<Description> {
+        self.section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset).ok()
+    }
+
+    fn search(&self, address: u64) -> Option<Description> {
+        let index = self.index.get_or_init(|| {
+            let entries = self.section.entries(&self.bases).map_while(Result::ok);
+            let descriptions = entries.filter_map(|entry| match entry {
+                CieOrFde::Fde(partial) => partial.parse(S::cie_from_offset).ok(),
+                CieOrFde::Cie(_) => None,
+            });
+            // The linker puts dropped functions at zero.
+            let live = descriptions.filter(|it| it.initial_address() != 0);
+            live.map(|it| (it.initial_address()..it.end_address(), it.offset())).collect()
+        });
+        self.description(*index.covering(address).next()?)
+    }
+
+    fn row(&self, description: &Description, address: u64) -> Option<UnwindRow> {
+        let mut context = UnwindContext::new();
+        let row = description
+            .unwind_info_for_address(&self.section, &self.bases, &mut context, address)
+            .ok()?;
+        let return_address = description.cie().return_address_register();
+        let others = row.registers().filter(|(register, _)| *register != return_address);
+        Some(UnwindRow {
+            cfa: row.cfa().clone(),
+            registers: others.map(|(register, rule)| (register.0, rule.clone())).collect(),
+            return_address: row.register(return_address),
+            is_signal_trampoline: description.is_signal_trampoline(),
+            section: self.bytes,
+            encoding: description.cie().encoding(),
+        })
+    }
+}
+
+pub(super) struct CallFrames {
+    image: &'static Image,
+    header: Option<ParsedEhFrameHdr<Reader>>,
+    eh_frame_address: u64,
+    eh_frame: Table<EhFrame<Reader>>,
+    debug_frame: OnceLock<Table<DebugFrame<Reader>>>,
+}
+
+impl CallFrames {
+    pub fn new(image: &'static Image) -> Self {
+        let file = &image.elf;
+        let mut bases = BaseAddresses::default();
+        let segment = file.segments.iter().find(|it| it.kind == object::elf::PT_GNU_EH_FRAME);
+        let header = segment.and_then(|segment| {
+            let address = segment.addresses.start;
+            bases = BaseAddresses::default().set_eh_frame_hdr(address);
+            EhFrameHdr::from(reader(file.bytes_at(address))).parse(&bases, 8).ok()
+        });
+        let (eh_frame_address, bytes) = match file.section(".eh_frame") {
+            Some(section) => (section.addresses().start, section.data()),
+            None => header.as_ref().map_or((0, &[][..]), |header| {
+                let address = header.eh_frame_ptr().pointer();
+                (address, file.bytes_at(address))
+            }),
+        };
+        let eh_frame = Table::new(bytes, bases.set_eh_frame(eh_frame_address));
+        Self { image, header, eh_frame_address, eh_frame, debug_frame: OnceLock::new() }
+    }
+
+    fn in_eh_frame(&self, address: u64) -> Option<Description> {
+        let Some(table) = self.header.as_ref().and_then(ParsedEhFrameHdr::table) else {
+            return self.eh_frame.search(address);
+        };
+        let pointer = table.lookup(address, &self.eh_frame.bases).ok()?.pointer();
+        let offset = pointer.checked_sub(self.eh_frame_address)?;
+        self.eh_frame.description(offset as usize).filter(|it| it.contains(address))
+    }
+
+    fn debug_frame(&self) -> &Table<DebugFrame<Reader>> {
+        self.debug_frame.get_or_init(|| {
+            Table::new(
+                self.image.debug_elf().section_data(".debug_frame"),
+                BaseAddresses::default(),
+            )
+        })
+    }
+
+    /// The code that one description covers around `address`.
+    pub fn range_at(&self, address: u64) -> Option<Range<u64>> {
+        let description =
+            self.in_eh_frame(address).or_else(|| self.debug_frame().search(address))?;
+        // A trampoline's starts a byte early, for unwinders that look up the return address less 1.
+        let early = u64::from(description.is_signal_trampoline());
+        Some(
+            description.initial_address().saturating_add(early).min(address)
+                ..description.end_address(),
+        )
+    }
+
+    pub fn row_at(&self, address: u64) -> Option<UnwindRow> {
+        match self.in_eh_frame(address) {
+            Some(description) => self.eh_frame.row(&description, address),
+            None => self.debug_frame().row(&self.debug_frame().search(address)?, address),
+        }
+    }
+}

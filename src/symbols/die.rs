@@ -1,0 +1,211 @@
+//! A handle to one DWARF debugging information entry.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::iter::{from_fn, successors};
+use std::ops::Range;
+
+use gimli::{AttributeValue, DwAt, DwTag, UnitOffset};
+
+use super::names::ANONYMOUS_NAMESPACE;
+use super::unit::Unit;
+use super::{Language, Reader, SourceLine};
+
+/// Real chains of origins have three links at most; a damaged file may have a cycle.
+const MAX_ORIGINS: usize = 8;
+const MAX_QUALIFIERS: usize = 64;
+
+/// A debugging information entry. Its attributes are parsed each time that they are asked for.
+#[derive(Clone, Copy)]
+pub struct Die {
+    pub(super) unit: &'static Unit,
+    pub(super) offset: UnitOffset,
+}
+
+impl Die {
+    pub(super) fn new(unit: &'static Unit, offset: UnitOffset) -> Self {
+        Self { unit, offset }
+    }
+
+    /// The entry's place in `.debug_info`.
+    pub fn section_offset(self) -> usize {
+        self.unit.raw.header.offset().0.wrapping_add(self.offset.0)
+    }
+
+    /// The entry's unit, for reading what attributes point at.
+    pub fn unit(self) -> gimli::UnitRef<'static, Reader> {
+        self.unit.raw.unit_ref(self.unit.info.dwarf())
+    }
+
+    /// `DW_TAG_null` if the entry is damaged.
+    pub fn tag(self) -> DwTag {
+        let read =
+            || self.unit.raw.entries_raw(Some(self.offset)).ok()?.read_abbreviation().ok()?;
+        read().map_or(gimli::DW_TAG_null, |abbreviation| abbreviation.tag())
+    }
+
+    /// An attribute of this very entry.
+    pub fn attr(self, name: DwAt) -> Option<AttributeValue<Reader>> {
+        let mut entries = self.unit.raw.entries_raw(Some(self.offset)).ok()?;
+        let attributes = entries.read_abbreviation().ok()??.attributes();
+        let index = attributes.iter().position(|attribute| attribute.name() == name)?;
+        entries.skip_attributes(&attributes[..index]).ok()?;
+        Some(entries.read_attribute(attributes[index]).ok()?.value())
+    }
+
+    /// An attribute of this entry or of one that it completes, with the entry that has it.
+    pub fn inherited_attr(self, name: DwAt) -> Option<(Die, AttributeValue<Reader>)> {
+        self.origins().find_map(|die| Some((die, die.attr(name)?)))
+    }
+
+    /// The entry that an attribute of this very entry refers to, in any unit.
+    pub fn reference(self, name: DwAt) -> Option<Die> {
+        match self.attr(name)? {
+            AttributeValue::UnitRef(offset) => Some(Self::new(self.unit, offset)),
+            AttributeValue::DebugInfoRef(offset) => self.unit.info.die_at(offset.0),
+            _ => None,
+        }
+    }
+
+    /// The entry's type, which may be stated by one that it completes.
+    pub fn declared_type(self) -> Option<Die> {
+        self.origins().find_map(|die| die.reference(gimli::DW_AT_type))
+    }
+
+    /// The place in `.debug_info` of the entry that this one completes, whose unit is not parsed.
+    pub(super) fn origin_offset(self) -> Option<usize> {
+        let origin = self.attr(gimli::DW_AT_abstract_origin);
+        match origin.or_else(|| self.attr(gimli::DW_AT_specification))? {
+            AttributeValue::UnitRef(offset) => Some(Self::new(self.unit, offset).section_offset()),
+            AttributeValue::DebugInfoRef(offset) => Some(offset.0),
+            _ => None,
+        }
+    }
+
+    /// This entry, then its abstract origin or specification, and so on to the declaration.
+    pub fn origins(self) -> impl Iterator<Item = Die> {
+        let mut last: Option<Die> = None;
+        let chain = from_fn(move || {
+            last = Some(match last {
+                None => self,
+                Some(die) => die.unit.info.die_at(die.origin_offset()?)?,
+            });
+            last
+        });
+        chain.take(MAX_ORIGINS)
+    }
+
+    fn declaration(self) -> Die {
+        self.origins().last().unwrap_or(self)
+    }
+
+    /// A string attribute of this very entry.
+    pub fn string(self, name: DwAt) -> Option<&'static str> {
+        str::from_utf8(self.unit.string(self.attr(name)?)?).ok()
+    }
+
+    /// The unqualified name.
+    pub fn name(self) -> Option<&'static str> {
+        self.origins().find_map(|die| die.string(gimli::DW_AT_name))
+    }
+
+    /// The name as the linker knows it, where that differs.
+    pub fn linkage_name(self) -> Option<&'static str> {
+        self.origins().find_map(|die| die.string(gimli::DW_AT_linkage_name))
+    }
+
+    /// The language of the declaration: link-time optimisation mixes languages in one unit.
+    pub fn language(self) -> Language {
+        self.declaration().unit.language
+    }
+
+    /// The entries directly below this one.
+    pub fn children(self) -> impl Iterator<Item = Die> {
+        let mut cursor = self.unit.raw.entries_at_offset(self.offset).ok();
+        let first = cursor.as_mut().and_then(|cursor| {
+            cursor.next_dfs().ok()?.filter(|entry| entry.has_children())?;
+            cursor.next_entry().ok()?;
+            Some(cursor.current()?.offset())
+        });
+        successors(first, move |_| Some(cursor.as_mut()?.next_sibling().ok()??.offset()))
+            .map(move |offset| Self::new(self.unit, offset))
+    }
+
+    /// The entry directly above this one.
+    pub fn parent(self) -> Option<Die> {
+        Some(Self::new(self.unit, self.unit.outline().parent(self.offset)?))
+    }
+
+    /// The name with its namespaces, classes and modules: `ns::Class::method`.
+    pub fn qualified_name(self) -> Option<String> {
+        let mut parts = vec![self.name()?];
+        let declaration = self.declaration();
+        let language = declaration.unit.language;
+        if language != Language::C {
+            let scopes = successors(declaration.parent(), |scope| scope.declaration().parent());
+            parts.extend(scopes.take(MAX_QUALIFIERS).map_while(|scope| match scope.tag() {
+                gimli::DW_TAG_namespace => scope.name().or(Some(ANONYMOUS_NAMESPACE)),
+                gimli::DW_TAG_module
+                | gimli::DW_TAG_class_type
+                | gimli::DW_TAG_structure_type
+                | gimli::DW_TAG_union_type
+                | gimli::DW_TAG_enumeration_type => scope.name(),
+                gimli::DW_TAG_subprogram if language == Language::Fortran => scope.name(),
+                _ => None,
+            }));
+        }
+        parts.reverse();
+        Some(parts.join("::"))
+    }
+
+    /// Where the source declares this.
+    pub fn declared_at(self) -> Option<SourceLine> {
+        self.source_line(gimli::DW_AT_decl_file, gimli::DW_AT_decl_line)
+    }
+
+    pub(super) fn source_line(self, file: DwAt, line: DwAt) -> Option<SourceLine> {
+        let (holder, AttributeValue::FileIndex(file)) = self.inherited_attr(file)? else {
+            return None;
+        };
+        holder.unit.source_line(file, self.inherited_attr(line)?.1.udata_value()?)
+    }
+
+    /// The file addresses of the entry's code, in the compiler's order.
+    pub(super) fn code_ranges(self) -> Vec<Range<u64>> {
+        let entry = self.unit.raw.entry(self.offset).ok();
+        self.unit.info.live_ranges(entry.and_then(|entry| self.unit().die_ranges(&entry).ok()))
+    }
+
+    /// The file address where the entry's code is entered, unless the linker dropped it.
+    pub(super) fn entry_address(self) -> Option<u64> {
+        let address = |value| self.unit().attr_address(value).ok()?;
+        let start = || {
+            let low = self.attr(gimli::DW_AT_low_pc).and_then(address);
+            low.or_else(|| Some(self.code_ranges().first()?.start))
+        };
+        let stated = self.attr(gimli::DW_AT_entry_pc).and_then(|value| {
+            address(value).or_else(|| start()?.checked_add(value.udata_value()?))
+        });
+        stated.or_else(start).filter(|&entry| self.unit.info.is_live(entry))
+    }
+}
+
+impl PartialEq for Die {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.unit, other.unit) && self.offset == other.offset
+    }
+}
+
+impl Eq for Die {}
+
+impl Hash for Die {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.section_offset().hash(state);
+    }
+}
+
+impl fmt::Debug for Die {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "<{:#x}> {} {}", self.section_offset(), self.tag(), self.name().unwrap_or(""))
+    }
+}

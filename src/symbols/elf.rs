@@ -1,0 +1,233 @@
+//! The headers and sections of one ELF file.
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use object::{Endianness, LittleEndian as LE, elf};
+
+use super::scan::map_in_parallel;
+use crate::Result;
+use crate::error::{Context, bail, error};
+
+/// A stated size beyond this multiple of the compressed size is taken for damage.
+const MAX_COMPRESSION_RATIO: usize = 4096;
+
+/// Maps a file for the rest of the debugger's life.
+pub(super) fn map(file: &File) -> std::io::Result<&'static [u8]> {
+    // SAFETY: the mapping is read-only and never unmapped. Linkers and package managers replace
+    // a file instead of writing into it, and the kernel refuses writes to a running program.
+    let mapping = unsafe { memmap2::Mmap::map(file) }?;
+    Ok(Box::leak(Box::new(mapping)))
+}
+
+/// The usual name of an `e_machine` value.
+pub(super) fn machine_name(machine: elf::Machine) -> String {
+    match machine {
+        elf::EM_X86_64 => "x86-64".into(),
+        elf::EM_386 => "i386".into(),
+        elf::EM_AARCH64 => "AArch64".into(),
+        elf::EM_RISCV => "RISC-V".into(),
+        elf::EM_K10M => "Xeon Phi (k1om)".into(),
+        elf::EM_ARM => "ARM".into(),
+        elf::EM_PPC | elf::EM_PPC64 => "PowerPC".into(),
+        elf::EM_S390 => "s390".into(),
+        elf::EM_MIPS => "MIPS".into(),
+        elf::EM_LOONGARCH => "LoongArch".into(),
+        _ => format!("ELF machine {}", machine.0),
+    }
+}
+
+pub(super) struct Segment {
+    pub kind: elf::ProgramType,
+    pub addresses: Range<u64>,
+    pub file_range: Range<u64>,
+    pub is_executable: bool,
+}
+
+pub(super) struct Section {
+    pub name: &'static str,
+    pub header: &'static elf::SectionHeader64<LE>,
+    stored: &'static [u8],
+    inflated: OnceLock<&'static [u8]>,
+}
+
+impl Section {
+    pub fn addresses(&self) -> Range<u64> {
+        span(self.header.sh_addr(LE), self.header.sh_size(LE))
+    }
+
+    fn has_flag(&self, flag: elf::SectionFlags) -> bool {
+        self.header.sh_flags(LE).0 & flag.0 != 0
+    }
+
+    pub fn is_code(&self) -> bool {
+        self.has_flag(elf::SHF_EXECINSTR)
+    }
+
+    /// Whether the section takes up its addresses in a process, which `.tbss` does not.
+    fn is_loaded(&self) -> bool {
+        self.has_flag(elf::SHF_ALLOC)
+            && !(self.has_flag(elf::SHF_TLS) && self.header.sh_type(LE) == elf::SHT_NOBITS)
+    }
+
+    /// The contents, inflated on first use. Empty if they are damaged.
+    pub fn data(&self) -> &'static [u8] {
+        if !self.has_flag(elf::SHF_COMPRESSED) {
+            return self.stored;
+        }
+        self.inflated.get_or_init(|| inflate(self.stored).unwrap_or_default().leak())
+    }
+
+    /// The contents as a table of records.
+    pub fn records<T: object::Pod>(&self) -> &'static [T] {
+        object::pod::slice_from_all_bytes(self.data()).unwrap_or_default()
+    }
+
+    fn bytes_to_inflate(&self) -> usize {
+        let pending = self.has_flag(elf::SHF_COMPRESSED) && self.inflated.get().is_none();
+        if pending { self.stored.len() } else { 0 }
+    }
+}
+
+fn inflate(stored: &[u8]) -> Option<Vec<u8>> {
+    let (header, input) = object::pod::from_bytes::<elf::CompressionHeader64<LE>>(stored).ok()?;
+    let size = header.ch_size.get(LE) as usize;
+    if size / MAX_COMPRESSION_RATIO > input.len() {
+        return None;
+    }
+    // A refused allocation would abort, so ask first. Untouched pages cost nothing.
+    Vec::<u8>::new().try_reserve_exact(size).ok()?;
+    let mut output = vec![0; size];
+    let written = match header.ch_type.get(LE) {
+        elf::ELFCOMPRESS_ZLIB => {
+            libdeflater::Decompressor::new().zlib_decompress(input, &mut output).ok()?
+        }
+        elf::ELFCOMPRESS_ZSTD => zstd::bulk::decompress_to_buffer(input, &mut output).ok()?,
+        _ => return None,
+    };
+    (written == size).then_some(output)
+}
+
+pub(super) fn span(start: u64, size: u64) -> Range<u64> {
+    start..start.saturating_add(size)
+}
+
+/// The smallest range that holds all of `ranges`.
+pub(super) fn hull(ranges: impl Iterator<Item = Range<u64>>) -> Range<u64> {
+    ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
+}
+
+/// The bytes from `offset` up to the next NUL.
+pub(super) fn string_at(strings: &[u8], offset: usize) -> &[u8] {
+    let rest = strings.get(offset..).unwrap_or_default();
+    &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
+}
+
+/// A 64-bit little-endian ELF file.
+pub(super) struct Elf {
+    pub bytes: &'static [u8],
+    pub header: &'static elf::FileHeader64<LE>,
+    program_headers: &'static [elf::ProgramHeader64<LE>],
+    pub segments: Vec<Segment>,
+    pub sections: Vec<Section>,
+}
+
+impl Elf {
+    /// Reads the headers. A file whose section table is lost still runs, so it is accepted.
+    pub fn parse(bytes: &'static [u8]) -> Result<Self> {
+        check_format(bytes)?;
+        let header = elf::FileHeader64::<LE>::parse(bytes).context("damaged ELF file")?;
+        let program_headers =
+            header.program_headers(LE, bytes).context("truncated or damaged ELF file")?;
+        let segments = program_headers.iter().map(|segment| Segment {
+            kind: segment.p_type(LE),
+            addresses: span(segment.p_vaddr(LE), segment.p_memsz(LE)),
+            file_range: span(segment.p_offset(LE), segment.p_filesz(LE)),
+            is_executable: segment.p_flags(LE).0 & elf::PF_X.0 != 0,
+        });
+        let table = header.sections(LE, bytes).unwrap_or_default();
+        let sections = table.iter().map(|header| Section {
+            name: str::from_utf8(table.section_name(LE, header).unwrap_or_default()).unwrap_or(""),
+            header,
+            stored: header.data(LE, bytes).unwrap_or_default(),
+            inflated: OnceLock::new(),
+        });
+        let (segments, sections) = (segments.collect(), sections.collect());
+        Ok(Self { bytes, header, program_headers, segments, sections })
+    }
+
+    pub fn loads(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
+    }
+
+    /// The file's bytes from `address` to the end of its segment.
+    pub fn bytes_at(&self, address: u64) -> &'static [u8] {
+        let bytes = self.loads().find(|load| load.addresses.contains(&address)).and_then(|load| {
+            let Range { start, end } = load.file_range;
+            let contents = self.bytes.get(start as usize..end as usize)?;
+            contents.get((address - load.addresses.start) as usize..)
+        });
+        bytes.unwrap_or_default()
+    }
+
+    /// The section of this name, if it has contents in this file.
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| section.name == name && !section.stored.is_empty())
+    }
+
+    pub fn section_data(&self, name: &str) -> &'static [u8] {
+        self.section(name).map(Section::data).unwrap_or_default()
+    }
+
+    pub fn section_at(&self, address: u64) -> Option<&Section> {
+        self.sections
+            .iter()
+            .find(|section| section.is_loaded() && section.addresses().contains(&address))
+    }
+
+    /// Inflates these sections side by side.
+    pub fn prefetch(&self, names: &[&str]) {
+        let sections: Vec<_> = names.iter().filter_map(|name| self.section(name)).collect();
+        let sizes = || sections.iter().map(|section| section.bytes_to_inflate());
+        // Threads can only save the time of those beside the largest.
+        let beside_largest = sizes().sum::<usize>() - sizes().max().unwrap_or(0);
+        map_in_parallel(&sections, beside_largest, |section| section.data());
+    }
+
+    pub fn interpreter(&self) -> Option<&'static [u8]> {
+        self.program_headers.iter().find_map(|segment| segment.interpreter(LE, self.bytes).ok()?)
+    }
+
+    pub fn build_id(&self) -> Option<&'static [u8]> {
+        let in_sections =
+            self.sections.iter().filter_map(|section| section.header.notes(LE, self.bytes).ok()?);
+        let in_segments =
+            self.program_headers.iter().filter_map(|segment| segment.notes(LE, self.bytes).ok()?);
+        in_sections.chain(in_segments).find_map(|mut notes| {
+            std::iter::from_fn(|| notes.next().ok()?)
+                .find(|note| {
+                    note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID
+                })
+                .map(|note| note.desc())
+        })
+    }
+}
+
+fn check_format(bytes: &[u8]) -> Result<()> {
+    if !bytes.starts_with(&elf::ELFMAG) {
+        bail!("not an ELF file");
+    }
+    // The fields up to `e_machine` lie at the same places in both classes.
+    let (header, _) = object::pod::from_bytes::<elf::FileHeader32<Endianness>>(bytes)
+        .map_err(|_| error!("truncated ELF file"))?;
+    let (kind, endian) = match (header.is_class_32(), header.is_big_endian()) {
+        (false, false) => return Ok(()),
+        (true, false) => ("32-bit", Endianness::Little),
+        (false, true) => ("big-endian", Endianness::Big),
+        (true, true) => ("32-bit big-endian", Endianness::Big),
+    };
+    let machine = machine_name(header.e_machine(endian));
+    bail!("a {kind} file for {machine}; only 64-bit x86 programs can be debugged")
+}

@@ -1,0 +1,211 @@
+//! Finding the code of a source line.
+
+use std::cmp::Reverse;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use gimli::AttributeValue;
+use memchr::memmem;
+use rustc_hash::FxHashSet;
+
+use super::debug_info::DebugInfo;
+use super::elf::string_at;
+use super::line_table::Row;
+use super::scan::{OffsetFinder, contributions, map_in_parallel};
+use super::unit::Unit;
+use super::{CodeSite, Function, Module, Reader, SourceLine, path_from_bytes, reader};
+
+/// A unit, and the indices that it has for the file in question.
+struct FileUse {
+    unit: &'static Unit,
+    indices: Vec<u64>,
+}
+
+impl FileUse {
+    fn rows(&self) -> impl Iterator<Item = &'static Row> {
+        self.unit.lines().rows.iter().filter(|row| self.indices.contains(&row.file.into()))
+    }
+}
+
+impl Module {
+    /// Where to stop for a line: once in each function and inlined copy that has code for it.
+    ///
+    /// `file` is any trailing part of the path. A line without code stands for the next with some.
+    pub fn line_sites(&self, file: &str, line: u32) -> Vec<CodeSite> {
+        let Some(info) = self.image.debug_info() else { return Vec::new() };
+        let uses = uses_of_file(info, &normalized(Path::new(file)));
+        let rows = || uses.iter().flat_map(FileUse::rows);
+        let statements = rows().filter(|row| row.is_statement && row.line >= line.max(1));
+        let next_statement = statements.map(|row| row.line).min();
+        let mut sites = Vec::new();
+        if next_statement != Some(line) {
+            sites = self.inlined_calls_on(&uses, line);
+            if sites.is_empty() {
+                sites = self.sites_of_rows(&uses, |row| row.line == line);
+            }
+        }
+        if sites.is_empty() {
+            sites = self
+                .sites_of_rows(&uses, |row| row.is_statement && Some(row.line) == next_statement);
+        }
+        self.first_in_each_copy(sites)
+    }
+
+    /// Every source file that the line tables name, sorted.
+    pub fn source_files(&self) -> Vec<Arc<Path>> {
+        let slots = self.image.debug_info().map(DebugInfo::units).unwrap_or_default();
+        let files: FxHashSet<_> = slots
+            .iter()
+            .filter_map(|slot| slot.unit())
+            .flat_map(|unit| (0..unit.file_count()).filter_map(|index| unit.file(index)))
+            .collect();
+        let mut files: Vec<_> = files.into_iter().cloned().collect();
+        files.sort_unstable();
+        files
+    }
+
+    fn sites_of_rows(&self, uses: &[FileUse], wanted: impl Fn(&Row) -> bool) -> Vec<CodeSite> {
+        let rows = uses.iter().flat_map(|it| it.rows().map(|row| (it.unit, row)));
+        rows.filter(|(_, row)| wanted(row))
+            .filter_map(|(unit, row)| {
+                let source = unit.source_line(row.file.into(), row.line.into())?;
+                let address = self.address(row.address);
+                let function = owner(&self.scopes_at(address), &source);
+                Some(CodeSite { address, function, source: Some(source) })
+            })
+            .collect()
+    }
+
+    /// A line that only calls an intrinsic has no row: all its code counts as the header's.
+    fn inlined_calls_on(&self, uses: &[FileUse], line: u32) -> Vec<CodeSite> {
+        let mut sites = Vec::new();
+        for FileUse { unit, indices } in uses {
+            unit.walk(unit.root().offset, |visit| {
+                let die = visit.die;
+                if visit.abbreviation.tag() == gimli::DW_TAG_inlined_subroutine
+                    && die.attr(gimli::DW_AT_call_line).and_then(|it| it.udata_value())
+                        == Some(line.into())
+                    && let Some(AttributeValue::FileIndex(file)) = die.attr(gimli::DW_AT_call_file)
+                    && indices.contains(&file)
+                    && let Some(entry) = die.entry_address()
+                {
+                    let call = Function { module: *self, die };
+                    let (function, source) = (call.caller(), call.call_site());
+                    sites.push(CodeSite { address: self.address(entry), function, source });
+                }
+            });
+        }
+        sites
+    }
+
+    fn first_in_each_copy(&self, mut sites: Vec<CodeSite>) -> Vec<CodeSite> {
+        // A function's cold part may lie below its entry, and is the worse place.
+        sites.sort_by_cached_key(|site| {
+            let outermost = self.scopes_at(site.address).first().map(Function::entry);
+            (outermost.is_some_and(|entry| site.address < entry), site.address)
+        });
+        let mut seen = FxHashSet::default();
+        sites.retain(|site| {
+            let symbol = || self.symbol_at(site.address).map(|symbol| symbol.address);
+            seen.insert(site.function.map(|function| function.die).ok_or_else(symbol))
+        });
+        for site in &mut sites {
+            if let Some(function) =
+                site.function.filter(|it| !it.is_inlined() && it.entry() == site.address)
+            {
+                let body = self.after_prologue(site.address);
+                if body != site.address {
+                    *site = self.site(body, Some(function));
+                }
+            }
+        }
+        CodeSite::distinct(sites)
+    }
+}
+
+/// The scope whose text holds `source`. It need not be the innermost: a statement of the caller
+/// often starts at an instruction of an inlined call.
+fn owner(scopes: &[Function], source: &SourceLine) -> Option<Function> {
+    let call = scopes.iter().rposition(|scope| scope.call_site().as_ref() == Some(source));
+    let scopes = &scopes[..call.unwrap_or(scopes.len())];
+    let nearest_above = scopes.iter().rev().min_by_key(|scope| {
+        let above =
+            scope.declared_at().filter(|it| it.file == source.file && it.line <= source.line);
+        Reverse(above.map(|declaration| declaration.line))
+    });
+    nearest_above.copied()
+}
+
+/// The path without `.` and `..`, going by its text alone.
+fn normalized(path: &Path) -> PathBuf {
+    let mut result = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = result.pop(),
+            _ => result.push(component),
+        }
+    }
+    result
+}
+
+/// The units whose line tables name a file that ends in `suffix`, with those tables read.
+fn uses_of_file(info: &'static DebugInfo, suffix: &Path) -> Vec<FileUse> {
+    let Some(name) = suffix.file_name() else { return Vec::new() };
+    let mut tables = tables_naming(info, name.as_encoded_bytes());
+    if tables.is_empty() {
+        return Vec::new();
+    }
+    let finder = OffsetFinder::new(tables.iter().copied());
+    let mut uses = Vec::new();
+    let mut bytes = 0;
+    for slot in info.units() {
+        if tables.is_empty() {
+            break;
+        }
+        // A type unit shares the table of the unit that has the code.
+        if !matches!(slot.header.type_(), gimli::UnitType::Type { .. } | gimli::UnitType::Partial)
+            && finder.occurs_in(slot.root_bytes())
+            && let Some(unit) = slot.unit()
+            && let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header())
+            && tables.remove(&header.offset().0)
+        {
+            let is_wanted = |&index: &u64| {
+                let stated = header.file(index).and_then(|file| unit.string(file.path_name()));
+                stated.is_some_and(|stated| path_from_bytes(stated).ends_with(name))
+                    && unit.file(index).is_some_and(|path| normalized(path).ends_with(suffix))
+            };
+            bytes += header.unit_length();
+            uses.push(FileUse {
+                unit,
+                indices: (0..unit.file_count()).filter(is_wanted).collect(),
+            });
+        }
+    }
+    uses.retain(|it| !it.indices.is_empty());
+    map_in_parallel(&uses, bytes, |it| it.unit.lines());
+    uses
+}
+
+/// The offsets of the line tables whose headers may name a file called `name`.
+fn tables_naming(info: &DebugInfo, name: &[u8]) -> FxHashSet<usize> {
+    let terminated = [name, &[0]].concat();
+    let finder = memmem::Finder::new(&terminated);
+    let section = info.file.section_data(".debug_line");
+    let strings = info.file.section_data(".debug_line_str");
+    let is_in_strings = finder.find(strings).is_some();
+    let is_named = |file: &gimli::FileEntry<Reader>| match file.path_name() {
+        AttributeValue::DebugLineStrRef(offset) => string_at(strings, offset.0).ends_with(name),
+        AttributeValue::String(path) => path.ends_with(name),
+        _ => true,
+    };
+    let lines = gimli::DebugLine::from(reader(section));
+    contributions(section)
+        .filter(|(_, table)| is_in_strings || finder.find(table).is_some())
+        .map(|(offset, _)| offset)
+        .filter(|&offset| {
+            let program = lines.program(gimli::DebugLineOffset(offset), 8, None, None);
+            program.is_ok_and(|program| program.header().file_names().iter().any(is_named))
+        })
+        .collect()
+}

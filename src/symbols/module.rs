@@ -1,0 +1,208 @@
+//! Images at their places in a process, and lookups by address.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::unit::Unit;
+use super::{Function, Image, LineRow, SourceLine, Symbol, SymbolKind, UnwindRow};
+use crate::{Address, FileAddress};
+
+/// Where a breakpoint goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CodeSite {
+    pub address: Address,
+    /// The copy that was asked for, or that holds the line. Calls may be inlined further in.
+    pub function: Option<Function>,
+    /// The place in that copy's source.
+    pub source: Option<SourceLine>,
+}
+
+impl CodeSite {
+    /// Sorted by address, the first of each.
+    pub(super) fn distinct(mut sites: Vec<Self>) -> Vec<Self> {
+        sites.sort_by_key(|site| site.address);
+        sites.dedup_by_key(|site| site.address);
+        sites
+    }
+}
+
+/// An image as one process has loaded it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Module {
+    pub image: &'static Image,
+    /// What the loader added to the file's addresses.
+    pub bias: u64,
+}
+
+impl Module {
+    pub(super) fn address(&self, in_file: u64) -> Address {
+        Address(in_file) + self.bias
+    }
+
+    pub(super) fn addresses(&self, in_file: Range<u64>) -> Range<Address> {
+        self.address(in_file.start)..self.address(in_file.end)
+    }
+
+    pub(super) fn file_address(&self, address: Address) -> u64 {
+        (address - self.bias).0
+    }
+
+    /// From the start of the first segment to the end of the last.
+    pub fn range(&self) -> Range<Address> {
+        self.addresses(self.image.extent.clone())
+    }
+
+    /// Where execution starts.
+    pub fn entry(&self) -> Address {
+        self.address(self.image.entry().0)
+    }
+
+    /// The `.text` section.
+    pub fn text_range(&self) -> Option<Range<Address>> {
+        Some(self.addresses(self.image.elf.section(".text")?.addresses()))
+    }
+
+    /// The name and extent of the section that holds `address`.
+    pub fn section_at(&self, address: Address) -> Option<(&'static str, Range<Address>)> {
+        let section = self.image.elf.section_at(self.file_address(address))?;
+        Some((section.name, self.addresses(section.addresses())))
+    }
+
+    /// Whether `address` lies in an executable segment.
+    pub fn is_code(&self, address: Address) -> bool {
+        let address = self.file_address(address);
+        self.image.elf.loads().any(|load| load.is_executable && load.addresses.contains(&address))
+    }
+
+    /// The file's bytes from `address` to the end of its segment, so without breakpoints.
+    pub fn bytes_at(&self, address: Address) -> &'static [u8] {
+        self.image.bytes_at(FileAddress(self.file_address(address)))
+    }
+
+    /// The symbols with exactly this linker name.
+    pub fn symbols_named(&self, name: &str) -> Vec<Symbol> {
+        let found = self.image.symbols().containing(name).into_iter();
+        found.filter(|symbol| symbol.raw == name).map(|symbol| symbol.moved_by(self.bias)).collect()
+    }
+
+    /// The demangled names of all function symbols, sorted.
+    pub fn function_names(&self) -> Vec<String> {
+        let is_function =
+            |symbol: &Symbol| matches!(symbol.kind, SymbolKind::Function | SymbolKind::Indirect);
+        let mut names: Vec<_> =
+            self.image.symbols().all().filter(is_function).map(|it| it.name()).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    pub(super) fn symbol_at(&self, address: Address) -> Option<Symbol> {
+        Some(self.image.symbols().at(self.file_address(address))?.moved_by(self.bias))
+    }
+
+    /// Puts a question to the unit that covers `address`, along with the address in the file.
+    pub(super) fn ask_unit_at<T>(
+        &self,
+        address: Address,
+        ask: impl Fn(&'static Unit, u64) -> Option<T>,
+    ) -> Option<T> {
+        let address = self.file_address(address);
+        self.image.debug_info()?.ask_unit_at(address, |unit| ask(unit, address))
+    }
+
+    fn line_at(&self, address: Address) -> Option<LineRow> {
+        let (unit, (row, range)) =
+            self.ask_unit_at(address, |unit, at| Some((unit, unit.lines().at(at)?)))?;
+        let source = unit.source_line(row.file.into(), row.line.into())?;
+        Some(LineRow { source, range: self.addresses(range), is_statement: row.is_statement })
+    }
+
+    pub(super) fn scopes_at(&self, address: Address) -> Vec<Function> {
+        let scopes = self.ask_unit_at(address, |unit, at| unit.outline().scopes_at(at));
+        scopes.into_iter().flatten().map(|die| Function { module: *self, die }).collect()
+    }
+
+    pub(super) fn code_range(&self, address: Address) -> Option<Range<Address>> {
+        let sized = |symbol: &Symbol| symbol.size > 0 && symbol.kind != SymbolKind::Data;
+        match self.symbol_at(address).filter(sized) {
+            Some(symbol) => Some(symbol.address..symbol.address + symbol.size),
+            None => {
+                let described = self.image.call_frames().range_at(self.file_address(address));
+                described.map(|range| self.addresses(range))
+            }
+        }
+    }
+
+    /// The site at `address`, as seen from `function`.
+    pub(super) fn site(&self, address: Address, function: Option<Function>) -> CodeSite {
+        let scopes = self.scopes_at(address);
+        let inner_call = scopes.iter().skip_while(|scope| Some(**scope) != function).nth(1);
+        let source = inner_call
+            .and_then(Function::call_site)
+            .or_else(|| Some(self.line_at(address)?.source));
+        CodeSite { address, function, source }
+    }
+
+    pub(crate) fn unwind_row(&self, address: Address) -> Option<UnwindRow> {
+        self.image.call_frames().row_at(self.file_address(address))
+    }
+}
+
+/// The modules of one address space. Cloning is cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Modules {
+    in_order: Arc<[Module]>,
+    by_address: Arc<[Module]>,
+}
+
+impl Modules {
+    /// The main program comes first.
+    pub fn new(mut modules: Vec<Module>) -> Self {
+        let in_order = modules.as_slice().into();
+        modules.sort_by_key(|module| module.range().start);
+        Self { in_order, by_address: modules.into() }
+    }
+
+    /// The modules in the order given.
+    pub fn iter(&self) -> impl Iterator<Item = Module> + '_ {
+        self.in_order.iter().copied()
+    }
+
+    /// The main program.
+    pub fn main(&self) -> Option<Module> {
+        self.iter().next()
+    }
+
+    /// The module whose range holds `address`.
+    pub fn at(&self, address: Address) -> Option<Module> {
+        let after = self.by_address.partition_point(|module| module.range().start <= address);
+        // A small module can lie in a gap between the segments of another.
+        self.by_address[..after].iter().rev().find(|module| address < module.range().end).copied()
+    }
+
+    /// The symbol that covers `address`. A PLT stub is called `name@plt`.
+    pub fn symbol_at(&self, address: Address) -> Option<Symbol> {
+        self.at(address)?.symbol_at(address)
+    }
+
+    /// The line that `address` belongs to.
+    pub fn line_at(&self, address: Address) -> Option<LineRow> {
+        self.at(address)?.line_at(address)
+    }
+
+    /// The function at `address`, then each inlined call inwards. Empty without DWARF.
+    pub fn scopes_at(&self, address: Address) -> Vec<Function> {
+        self.at(address).map(|module| module.scopes_at(address)).unwrap_or_default()
+    }
+
+    /// Code around `address` that starts on a true instruction boundary: the function's symbol,
+    /// or else the extent of its call frame information.
+    pub fn code_range(&self, address: Address) -> Option<Range<Address>> {
+        self.at(address)?.code_range(address)
+    }
+
+    /// See [`Module::after_prologue`].
+    pub fn after_prologue(&self, entry: Address) -> Address {
+        self.at(entry).map_or(entry, |module| module.after_prologue(entry))
+    }
+}

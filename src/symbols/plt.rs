@@ -1,0 +1,60 @@
+//! Names for the stubs of the procedure linkage table, which have no symbols.
+
+use iced_x86::{Decoder, DecoderOptions, Mnemonic};
+use object::read::elf::SectionHeader;
+use object::{LittleEndian as LE, elf};
+use rustc_hash::FxHashMap;
+
+use super::elf::{Elf, Section, span};
+use super::range_map::RangeMap;
+use super::symbol_table::Table;
+use super::{Symbol, SymbolKind};
+use crate::Address;
+
+const LARGEST_STUB: u64 = 16;
+
+pub(super) fn holds_stubs(section: &Section) -> bool {
+    matches!(section.name, ".plt" | ".plt.sec" | ".plt.got" | ".iplt")
+}
+
+/// Names each stub after the relocation of the slot that it jumps through.
+pub(super) fn stubs(file: &Elf, symbol_at: impl Fn(u64) -> Option<Symbol>) -> RangeMap<Symbol> {
+    let sections = file.sections.iter().filter(|section| holds_stubs(section));
+    let by_slot: FxHashMap<_, _> = sections.flat_map(jumps).collect();
+    let imports = file.section(".dynsym").and_then(|section| Table::new(file, section));
+    let target = |relocation: &elf::Rela64<LE>| match relocation.r_sym(LE, false) {
+        // An ifunc of this image: the addend is its resolver.
+        0 => Some(symbol_at(relocation.r_addend.get(LE) as u64)?.raw),
+        index => imports.as_ref().and_then(|it| Some(it.name(it.records.get(index as usize)?))),
+    };
+    file.sections
+        .iter()
+        .filter(|section| section.header.sh_type(LE) == elf::SHT_RELA)
+        .flat_map(Section::records::<elf::Rela64<LE>>)
+        .filter_map(|relocation| {
+            let &(start, size) = by_slot.get(&relocation.r_offset.get(LE))?;
+            let raw = format!("{}@plt", target(relocation)?).leak();
+            let symbol = Symbol { raw, address: Address(start), size, kind: SymbolKind::Function };
+            Some((span(start, size), symbol))
+        })
+        .collect()
+}
+
+/// The slot, and the start and size, of each stub in a section.
+fn jumps(section: &Section) -> Vec<(u64, (u64, u64))> {
+    let addresses = section.addresses();
+    let mut starts = Vec::new();
+    let mut landing_pad = None;
+    for instruction in Decoder::with_ip(64, section.data(), addresses.start, DecoderOptions::NONE) {
+        if instruction.is_jmp_near_indirect() && instruction.is_ip_rel_memory_operand() {
+            let start = landing_pad.unwrap_or(instruction.ip());
+            starts.push((instruction.ip_rel_memory_address(), start));
+        }
+        landing_pad = (instruction.mnemonic() == Mnemonic::Endbr64).then_some(instruction.ip());
+    }
+    let ends = starts.iter().skip(1).map(|&(_, start)| start).chain([addresses.end]);
+    let sized = starts.iter().zip(ends);
+    sized
+        .map(|(&(slot, start), end)| (slot, (start, end.wrapping_sub(start).min(LARGEST_STUB))))
+        .collect()
+}
