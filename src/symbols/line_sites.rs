@@ -41,7 +41,7 @@ impl Module {
         if next_statement != Some(line) {
             sites = self.inlined_calls_on(&uses, line);
             if sites.is_empty() {
-                sites = self.sites_of_rows(&uses, |row| row.line == line);
+                sites = self.sites_of_rows(&uses, |row| row.line == line && row.has_code);
             }
         }
         if sites.is_empty() {
@@ -71,7 +71,9 @@ impl Module {
                 let source = unit.source_line(row.file.into(), row.line.into())?;
                 let address = self.address(row.address);
                 let function = owner(&self.scopes_at(address), &source);
-                Some(CodeSite { address, function, source: Some(source) })
+                // A row at the very end of a function points at padding.
+                let is_padding = function.is_none() && self.symbol_at(address).is_none();
+                (!is_padding).then_some(CodeSite { address, function, source: Some(source) })
             })
             .collect()
     }
@@ -107,7 +109,7 @@ impl Module {
         let mut seen = FxHashSet::default();
         sites.retain(|site| {
             let symbol = || self.symbol_at(site.address).map(|symbol| symbol.address);
-            seen.insert(site.function.map(|function| function.die).ok_or_else(symbol))
+            seen.insert(site.function.map(|it| it.die.section_offset()).ok_or_else(symbol))
         });
         for site in &mut sites {
             if let Some(function) =

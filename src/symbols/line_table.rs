@@ -12,6 +12,8 @@ pub(super) struct Row {
     pub line: u32,
     pub is_statement: bool,
     pub ends_prologue: bool,
+    /// False if a later row takes over at the same address.
+    pub has_code: bool,
     ends_sequence: bool,
 }
 
@@ -77,6 +79,7 @@ fn read_sequences(unit: &Unit) -> Vec<Vec<Row>> {
             line: next.line().filter(|_| !ends_sequence).map_or(0, |line| line.get() as u32),
             is_statement: next.is_stmt() && !ends_sequence,
             ends_prologue: next.prologue_end(),
+            has_code: !ends_sequence,
             ends_sequence,
         };
         if ends_sequence {
@@ -99,6 +102,9 @@ fn read_sequences(unit: &Unit) -> Vec<Vec<Row>> {
             && !row.ends_prologue
             && shown_last(&rows).is_some_and(adds_nothing))
         {
+            if let Some(last) = rows.last_mut() {
+                last.has_code = last.address < row.address;
+            }
             rows.push(row);
         }
     }
