@@ -16,6 +16,9 @@ pub enum Error {
     Memory(Address),
     #[error("interrupted")]
     Interrupted,
+    /// A mistake at byte `at` of `expression`, which an interface can point to.
+    #[error("{message}")]
+    Expression { message: String, expression: String, at: usize },
     #[error("{0}")]
     Message(String),
 }
@@ -41,4 +44,16 @@ impl<T, E: Display> Context<T> for Result<T, E> {
     fn context(self, doing: impl Display) -> Result<T> {
         self.map_err(|cause| error!("{doing}: {cause}"))
     }
+}
+
+/// The end of an error message that suggests the nearest of `known` to a mistyped name.
+pub(crate) fn suggestion<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> String {
+    let most_edits = (typed.len() / 3).clamp(1, 3);
+    let similar =
+        known.into_iter().filter(|name| name.as_ref().len().abs_diff(typed.len()) <= most_edits);
+    let nearest = similar
+        .map(|name| (strsim::osa_distance(typed, name.as_ref()), name))
+        .filter(|&(edits, _)| edits <= most_edits && edits < typed.len())
+        .min_by_key(|&(edits, _)| edits);
+    nearest.map(|(_, name)| format!("; did you mean \"{}\"?", name.as_ref())).unwrap_or_default()
 }

@@ -41,6 +41,10 @@ impl Interrupter {
         self.interrupt();
     }
 
+    pub(crate) fn is_closing(&self) -> bool {
+        self.0.closing.load(SeqCst)
+    }
+
     /// Forgets a request that came when there was nothing to interrupt.
     pub fn reset(&self) {
         self.0.requested.store(false, SeqCst);
@@ -65,7 +69,7 @@ impl Interrupter {
     }
 
     fn is_requested(&self) -> bool {
-        self.0.requested.load(SeqCst) || self.0.closing.load(SeqCst)
+        self.0.requested.load(SeqCst) || self.is_closing()
     }
 
     fn set_sleeper(&self, thread: Option<Pthread>) {

@@ -1,14 +1,26 @@
 //! The engine of lanedb. It never prints: commands come in, replies and events go out.
 
 mod address;
+pub mod command;
+pub mod control;
+pub mod debuggee;
+pub mod diagnose;
 mod error;
+pub mod expr;
 mod interrupt;
+mod program;
+mod session;
 pub mod signal;
+pub mod source;
 pub mod symbols;
 pub mod target;
 pub mod tracer;
+pub mod types;
 pub mod unwind;
+pub mod value;
+pub mod view;
 
 pub use address::{Address, FileAddress, PAGE_SIZE, ProcessId, ThreadId};
 pub use error::{Error, Result};
 pub use interrupt::Interrupter;
+pub use session::{Output, Session};

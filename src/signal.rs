@@ -42,6 +42,11 @@ impl Signal {
         Self::all().find(|signal| Some(signal.0) == number || signal.to_string()[3..] == *name)
     }
 
+    /// Whether it means that the program has gone wrong, as opposed to being told something.
+    pub fn is_crash(self) -> bool {
+        self == Self::ABRT || Self::FAULTS.contains(&self)
+    }
+
     /// The C library's words for it, such as "Segmentation fault".
     pub fn description(self) -> String {
         if self.0 >= 32 {

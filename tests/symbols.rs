@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 use lanedb::Address;
 use lanedb::symbols::{CodeSite, Images, Module, Modules};
-use lanedb::target::{CachedMemory, Memory};
+use lanedb::target::Memory;
 use lanedb::unwind::{CallFrame, FrameRegisters, Stack, StackEnd};
 use procfs::process::{MMPermissions, MMapPath, Process};
 use support::{build, have_tools, line_of};
@@ -424,7 +424,7 @@ fn unwind(command: &str, kind: &str) -> Unwound {
         }
     };
     let process = Process::new(child.id() as i32).unwrap();
-    let memory = CachedMemory::new(ProcessMemory(process.mem().unwrap()));
+    let memory = ProcessMemory(process.mem().unwrap());
     let modules = modules_of(&process, &memory);
     let mut registers = [0; 16];
     (registers[7], registers[6]) = (state[1], state[2]);

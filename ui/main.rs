@@ -1,1 +1,43 @@
-fn main() {}
+//! The `lanedb` binary: the command line, and the interfaces over the engine.
+
+mod cli;
+mod console;
+mod demo;
+mod json;
+mod prompt;
+mod signals;
+mod startup;
+mod text;
+
+use std::process::ExitCode;
+
+use cli::Cli;
+use console::Console;
+use lanedb::Interrupter;
+use startup::Startup;
+
+fn main() -> ExitCode {
+    let cli = Cli::from_command_line();
+    match debug(cli) {
+        Ok(status) => status,
+        Err(error) => {
+            console::complain(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn debug(cli: Cli) -> anyhow::Result<ExitCode> {
+    let startup = Startup::new(&cli)?;
+    let interrupter = Interrupter::default();
+    let console = Console::new(cli.session.json, interrupter.clone());
+    if !cli.session.batch {
+        return prompt::run(&startup, &console, interrupter);
+    }
+    let ending = signals::watch(interrupter, || {})?;
+    let mut session = console.session();
+    let worked = startup.apply(&mut session)?;
+    drop(session);
+    ending.die_if_signalled();
+    Ok(console.quit_status().unwrap_or(u8::from(!worked)).into())
+}

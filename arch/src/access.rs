@@ -38,6 +38,8 @@ pub struct MemoryOperand {
     /// The address without any vector index: that of index 0, or of the first element.
     pub origin: u64,
     pub scale: u64,
+    /// Bytes in each index of a gather or scatter, and otherwise 0.
+    pub index_size: u64,
     /// Bytes that each lane accesses.
     pub element_size: u64,
     pub lanes: Vec<LaneAccess>,
@@ -90,6 +92,7 @@ fn operand(
         base: base.and_then(|base| Some((base, cpu.read_word(base)?))),
         origin,
         scale: memory.scale().into(),
+        index_size: memory.vsib_size().into(),
         element_size: memory.memory_size().size().max(instruction.memory_size().size()) as u64,
         lanes: vec![LaneAccess { enabled: true, address: origin, index: None }],
     };

@@ -2,7 +2,7 @@
 
 use iced_x86::{
     Decoder, DecoderOptions, Formatter, GasFormatter, Instruction, InstructionInfoFactory,
-    IntelFormatter, OpAccess, OpKind,
+    NasmFormatter, OpAccess, OpKind,
 };
 
 use crate::register::Register;
@@ -90,7 +90,8 @@ pub struct Printer(Box<dyn Formatter>);
 impl Printer {
     pub fn new(syntax: Syntax) -> Self {
         let mut formatter: Box<dyn Formatter> = match syntax {
-            Syntax::Intel => Box::new(IntelFormatter::new()),
+            // The decoder's own Intel dialect writes a gather's mask as an operand.
+            Syntax::Intel => Box::new(NasmFormatter::new()),
             Syntax::Att => Box::new(GasFormatter::new()),
         };
         let options = formatter.options_mut();

@@ -72,11 +72,11 @@ impl Layout {
         Self { ymm_high, avx512 }
     }
 
-    /// The layout of an area from ptrace or a core that comes with no description, judged by its
-    /// size. The CPU that reads a core says nothing about the one that wrote it.
-    pub fn from_area(area: &[u8]) -> Self {
-        let vendor = if area.len() >= Self::INTEL.size() { Self::INTEL } else { Self::AMD };
-        vendor.restricted_to(saved_xcr0(area))
+    /// The layout of an area that comes with no description, judged by its size. The CPU that
+    /// reads a core says nothing about the one that wrote it.
+    pub fn from_size(size: usize, xcr0: u64) -> Self {
+        let vendor = if size >= Self::INTEL.size() { Self::INTEL } else { Self::AMD };
+        vendor.restricted_to(xcr0)
     }
 
     /// This layout without the components that `xcr0` lacks.
@@ -194,11 +194,15 @@ mod tests {
         area
     }
 
+    fn layout_of(area: &[u8]) -> Layout {
+        Layout::from_size(area.len(), saved_xcr0(area))
+    }
+
     #[test]
     fn each_vendor_is_read_at_its_own_offsets() {
         for (size, masks, high, extra) in [(2696, 1088, 1152, 1664), (2440, 832, 896, 1408)] {
             let area = area(size, 0x2e7, 0xe7);
-            let state = Layout::from_area(&area).read(&area).unwrap();
+            let state = layout_of(&area).read(&area).unwrap();
             assert_eq!(state.masks[1].to_le_bytes(), area[masks + 8..][..8]);
             assert_eq!(state.vectors[2][..16], area[160 + 32..][..16]);
             assert_eq!(state.vectors[2][16..32], area[576 + 32..][..16]);
@@ -209,7 +213,7 @@ mod tests {
 
     #[test]
     fn older_cpus_have_narrower_registers() {
-        let size_of = |area: &[u8]| Layout::from_area(area).read(area).unwrap().vector_size;
+        let size_of = |area: &[u8]| layout_of(area).read(area).unwrap().vector_size;
         assert_eq!(size_of(&area(832, 7, 7)), 32);
         assert_eq!(size_of(&area(2696, 0x207, 7)), 32);
         assert_eq!(size_of(&area(576, 3, 3)), 16);

@@ -143,6 +143,15 @@ impl Image {
         self.elf.bytes_at(address.0)
     }
 
+    /// Reads what a process would start with at `address`, and returns how many bytes that was.
+    pub fn read_initial(&self, address: FileAddress, buffer: &mut [u8]) -> usize {
+        let load = self.elf.loads().find(|load| load.addresses.contains(&address.0));
+        let length = load.map_or(0, |load| load.addresses.end - address.0).min(buffer.len() as u64);
+        let stored = self.bytes_at(address).iter().copied().chain(std::iter::repeat(0));
+        buffer[..length as usize].iter_mut().zip(stored).for_each(|(byte, value)| *byte = value);
+        length as usize
+    }
+
     /// The load bias, given that the file is mapped from `file_offset` at `start`.
     ///
     /// lld lets segments share a page of the file, so several can fit. Then the first with the

@@ -80,7 +80,10 @@ pub enum Event {
     Exec,
     /// The focus thread ended, and its process goes on.
     ThreadEnded,
-    ProcessEnded(Exit),
+    ProcessEnded {
+        inferior: u32,
+        exit: Exit,
+    },
 }
 
 /// An event and where it happened.

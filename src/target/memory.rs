@@ -4,7 +4,8 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Address, Error, PAGE_SIZE, Result};
+use super::Target;
+use crate::{Address, Error, PAGE_SIZE, ProcessId, Result};
 
 /// The memory of one process.
 pub trait Memory {
@@ -34,33 +35,34 @@ pub trait Memory {
     }
 }
 
-/// Keeps the pages that were read, for work that makes many small reads while the program stands.
-pub struct CachedMemory<M> {
-    memory: M,
-    pages: RefCell<FxHashMap<Address, Vec<u8>>>,
+/// Pages that have been read, for work that makes many small reads while the program stands.
+pub type PageCache = RefCell<FxHashMap<(ProcessId, Address), Vec<u8>>>;
+
+/// One process of a target, as [`Memory`].
+#[derive(Clone, Copy)]
+pub struct ProcessMemory<'a> {
+    pub target: &'a dyn Target,
+    pub process: ProcessId,
+    pub cache: Option<&'a PageCache>,
 }
 
-impl<M: Memory> CachedMemory<M> {
-    pub fn new(memory: M) -> Self {
-        Self { memory, pages: RefCell::default() }
-    }
-}
-
-impl<M: Memory> Memory for CachedMemory<M> {
+impl Memory for ProcessMemory<'_> {
     fn read_some(&self, address: Address, buffer: &mut [u8]) -> usize {
-        if buffer.len() as u64 > PAGE_SIZE {
-            return self.memory.read_some(address, buffer);
-        }
-        let mut pages = self.pages.borrow_mut();
+        let Some(cache) = self.cache.filter(|_| buffer.len() as u64 <= PAGE_SIZE) else {
+            return self.target.read(self.process, address, buffer);
+        };
+        let uncached = Self { cache: None, ..*self };
+        let mut pages = cache.borrow_mut();
         let mut done = 0;
         while done < buffer.len() {
             let next = address + done as u64;
             let page = pages
-                .entry(next.page())
-                .or_insert_with(|| self.memory.read_up_to(next.page(), PAGE_SIZE as usize));
+                .entry((self.process, next.page()))
+                .or_insert_with(|| uncached.read_up_to(next.page(), PAGE_SIZE as usize));
             let rest = page.get((next - next.page()) as usize..).unwrap_or_default();
+            // A file's segments, unlike a process's pages, can start in the middle of a page.
             if rest.is_empty() {
-                break;
+                return done + uncached.read_some(next, &mut buffer[done..]);
             }
             let length = rest.len().min(buffer.len() - done);
             buffer[done..done + length].copy_from_slice(&rest[..length]);

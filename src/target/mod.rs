@@ -1,6 +1,7 @@
 //! What is being debugged. Code above this module does not know which kind of target it has.
 
 mod control;
+mod file;
 mod mapping;
 mod memory;
 
@@ -9,11 +10,14 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 pub use control::{Control, Event, Exit, HardwareWatch, Report, Resume, WATCH_SLOTS};
+pub use file::ProgramFile;
 use lanedb_arch::state::{CpuState, GeneralState, VectorState};
 pub use mapping::{Backing, Mapping, Permissions, mapping_at};
-pub use memory::{CachedMemory, Memory};
+pub use memory::{Memory, PageCache, ProcessMemory};
 
 use crate::{Address, ProcessId, Result, ThreadId};
+
+const USUAL_STACK_LIMIT: u64 = 8 << 20;
 
 /// A process of the target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +77,11 @@ pub trait Target {
     /// The memory map, in order of address.
     fn mappings(&self, process: ProcessId) -> Rc<[Mapping]>;
 
+    /// How large the main thread's stack may grow.
+    fn stack_limit(&self, _process: ProcessId) -> u64 {
+        USUAL_STACK_LIMIT
+    }
+
     /// A value from the auxiliary vector that the kernel gave the process.
     fn auxiliary_value(&self, process: ProcessId, key: u64) -> Option<u64>;
 
@@ -87,17 +96,4 @@ pub trait Target {
 
     /// `None` for a target that cannot run or be changed.
     fn control(&mut self) -> Option<&mut dyn Control>;
-}
-
-/// One process of a target, as [`Memory`].
-#[derive(Clone, Copy)]
-pub struct ProcessMemory<'a> {
-    pub target: &'a dyn Target,
-    pub process: ProcessId,
-}
-
-impl Memory for ProcessMemory<'_> {
-    fn read_some(&self, address: Address, buffer: &mut [u8]) -> usize {
-        self.target.read(self.process, address, buffer)
-    }
 }

@@ -80,8 +80,9 @@ impl Tracer {
         let is_last =
             owner.live_threads.is_empty() && self.tasks.get(ThreadId(process.0)).is_none();
         if thread.0 == process.0 || is_last {
+            let event = Event::ProcessEnded { inferior: owner.number, exit };
             self.remove_process(process);
-            self.pending.push_back(Report { thread, process, event: Event::ProcessEnded(exit) });
+            self.pending.push_back(Report { thread, process, event });
         }
     }
 
@@ -243,7 +244,7 @@ impl Tracer {
         Ok(match registers[General::OrigRax] as i64 {
             libc::SYS_clone => first_argument,
             libc::SYS_clone3 => {
-                let memory = ProcessMemory { target: self, process };
+                let memory = ProcessMemory { target: self, process, cache: None };
                 memory.read_u64(Address(first_argument)).map_err(|_| Errno::ESRCH)?
             }
             libc::SYS_vfork => (libc::CLONE_VM | libc::CLONE_VFORK) as u64,
@@ -262,6 +263,6 @@ fn first_stop(thread: ThreadId) -> Option<Status> {
 }
 
 /// A child must be announced even if the thread that made it is gone.
-fn outlives_thread(event: Event) -> bool {
+pub(super) fn outlives_thread(event: Event) -> bool {
     matches!(event, Event::Forked { .. })
 }

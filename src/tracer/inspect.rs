@@ -150,6 +150,14 @@ impl Target for Tracer {
         process.mappings.get_or_init(|| self.read_mappings(id).unwrap_or_default()).clone()
     }
 
+    fn stack_limit(&self, process: ProcessId) -> u64 {
+        let limits = procfs::process::Process::new(process.0).and_then(|process| process.limits());
+        match limits.map(|limits| limits.max_stack_size.soft_limit) {
+            Ok(procfs::process::LimitValue::Value(bytes)) => bytes,
+            _ => u64::MAX,
+        }
+    }
+
     fn auxiliary_value(&self, process: ProcessId, key: u64) -> Option<u64> {
         let process = procfs::process::Process::new(self.any_thread(process).0).ok()?;
         process.auxv().ok()?.get(&key).copied()

@@ -115,7 +115,7 @@ impl Tracer {
         self.release_vfork_parent(id);
         self.processes.remove(&id);
         self.tasks.remove_process(id);
-        self.pending.retain(|report| report.process != id);
+        self.pending.retain(|report| report.process != id || events::outlives_thread(report.event));
         self.traps_are_stale = true;
     }
 

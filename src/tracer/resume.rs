@@ -116,7 +116,7 @@ impl Tracer {
             let is_due = |report: &Report| {
                 let concerns_process = matches!(
                     report.event,
-                    Event::ProcessEnded(_) | Event::Forked { .. } | Event::Exec
+                    Event::ProcessEnded { .. } | Event::Forked { .. } | Event::Exec
                 );
                 concerns_process || self.may_run(report.thread)
             };
@@ -370,6 +370,7 @@ impl Control for Tracer {
             while is_exiting && thread.0 != id.0 && sys::wait(Some(thread)) == Ok(None) {}
         }
         self.remove_process(id);
+        self.pending.retain(|report| report.process != id);
         Ok(())
     }
 

@@ -64,7 +64,8 @@ impl Tracer {
             && task
                 .signal
                 .is_some_and(|s| s.is_fault() || !self.how.quiet_signals.contains(s.signal()));
-        let code = ProcessMemory { target: self, process }.read_up_to(pc, LONGEST_INSTRUCTION);
+        let code = ProcessMemory { target: self, process, cache: None }
+            .read_up_to(pc, LONGEST_INSTRUCTION);
         let instruction = decode(&code, pc.0).unwrap_or_default();
 
         if in_kernel || matches!(instruction.code(), Code::Syscall | Code::Int_imm8) {

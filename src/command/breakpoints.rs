@@ -1,0 +1,347 @@
+//! Commands for breakpoints, watchpoints and catchpoints.
+
+use super::script::{split_block, statements};
+use super::table::Command;
+use super::{Reply, first_word, numbers, required};
+use crate::control::{Catch, Location, Trigger, Watch, WatchKind};
+use crate::error::{bail, error, suggestion};
+use crate::target::mapping_at;
+use crate::types::Type;
+use crate::value::Value;
+use crate::{Result, Session};
+
+pub const COMMANDS: &[Command] = &[
+    Command::new(
+        "break [LOCATION] [thread N] [if EXPR]",
+        "Stop at FUNCTION, FILE:LINE or *ADDRESS; it waits for its library if need be",
+        |s, text| set_break(s, text, false),
+    )
+    .or(&["b", "br", "bre", "brea", "hbreak"]),
+    Command::new("tbreak [LOCATION] [if EXPR]", "Like break, for one stop", |s, text| {
+        set_break(s, text, true)
+    })
+    .or(&["tb"]),
+    Command::new("dprintf LOCATION,FORMAT[,EXPR...]", "Print at a place, and go on", dprintf),
+    Command::new(
+        "watch [-l] EXPR [if EXPR]",
+        "Stop when a value changes; -l watches the memory that it names now",
+        |s, text| watch(s, text, WatchKind::Write),
+    )
+    .or(&["wa"]),
+    Command::new("rwatch [-l] EXPR [if EXPR]", "Stop when a value is read", |s, text| {
+        watch(s, text, WatchKind::Read)
+    }),
+    Command::new(
+        "awatch [-l] EXPR [if EXPR]",
+        "Stop when a value is read or written",
+        |s, text| watch(s, text, WatchKind::Access),
+    ),
+    Command::new("catch throw", "Stop where a C++ exception is thrown", |s, text| {
+        catch(s, text, runtime(&["__cxa_throw"], "exception thrown"))
+    }),
+    Command::new("catch rethrow", "Stop where a C++ exception is thrown again", |s, text| {
+        catch(s, text, runtime(&["__cxa_rethrow"], "exception rethrown"))
+    }),
+    Command::new("catch catch", "Stop where a C++ exception is caught", |s, text| {
+        catch(s, text, runtime(&["__cxa_begin_catch"], "exception caught"))
+    }),
+    Command::new("catch panic", "Stop where a Rust panic starts to unwind", |s, text| {
+        catch(s, text, Trigger::Runtime(Location::function("rust_panic"), "panic"))
+    }),
+    Command::new(
+        "catch syscall [NAME | NUMBER...]",
+        "Stop at the entry to and return from system calls",
+        catch_system_calls,
+    ),
+    Command::new("catch fork", "Stop after a fork", |s, text| {
+        catch(s, text, Trigger::Event(Catch::Fork))
+    }),
+    Command::new("catch vfork", "Stop after a vfork or posix_spawn", |s, text| {
+        catch(s, text, Trigger::Event(Catch::Vfork))
+    }),
+    Command::new("catch exec", "Stop after an exec", |s, text| {
+        catch(s, text, Trigger::Event(Catch::Exec))
+    }),
+    Command::new(
+        "condition N [EXPR]",
+        "Stop there only if this is true; a mask is true if any lane is",
+        condition,
+    ),
+    Command::new("ignore N COUNT", "Pass a breakpoint this many times", ignore),
+    Command::new(
+        "commands [N...]",
+        "Run the lines up to `end` at each stop there; start with `silent` to hide the stop",
+        commands,
+    ),
+    Command::new(
+        "enable [N...]",
+        "Switch breakpoints on; `once` or `delete` before the numbers, for one stop",
+        |s, text| enable(s, text, true),
+    )
+    .or(&["en"]),
+    Command::new("disable [N...]", "Switch breakpoints off", |s, text| enable(s, text, false))
+        .or(&["dis", "disa"]),
+    Command::new("delete [N...]", "Delete breakpoints, or all", delete).or(&["d", "del"]),
+    Command::new("clear [LOCATION]", "Delete the breakpoints at a place", clear),
+    Command::new("info breakpoints [N...]", "List breakpoints with their hit counts", list)
+        .or(&["info watchpoints"]),
+];
+
+/// Splits `TEXT [thread N] [if EXPR]`.
+fn split_clauses(text: &str) -> (&str, Option<&str>, Option<&str>) {
+    let keyword = |text: &str, word: &str, followers: &[char]| {
+        let stands_alone = |&at: &usize| {
+            (at == 0 || text[..at].ends_with(' ')) && text[at + word.len()..].starts_with(followers)
+        };
+        text.match_indices(word).map(|found| found.0).find(stands_alone)
+    };
+    let (text, condition) = keyword(text, "if", &[' ', '('])
+        .map_or((text, None), |at| (&text[..at], Some(text[at + 2..].trim())));
+    let (text, thread) = keyword(text, "thread", &[' '])
+        .map_or((text, None), |at| (&text[..at], Some(text[at + 6..].trim())));
+    (text.trim(), thread, condition)
+}
+
+impl Session {
+    fn add_breakpoint(
+        &mut self,
+        trigger: Trigger,
+        temporary: bool,
+        thread: Option<&str>,
+        condition: Option<&str>,
+    ) -> Result<Reply> {
+        let thread =
+            thread.map(|label| self.find_thread(label)).transpose()?.map(|thread| thread.id);
+        condition.map(|condition| self.check_condition(&trigger, condition)).transpose()?;
+        let breakpoint = self.breakpoints.add(trigger);
+        (breakpoint.temporary, breakpoint.thread) = (temporary, thread);
+        breakpoint.set_condition(condition.map(String::from));
+        let number = breakpoint.number;
+        self.values.set("bpnum", Value::integer(Type::int(), number.into()));
+        Ok(Reply::BreakpointSet(self.breakpoint_view(self.breakpoints.get(number)?).into()))
+    }
+
+    /// A condition must make sense at one site at least. That of a pending breakpoint is only
+    /// checked once there is code for it.
+    fn check_condition(&self, trigger: &Trigger, condition: &str) -> Result<()> {
+        let (Trigger::Code(location) | Trigger::Print(location, _)) = trigger else {
+            return crate::expr::check_at(self, None, condition);
+        };
+        let sites = location.sites(&self.debuggee.modules(self.process()));
+        let mut results =
+            sites.iter().map(|site| crate::expr::check_at(self, Some(site), condition));
+        let first = results.next().unwrap_or(Ok(()));
+        if first.is_ok() || results.any(|result| result.is_ok()) { Ok(()) } else { first }
+    }
+
+    fn breakpoint_location(&mut self, text: &str) -> Result<Location> {
+        let location = Location::parse(self, text)?;
+        let sites = location.sites(&self.debuggee.modules(self.process()));
+        let Some(site) = sites.first() else {
+            let absence = location.absence(self);
+            if !self.settings.allows_pending || location.is_past_end_of_file(self) {
+                bail!("{absence}");
+            }
+            self.notify(format!("warning: {absence}"));
+            return Ok(location);
+        };
+        let mappings = self.debuggee.target().mappings(self.process());
+        if !mappings.is_empty()
+            && !mapping_at(&mappings, site.address)
+                .is_some_and(|mapping| mapping.permissions.execute)
+        {
+            bail!("cannot set a breakpoint at {}: there is no code there", site.address);
+        }
+        if text.starts_with('*') {
+            self.check_instruction_start(site.address)?;
+        }
+        Ok(location)
+    }
+
+    /// A trap in the middle of an instruction, or in data, would change what the program computes.
+    fn check_instruction_start(&self, address: crate::Address) -> Result<()> {
+        let modules = self.debuggee.modules(self.process());
+        if modules.at(address).is_some_and(|module| !module.is_code(address)) {
+            bail!("cannot set a breakpoint at {address}: there is no code there");
+        }
+        let Some(function) = modules.code_range(address) else { return Ok(()) };
+        let before =
+            self.debuggee.code_in(self.process(), function.start..address, None).instructions;
+        match before
+            .last()
+            .filter(|last| last.next_ip() != address.0 && before.iter().all(|i| !i.is_invalid()))
+        {
+            Some(last) => bail!(
+                "cannot set a breakpoint at {address}: it is inside the instruction at {:#x}",
+                last.ip()
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn chosen_breakpoints(&mut self, text: &str) -> Result<Vec<u32>> {
+        let (existing, (word, rest)) = (self.breakpoints.numbers(), first_word(text));
+        let chosen = numbers(
+            self,
+            if word.starts_with('b') && "breakpoints".starts_with(word) { rest } else { text },
+            &existing,
+        )?;
+        chosen.iter().try_for_each(|&number| self.breakpoints.get(number).map(drop))?;
+        Ok(chosen)
+    }
+
+    /// The number that `arguments` starts with, and the rest.
+    fn numbered<'a>(&mut self, arguments: &'a str) -> Result<(u32, &'a str)> {
+        let (word, rest) = first_word(required(arguments, "a breakpoint number")?);
+        Ok((
+            self.chosen_breakpoints(word)?
+                .pop()
+                .ok_or_else(|| error!("no breakpoint number {word}"))?,
+            rest,
+        ))
+    }
+}
+
+fn set_break(session: &mut Session, arguments: &str, temporary: bool) -> Result<Reply> {
+    let (place, thread, condition) = split_clauses(arguments);
+    let location = session.breakpoint_location(place)?;
+    session.add_breakpoint(Trigger::Code(location), temporary, thread, condition)
+}
+
+fn dprintf(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let Some(quote) = arguments.find('"') else {
+        bail!("dprintf needs a place and a format, as in: dprintf f,\"x=%d\\n\",x")
+    };
+    let location = session.breakpoint_location(arguments[..quote].trim_end_matches([',', ' ']))?;
+    session.add_breakpoint(Trigger::Print(location, arguments[quote..].into()), false, None, None)
+}
+
+fn watch(session: &mut Session, arguments: &str, kind: WatchKind) -> Result<Reply> {
+    let (text, thread, condition) = split_clauses(arguments);
+    let (text, by_location) = match first_word(text) {
+        ("-l" | "-location", rest) => (rest, true),
+        _ => (text, false),
+    };
+    let watch = Watch::new(session, required(text, "the expression to watch")?, kind, by_location)?;
+    session.add_breakpoint(Trigger::Watch(watch.into()), false, thread, condition)
+}
+
+fn runtime(symbols: &'static [&'static str], event: &'static str) -> Trigger {
+    Trigger::Runtime(Location::entry_of(symbols), event)
+}
+
+fn catch(session: &mut Session, arguments: &str, trigger: Trigger) -> Result<Reply> {
+    match split_clauses(arguments) {
+        ("", thread, condition) => session.add_breakpoint(trigger, false, thread, condition),
+        (extra, ..) => bail!("this catchpoint takes no argument such as \"{extra}\""),
+    }
+}
+
+fn catch_system_calls(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let (names, thread, condition) = split_clauses(arguments);
+    let number = |name: &str| {
+        let unknown = || {
+            error!(
+                "unknown system call \"{name}\"{}",
+                suggestion(name, syscalls::Sysno::iter().map(|call| call.name()))
+            )
+        };
+        name.parse()
+            .ok()
+            .or(name.parse::<syscalls::Sysno>().ok().map(|call| call.id() as u64))
+            .ok_or_else(unknown)
+    };
+    let calls = names.split_whitespace().map(number).collect::<Result<_>>()?;
+    session.add_breakpoint(Trigger::Event(Catch::SystemCall(calls)), false, thread, condition)
+}
+
+fn condition(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let (number, condition) = session.numbered(arguments)?;
+    if condition.is_empty() {
+        session.breakpoints.get_mut(number)?.set_condition(None);
+        return Ok(Reply::message(format!("Breakpoint {number} now unconditional.")));
+    }
+    session.check_condition(&session.breakpoints.get(number)?.trigger, condition)?;
+    session.breakpoints.get_mut(number)?.set_condition(Some(condition.into()));
+    Ok(Reply::NOTHING)
+}
+
+fn ignore(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let (number, times) = session.numbered(arguments)?;
+    let times = super::count(session, required(times, "how many hits to ignore")?)?;
+    session.breakpoints.get_mut(number)?.ignore_count = times;
+    Ok(Reply::message(match times {
+        0 => format!("Will stop next time breakpoint {number} is reached."),
+        1 => format!("Will ignore next crossing of breakpoint {number}."),
+        _ => format!("Will ignore next {times} crossings of breakpoint {number}."),
+    }))
+}
+
+fn commands(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let (which, body) = split_block(arguments);
+    let last = || {
+        session
+            .breakpoints
+            .last_number()
+            .map(|last| last.to_string())
+            .ok_or_else(|| error!("no breakpoint has been set"))
+    };
+    let which = if which.is_empty() { last()? } else { which.into() };
+    for number in session.chosen_breakpoints(&which)? {
+        session.breakpoints.get_mut(number)?.commands = statements(body);
+    }
+    Ok(Reply::NOTHING)
+}
+
+fn enable(session: &mut Session, arguments: &str, enabled: bool) -> Result<Reply> {
+    let (mode, which) = Some(first_word(arguments))
+        .filter(|(word, _)| enabled && ["once", "delete"].contains(word))
+        .unwrap_or(("", arguments));
+    for number in session.chosen_breakpoints(which)? {
+        let breakpoint = session.breakpoints.get_mut(number)?;
+        (breakpoint.enabled, breakpoint.once) = (enabled, mode == "once");
+        breakpoint.temporary |= mode == "delete";
+    }
+    Ok(Reply::NOTHING)
+}
+
+fn delete(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let chosen: std::collections::BTreeSet<_> =
+        session.chosen_breakpoints(arguments)?.into_iter().collect();
+    chosen
+        .into_iter()
+        .try_for_each(|number| session.breakpoints.remove(number))
+        .map(|()| Reply::NOTHING)
+}
+
+fn clear(session: &mut Session, place: &str) -> Result<Reply> {
+    let location = Location::parse(session, place)?;
+    let modules = session.debuggee.modules(session.process());
+    let addresses: Vec<_> = location.sites(&modules).iter().map(|site| site.address).collect();
+    let is_there = |other: &Location| {
+        other.text == location.text
+            || other.sites(&modules).iter().any(|site| addresses.contains(&site.address))
+    };
+    let there: Vec<_> = session
+        .breakpoints
+        .iter()
+        .filter(|b| b.location().is_some_and(is_there))
+        .map(|b| b.number.to_string())
+        .collect();
+    if there.is_empty() {
+        bail!("no breakpoint at {}", location.text);
+    }
+    delete(session, &there.join(" "))?;
+    Ok(Reply::message(format!(
+        "Deleted breakpoint{} {}",
+        if there.len() > 1 { "s" } else { "" },
+        there.join(" ")
+    )))
+}
+
+fn list(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let chosen = session.chosen_breakpoints(arguments)?;
+    let mut breakpoints = session.breakpoint_views();
+    breakpoints.retain(|view| arguments.is_empty() || chosen.contains(&view.number));
+    Ok(Reply::Breakpoints { breakpoints })
+}

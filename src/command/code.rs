@@ -1,0 +1,286 @@
+//! Commands that show source and machine code.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::table::{Command, Repeat};
+use super::{Reply, required};
+use crate::control::Location;
+use crate::error::{bail, error};
+use crate::symbols::SourceLine;
+use crate::value::{Format, Renderer};
+use crate::view::{NumberedLine, file_name};
+use crate::{Address, Error, Result, Session};
+
+/// The most code that one `disassemble` lists.
+const LONGEST_LISTING: u64 = 16 << 20;
+
+pub const COMMANDS: &[Command] = &[
+    Command::new(
+        "list [LOCATION | FIRST,LAST | -]",
+        "Show source, or the lines after or before those last shown",
+        list,
+    )
+    .or(&["l"])
+    .repeats(Repeat::Onwards),
+    Command::new(
+        "disassemble [/rs] [EXPR | START,END | START,+LENGTH]",
+        "Show a function's instructions; /r adds bytes and /s source",
+        disassemble,
+    )
+    .or(&["disas", "disass", "disasm"]),
+    Command::new("file PROGRAM", "Choose the program to debug", file),
+    Command::new("info line [LOCATION]", "Show the addresses of a line", describe_line),
+    Command::new("info symbol EXPR", "Name the symbol at an address", describe_symbol),
+    Command::new("info functions [REGEX]", "List the program's functions", functions),
+    Command::new(
+        "info source",
+        "Show the current source file's path and language",
+        describe_source,
+    ),
+];
+
+/// The lines that `list` showed last.
+#[derive(Clone)]
+pub struct ListCursor {
+    file: Arc<Path>,
+    lines: Range<u32>,
+}
+
+impl Session {
+    /// The place that a bare line number refers to: in the file last listed, or where the program
+    /// stands, or at its main function.
+    pub(crate) fn default_line(&self) -> Option<SourceLine> {
+        let listed = self
+            .settings
+            .list
+            .clone()
+            .map(|cursor| SourceLine { file: cursor.file, line: cursor.lines.end });
+        let at_main = || {
+            self.main_location()
+                .sites(&self.debuggee.modules(self.process()))
+                .into_iter()
+                .find_map(|site| site.source)
+        };
+        listed.or_else(|| self.frame().ok()?.source).or_else(at_main)
+    }
+
+    /// The line that `text` names, whether or not it has code.
+    fn line_named(&mut self, text: &str) -> Result<SourceLine> {
+        let location = Location::parse(self, text)?;
+        let modules = self.debuggee.modules(self.process());
+        let source = location.source_line(&modules);
+        source.ok_or_else(|| match location.sites(&modules).is_empty() {
+            true => Error::Message(location.absence(self)),
+            false => error!("{text} has no line information; build with -g"),
+        })
+    }
+}
+
+fn list(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let size = session.settings.list_size;
+    let around = |at: SourceLine| {
+        let first = at.line.saturating_sub(size / 2).max(1);
+        (at.file, first..first.saturating_add(size))
+    };
+    let (file, lines) = match (
+        arguments,
+        session.settings.list.clone(),
+        arguments.rsplit_once(',').filter(|_| !arguments.ends_with([')', '>'])),
+    ) {
+        ("" | "+", Some(last), _) => {
+            (last.file, last.lines.end..last.lines.end.saturating_add(size))
+        }
+        ("-", Some(last), _) if last.lines.start <= 1 => {
+            bail!("already at the start of {}", file_name(&last.file))
+        }
+        ("-", Some(last), _) => {
+            (last.file, last.lines.start.saturating_sub(size).max(1)..last.lines.start)
+        }
+        ("" | "+" | "-" | ".", ..) => {
+            session.settings.list = None;
+            around(
+                session
+                    .default_line()
+                    .ok_or_else(|| error!("there is no line information; build with -g"))?,
+            )
+        }
+        (.., Some(("", last))) => {
+            let last = session.line_named(last)?;
+            (last.file, last.line.saturating_sub(size - 1).max(1)..last.line.saturating_add(1))
+        }
+        (.., Some((first, last))) => {
+            let first = session.line_named(first)?;
+            let last = match last.trim() {
+                "" => first.line.saturating_add(size - 1),
+                last => last.parse().or_else(|_| session.line_named(last).map(|last| last.line))?,
+            };
+            (first.file, first.line.max(1)..last.saturating_add(1))
+        }
+        _ => around(session.line_named(arguments)?),
+    };
+    let text = session.sources.get(&file).ok_or_else(|| {
+        error!("cannot find {}; name its folder with `directory`", file.display())
+    })?;
+    let shown: Vec<_> = lines
+        .clone()
+        .map_while(|line| Some(NumberedLine { line, text: Some(text.line(line)?.into()) }))
+        .collect();
+    if shown.is_empty() && !lines.is_empty() {
+        bail!(
+            "line {} is out of range: {} has {} lines",
+            lines.start,
+            file_name(&file),
+            text.lines.len()
+        );
+    }
+    session.settings.list = Some(ListCursor {
+        file: file.clone(),
+        lines: lines.start..lines.start + shown.len() as u32,
+    });
+    Ok(Reply::Source { file: file_name(&file), lines: shown })
+}
+
+fn disassemble(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let (flags, text) = arguments.strip_prefix('/').map_or(("", arguments), super::first_word);
+    if let Some(flag) = flags.chars().find(|&flag| !"rsmb".contains(flag)) {
+        bail!("unknown modifier /{flag}; there are /r and /s");
+    }
+    let (process, frame) = (session.process(), session.frame().ok());
+    let (range, title) = match text.rsplit_once(',').filter(|_| !text.ends_with([')', '>', '\''])) {
+        Some((start, end)) => {
+            let start = session.evaluator().address(start)?;
+            let end = session
+                .evaluator()
+                .address(end)
+                .map(|to| if end.trim().starts_with('+') { start + to.0 } else { to })?;
+            (start..end, None)
+        }
+        None => {
+            let address = code_address(session, text)?;
+            let symbol = session.debuggee.modules(process).symbol_at(address);
+            (
+                session.debuggee.function_range(process, address),
+                symbol.map(|symbol| format!("for function {}", symbol.name())),
+            )
+        }
+    };
+    if range.end < range.start || range.end - range.start > LONGEST_LISTING {
+        bail!("the range must run forwards, and be at most {} MiB long", LONGEST_LISTING >> 20);
+    }
+    let code = session.debuggee.code_in(process, range.clone(), frame.map(|frame| frame.call.pc));
+    if code.bytes.is_empty() {
+        return Err(Error::Memory(range.start));
+    }
+    let title = title.unwrap_or(format!("from {} to {}", range.start, range.end));
+    let instructions = session.listing(process, &code, flags.contains(['s', 'm']));
+    Ok(Reply::Listing { title: Some(title), instructions, with_bytes: flags.contains(['r', 'b']) })
+}
+
+/// The address in an expression or a function's name; with neither, the pc or else `main`.
+fn code_address(session: &mut Session, text: &str) -> Result<Address> {
+    let first_site =
+        |session: &Session, location: Location| Ok(location.existing_sites(session)?[0].address);
+    match session.frame() {
+        Ok(frame) if text.is_empty() => {
+            let is_in_function = session
+                .debuggee
+                .modules(frame.process)
+                .code_range(frame.call.lookup_pc())
+                .is_some();
+            Ok(if is_in_function { frame.call.lookup_pc() } else { frame.call.pc })
+        }
+        Err(error) if text.is_empty() => {
+            let entry =
+                session.debuggee.modules(session.process()).main().map(|program| program.entry());
+            first_site(session, session.main_location()).ok().or(entry).ok_or(error)
+        }
+        _ => session.evaluator().address(text).or_else(|error| {
+            first_site(session, Location::function(text)).map_err(|_: Error| error)
+        }),
+    }
+}
+
+fn file(session: &mut Session, path: &str) -> Result<Reply> {
+    if session.debuggee.is_live() {
+        bail!("a program is being debugged; `kill` or `detach` it first");
+    }
+    session.open_program(&super::path(required(path, "the program")?))?;
+    crate::control::relocate_addresses(session);
+    Ok(Reply::NOTHING)
+}
+
+fn describe_line(session: &mut Session, place: &str) -> Result<Reply> {
+    let sites = Location::parse(session, place)?.existing_sites(session)?;
+    let evaluator = session.evaluator();
+    let (modules, renderer) =
+        (evaluator.scope().modules(), Renderer::new(evaluator.scope(), Format::default()));
+    let describe =
+        |site: &crate::control::Site| match site.source.as_ref().zip(modules.line_at(site.address))
+        {
+            Some((source, row)) => format!(
+                "Line {} of \"{}\" starts at address {} and ends at {}.",
+                source.line,
+                file_name(&source.file),
+                renderer.address(row.range.start),
+                renderer.address(row.range.end)
+            ),
+            None => format!(
+                "No line number information available for address {}",
+                renderer.address(site.address)
+            ),
+        };
+    Ok(Reply::message(sites.iter().map(describe).collect::<Vec<_>>().join("\n")))
+}
+
+fn describe_symbol(session: &mut Session, text: &str) -> Result<Reply> {
+    let address = session.evaluator().address(required(text, "an address")?)?;
+    let modules = session.debuggee.modules(session.process());
+    let (Some(symbol), Some(module)) = (modules.symbol_at(address), modules.at(address)) else {
+        bail!("no symbol matches {text}")
+    };
+    let offset = Some(address - symbol.address)
+        .filter(|&offset| offset > 0)
+        .map(|offset| format!(" + {offset}"))
+        .unwrap_or_default();
+    let section = module.section_at(address).map_or("?", |section| section.0);
+    Ok(Reply::message(format!(
+        "{}{offset} in section {section} of {}",
+        symbol.name(),
+        module.image.path().display()
+    )))
+}
+
+fn functions(session: &mut Session, pattern: &str) -> Result<Reply> {
+    let regex = regex_lite::Regex::new(pattern).map_err(|cause| error!("bad pattern: {cause}"))?;
+    let modules = session.debuggee.modules(session.process());
+    let rows =
+        modules.iter().take(if pattern.is_empty() { 1 } else { usize::MAX }).flat_map(|module| {
+            let matching = module.function_names().into_iter().filter(|name| regex.is_match(name));
+            matching.map(move |name| vec![file_name(module.image.path()), name])
+        });
+    Ok(Reply::table(&["Module", "Function"], rows))
+}
+
+fn describe_source(session: &mut Session, _: &str) -> Result<Reply> {
+    let source = session.default_line().ok_or_else(|| error!("there is no current source file"))?;
+    let mut text = format!("Current source file is {}", source.file.display());
+    match session.sources.get(&source.file) {
+        Some(found) => {
+            text += &format!(
+                "\nLocated in {}\nContains {} lines.",
+                found.path.display(),
+                found.lines.len()
+            )
+        }
+        None => text += "\nIt cannot be found; name its folder with `directory`.",
+    }
+    if let Some(function) = session.frame().ok().and_then(|frame| frame.function) {
+        text += &format!(
+            "\nSource language is {}.",
+            format!("{:?}", function.language()).to_lowercase().replace("cpp", "c++")
+        );
+    }
+    Ok(Reply::message(text))
+}

@@ -1,0 +1,242 @@
+//! Commands that show values: `why`, `lanes`, `print` and their kin.
+
+use lanedb_arch::lane::LaneType;
+use lanedb_arch::register::{General, Register};
+
+use super::table::{Command, Repeat};
+use super::{Reply, examine, numbers, printf, required};
+use crate::error::{bail, error};
+use crate::expr::Values;
+use crate::value::{Format, Renderer, Value};
+use crate::view::{Displayed, LaneRow, LaneTable};
+use crate::{Error, Result, Session};
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("why", "Explain the current stop, lane by lane", |session, _| {
+        Ok(Reply::Why(session.why()?.into()))
+    }),
+    Command::new(
+        "lanes [EXPR...]",
+        "Show the current instruction's operands, or these values, as one aligned table",
+        lanes,
+    ),
+    Command::new(
+        "print[/FMT] [EXPR]",
+        "Show a value; FMT is x, d, u, o, t, z, a, c, f or s",
+        print,
+    )
+    .or(&["p", "inspect"]),
+    Command::new("output[/FMT] EXPR", "Show a value alone, with no number and no line end", output),
+    Command::new("printf FORMAT[,EXPR...]", "Print values as C would", |session, text| {
+        Ok(Reply::Printed { text: printf(&mut session.evaluator(), text)? })
+    }),
+    Command::new(
+        "x[/NFU] [EXPR]",
+        "Show memory: N units of size b, h, w or g in a print format, or as i for instructions",
+        examine::examine,
+    )
+    .repeats(Repeat::Onwards),
+    Command::new(
+        "format REGISTER | VARIABLE TYPE",
+        "Fix the lane type: i8-i64, u8-u64, x8-x64, f16, bf16, f32, f64; `auto` infers it again",
+        format,
+    ),
+    Command::new("display[/FMT] [EXPR]", "Show a value at every stop", display).or(&["disp"]),
+    Command::new("undisplay [N...]", "Stop showing it", undisplay).or(&["delete display"]),
+    Command::new("info display", "List what is shown at every stop", list_displays),
+    Command::new(
+        "info registers [REGISTER...]",
+        "Show the general registers, these, or the groups `vector` and `float`",
+        registers,
+    )
+    .or(&["info r"]),
+    Command::new("info all-registers", "Show all registers", |session, _| {
+        registers(session, "general float vector")
+    }),
+    Command::new("info vector", "Show the vector and mask registers", |session, _| {
+        registers(session, "vector")
+    }),
+    Command::new("info float", "Show the x87 registers", |session, _| registers(session, "float")),
+];
+
+/// An expression to show at every stop.
+pub struct Display {
+    number: u32,
+    /// With its /FMT.
+    text: String,
+}
+
+/// Splits `/x expr`.
+fn split_format<'a>(session: &Session, arguments: &'a str) -> Result<(Format, &'a str)> {
+    let Some(rest) = arguments.strip_prefix('/') else {
+        return Ok((session.settings.format, arguments));
+    };
+    let (letters, text) =
+        rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric()).unwrap_or(rest.len()));
+    match letters.replace('r', "").as_bytes() {
+        [] if !letters.is_empty() => Ok((session.settings.format, text.trim())),
+        &[letter] if b"xduotzacfs".contains(&letter) => {
+            Ok((Format { letter: Some(letter.into()), ..session.settings.format }, text.trim()))
+        }
+        _ => bail!("unknown format /{letters}; there are x, d, u, o, t, z, a, c, f and s"),
+    }
+}
+
+impl Session {
+    fn shown(&mut self, arguments: &str) -> Result<(Value, String)> {
+        let (format, text) = split_format(self, arguments)?;
+        let mut evaluator = self.evaluator();
+        let value = evaluator.evaluate_text(if text.is_empty() { "$" } else { text })?;
+        let text = Renderer::new(evaluator.scope(), format).standalone(&value)?;
+        Ok((value, text))
+    }
+
+    /// Puts `value` in the history as it is now, and returns its number.
+    pub(super) fn remember(&mut self, value: Value) -> usize {
+        let is_small = value.ty.size() <= 1 << 20;
+        let fetched = is_small.then(|| value.fetched(self.evaluator().scope()).ok()).flatten();
+        self.values.remember(fetched.unwrap_or(value))
+    }
+
+    /// The `display` expressions that mean something here.
+    pub(crate) fn displayed(&mut self) -> Vec<Displayed> {
+        let displays: Vec<_> = self
+            .settings
+            .displays
+            .iter()
+            .map(|display| (display.number, display.text.clone()))
+            .collect();
+        let is_running = self.selection.is_some();
+        displays
+            .into_iter()
+            .filter(|_| is_running)
+            .filter_map(|(number, text)| self.display_value(number, text).ok())
+            .collect()
+    }
+
+    fn display_value(&mut self, number: u32, expression: String) -> Result<Displayed> {
+        let is_memory = expression.starts_with('/')
+            && super::first_word(&expression).0.contains(|c: char| c == 'i' || c.is_ascii_digit());
+        let value = match if is_memory {
+            examine::as_text(self, &expression)
+        } else {
+            self.shown(&expression).map(|shown| shown.1)
+        } {
+            Err(error @ Error::Expression { .. }) => return Err(error),
+            Err(error) => format!("<{error}>"),
+            Ok(text) => text,
+        };
+        Ok(Displayed { number, expression, value })
+    }
+}
+
+fn print(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let (value, text) = session.shown(arguments)?;
+    let is_list = text.ends_with('}') && value.ty.lanes().is_some();
+    let lanes = text
+        .split_once('{')
+        .filter(|_| is_list)
+        .map(|(_, list)| list.trim_end_matches('}').split(", ").map(String::from).collect());
+    let type_name = value.ty.to_string();
+    Ok(Reply::Value { history: session.remember(value), value: text, type_name, lanes })
+}
+
+fn output(session: &mut Session, arguments: &str) -> Result<Reply> {
+    Ok(Reply::Printed { text: session.shown(required(arguments, "an expression")?)?.1 })
+}
+
+fn lanes(session: &mut Session, arguments: &str) -> Result<Reply> {
+    if arguments.is_empty() {
+        let table = session.current_lanes()?;
+        return table.map(Reply::Lanes).ok_or_else(|| {
+            error!("this instruction has no vector operands; name some, as in: lanes $xmm0 $xmm1")
+        });
+    }
+    let mut evaluator = session.evaluator();
+    let mut rows = Vec::new();
+    for text in evaluator.split_list(arguments) {
+        let value = evaluator.evaluate_text(text)?;
+        rows.push(LaneRow::of_value(text, &value, evaluator.scope())?);
+    }
+    // A k register has 64 bits, and only those under the other rows matter.
+    if let Some(width) =
+        rows.iter().filter(|row| row.lane_type.is_some()).map(|row| row.cells.len()).max()
+    {
+        rows.iter_mut().for_each(|row| row.cells.truncate(width));
+    }
+    Ok(Reply::Lanes(LaneTable { states: Vec::new(), rows }))
+}
+
+fn format(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let Some((name, type_name)) = arguments.rsplit_once(' ') else {
+        bail!("give a register or a variable, and a type: format $zmm1 f32")
+    };
+    let name = name.trim();
+    let key = match name.strip_prefix(['$', '%']).map(|name| Register::parse(name, 64)) {
+        Some(Some(Register::Vector { number, .. })) => Values::register_key(number),
+        Some(_) => bail!("{name} is not a vector register"),
+        None => name.into(),
+    };
+    match LaneType::parse(type_name) {
+        Some(lane_type) => session.values.lane_types.insert(key, lane_type),
+        None if type_name == "auto" => session.values.lane_types.remove(&key),
+        None => bail!(
+            "no lane type \"{type_name}\"; there are i8-i64, u8-u64, x8-x64, f16, bf16, f32, f64 and auto"
+        ),
+    };
+    Ok(Reply::NOTHING)
+}
+
+fn display(session: &mut Session, text: &str) -> Result<Reply> {
+    if text.is_empty() {
+        return Ok(Reply::Displays { displays: session.displayed() });
+    }
+    let number = session.settings.displays.last().map_or(1, |last| last.number + 1);
+    let displays =
+        session.selection.map(|_| session.display_value(number, text.into())).transpose()?;
+    session.settings.displays.push(Display { number, text: text.into() });
+    Ok(Reply::Displays { displays: displays.into_iter().collect() })
+}
+
+fn undisplay(session: &mut Session, text: &str) -> Result<Reply> {
+    let existing: Vec<_> = session.settings.displays.iter().map(|display| display.number).collect();
+    let chosen = numbers(session, text, &existing)?;
+    if let Some(missing) = chosen.iter().find(|number| !existing.contains(number)) {
+        bail!("no display number {missing}");
+    }
+    session.settings.displays.retain(|display| !chosen.contains(&display.number));
+    Ok(Reply::NOTHING)
+}
+
+fn list_displays(session: &mut Session, _: &str) -> Result<Reply> {
+    Ok(Reply::table(
+        &["Num", "Expression"],
+        session.settings.displays.iter().map(|d| vec![d.number.to_string(), d.text.clone()]),
+    ))
+}
+
+fn registers(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let frame = session
+        .frame()
+        .map_err(|_| error!("there are no registers: the program is not being run"))?;
+    let mut chosen: Vec<Register> = Vec::new();
+    for name in if arguments.is_empty() { "general" } else { arguments }
+        .split([' ', ','])
+        .filter(|name| !name.is_empty())
+    {
+        match name.trim_start_matches(['$', '%']) {
+            "general" => chosen.extend(General::LISTED.map(Register::from)),
+            "float" => {
+                chosen.extend((0..8).map(Register::X87).chain((0..3).map(Register::X87Field)))
+            }
+            "vector" => {
+                chosen.extend(session.debuggee.target().vector_state(frame.thread)?.registers())
+            }
+            name => chosen.push(
+                Register::parse(name, session.debuggee.vector_size(&frame))
+                    .ok_or_else(|| error!("no register \"{name}\""))?,
+            ),
+        }
+    }
+    Ok(Reply::Registers { registers: session.register_views(&frame, &chosen)? })
+}

@@ -1,0 +1,307 @@
+//! `set` and `show`.
+
+use lanedb_arch::decode::Syntax;
+
+use super::code::ListCursor;
+use super::data::Display;
+use super::examine::ExamineCursor;
+use super::table::{Command, match_words};
+use super::{Reply, first_word, required};
+use crate::control::{Follow, SchedulerLocking, Skip};
+use crate::error::{bail, error};
+use crate::tracer::Arguments;
+use crate::value::Format;
+use crate::{Result, Session};
+
+pub const COMMANDS: &[Command] = &[
+    Command::new(
+        "set SETTING VALUE",
+        "Change a setting; `set $name = EXPR` makes a convenience variable",
+        set,
+    ),
+    Command::new(
+        "set variable EXPR",
+        "Evaluate an assignment: `set var x = 3`, `set var $zmm1.i32[11] = 0`",
+        set_variable,
+    ),
+    Command::new("show SETTING", "Show a setting", show),
+    Command::new(
+        "unset environment [NAME]",
+        "Keep a variable, or all, from the program",
+        unset_environment,
+    ),
+];
+
+/// What the user has chosen, and where `list` and `x` go on from.
+pub struct Settings {
+    pub syntax: Syntax,
+    pub format: Format,
+    pub scheduler_locking: SchedulerLocking,
+    pub skips: Vec<Skip>,
+    pub(super) allows_pending: bool,
+    pub(super) list_size: u32,
+    pub(super) list: Option<ListCursor>,
+    pub(super) examine: ExamineCursor,
+    pub(super) displays: Vec<Display>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (syntax, format, scheduler_locking, skips, list, examine, displays) =
+            Default::default();
+        Self {
+            syntax,
+            format,
+            scheduler_locking,
+            skips,
+            allows_pending: true,
+            list_size: 10,
+            list,
+            examine,
+            displays,
+        }
+    }
+}
+
+struct Setting {
+    name: &'static str,
+    help: &'static str,
+    set: fn(&mut Session, &str) -> Result<()>,
+    get: fn(&Session) -> String,
+}
+
+/// A setting that is one of a few words.
+macro_rules! choice {
+    ($name:literal, $help:literal, $($field:ident).+, $choices:expr) => {
+        Setting {
+            name: $name,
+            help: $help,
+            set: |session, text| choose(text, &$choices).map(|value| session.$($field).+ = value),
+            get: |session| $choices.iter().find(|c| c.1 == session.$($field).+).map_or("", |c| c.0).into(),
+        }
+    };
+}
+
+const ON_OFF: [(&str, bool); 6] =
+    [("on", true), ("off", false), ("1", true), ("0", false), ("yes", true), ("no", false)];
+
+const SETTINGS: &[Setting] = &[
+    Setting {
+        name: "args",
+        help: "The program's arguments and redirections, which /bin/sh expands",
+        set: set_arguments,
+        get: arguments,
+    },
+    Setting {
+        name: "environment",
+        help: "NAME=VALUE, for the program",
+        set: set_environment,
+        get: environment,
+    },
+    Setting {
+        name: "cwd",
+        help: "The folder that the program starts in",
+        set: |session, text| {
+            Ok(session.launch.folder = (!text.is_empty()).then(|| super::path(text)))
+        },
+        get: |session| {
+            session
+                .launch
+                .folder
+                .as_ref()
+                .map_or("lanedb's own".into(), |folder| folder.display().to_string())
+        },
+    },
+    choice!(
+        "disable-randomization",
+        "on (default): the program gets the same addresses in each run",
+        launch.randomize_addresses,
+        ON_OFF.map(|(word, on)| (word, !on))
+    ),
+    choice!(
+        "follow-fork-mode",
+        "both (default), parent or child: which side of a fork is debugged",
+        family.follow,
+        [("both", None), ("parent", Some(Follow::Parent)), ("child", Some(Follow::Child))]
+    ),
+    choice!(
+        "detach-on-fork",
+        "auto (default), on or off: whether the other side of a fork is let go",
+        family.detach_on_fork,
+        [("auto", None), ("on", Some(true)), ("off", Some(false))]
+    ),
+    choice!(
+        "scheduler-locking",
+        "off (default), step or on: when the other threads stand still",
+        settings.scheduler_locking,
+        [
+            ("off", SchedulerLocking::Off),
+            ("replay", SchedulerLocking::Off),
+            ("step", SchedulerLocking::Step),
+            ("on", SchedulerLocking::On)
+        ]
+    ),
+    choice!(
+        "breakpoint pending",
+        "on (default) or off: whether a breakpoint may wait for its library",
+        settings.allows_pending,
+        [("on", true), ("auto", true), ("off", false)]
+    ),
+    choice!(
+        "disassembly-flavor",
+        "intel (default) or att",
+        settings.syntax,
+        [("intel", Syntax::Intel), ("att", Syntax::Att)]
+    ),
+    Setting {
+        name: "print elements",
+        help: "How many elements or characters of a value are shown (200); 0 or unlimited for all",
+        set: |session, text| limit(text).map(|limit| session.settings.format.elements = limit),
+        get: |session| shown_limit(session.settings.format.elements),
+    },
+    Setting {
+        name: "listsize",
+        help: "How many lines `list` shows (10)",
+        set: |session, text| {
+            limit(text).map(|limit| session.settings.list_size = limit.min(1 << 30) as u32)
+        },
+        get: |session| session.settings.list_size.to_string(),
+    },
+];
+
+/// gdb's settings for things that lanedb never does, such as paging and asking. Scripts set them.
+#[rustfmt::skip]
+const WITHOUT_EFFECT: [&str; 12] = [
+    "pagination", "confirm", "height", "width", "verbose", "style", "print thread-events",
+    "print inferior-events", "debuginfod enabled", "auto-load", "history", "editing",
+];
+
+fn choose<T: Copy>(text: &str, choices: &[(&'static str, T)]) -> Result<T> {
+    let text = if text.is_empty() { "on" } else { text };
+    match match_words(&text.to_lowercase(), choices.iter().copied()).found {
+        Some((value, "")) => Ok(value),
+        _ => bail!(
+            "\"{text}\" is not one of: {}",
+            choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ")
+        ),
+    }
+}
+
+fn limit(text: &str) -> Result<u64> {
+    match text {
+        "0" | "unlimited" => Ok(u64::MAX),
+        _ => text.parse().map_err(|_| error!("\"{text}\" is neither a number nor \"unlimited\"")),
+    }
+}
+
+fn shown_limit(limit: u64) -> String {
+    if limit == u64::MAX { "unlimited".into() } else { limit.to_string() }
+}
+
+pub(super) fn set_arguments(session: &mut Session, text: &str) -> Result<()> {
+    session.launch.arguments =
+        if text.is_empty() { Arguments::default() } else { Arguments::Shell(text.into()) };
+    Ok(())
+}
+
+fn arguments(session: &Session) -> String {
+    match &session.launch.arguments {
+        Arguments::Shell(text) => text.clone(),
+        Arguments::Exact(words) => {
+            let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).collect();
+            shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_default()
+        }
+    }
+}
+
+fn set_environment(session: &mut Session, text: &str) -> Result<()> {
+    let (name, value) = text.split_at(text.find(['=', ' ']).unwrap_or(text.len()));
+    let value = value.trim_start().strip_prefix('=').unwrap_or(value).trim_start();
+    session.launch.environment.insert(required(name, "NAME=VALUE")?.into(), Some(value.into()));
+    Ok(())
+}
+
+fn environment(session: &Session) -> String {
+    let mut all: std::collections::BTreeMap<_, _> =
+        std::env::vars_os().map(|(name, value)| (name, Some(value))).collect();
+    all.extend(session.launch.environment.clone());
+    all.iter()
+        .filter_map(|(name, value)| {
+            Some(format!("\n{}={}", name.display(), value.as_ref()?.display()))
+        })
+        .collect()
+}
+
+fn unset_environment(session: &mut Session, name: &str) -> Result<Reply> {
+    let environment = &mut session.launch.environment;
+    if name.is_empty() {
+        *environment = std::env::vars_os().map(|(name, _)| (name, None)).collect();
+    } else {
+        environment.insert(name.into(), None);
+    }
+    Ok(Reply::NOTHING)
+}
+
+fn names() -> impl Iterator<Item = (&'static str, Option<&'static Setting>)> {
+    SETTINGS
+        .iter()
+        .map(|setting| (setting.name, Some(setting)))
+        .chain(WITHOUT_EFFECT.map(|name| (name, None)))
+}
+
+fn set(session: &mut Session, text: &str) -> Result<Reply> {
+    let (word, rest) = first_word(required(text, "a setting or an assignment")?);
+    let is_name = word.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
+    let is_assignment =
+        rest.trim_start_matches(['+', '-', '*', '/', '|', '&', '^', '%']).starts_with('=');
+    if !is_name || is_assignment {
+        return set_variable(session, text);
+    }
+    if let (Some(setting), value) = match_words(text, names()).or_explain("setting")? {
+        (setting.set)(session, value)?;
+    }
+    Ok(Reply::NOTHING)
+}
+
+fn set_variable(session: &mut Session, text: &str) -> Result<Reply> {
+    session.evaluator().evaluate_text(required(text, "an assignment")?).map(|_| Reply::NOTHING)
+}
+
+fn show(session: &mut Session, text: &str) -> Result<Reply> {
+    let (setting, rest) =
+        match_words(required(text, "a setting")?, names()).or_explain("setting")?;
+    let Some(setting) = setting else {
+        return Ok(Reply::message(format!("{text} has no effect in lanedb.")));
+    };
+    let value = (setting.get)(session);
+    Ok(Reply::message(match value.strip_prefix('\n') {
+        Some(list) => list
+            .lines()
+            .filter(|line| rest.is_empty() || line.split('=').next() == Some(rest))
+            .collect::<Vec<_>>()
+            .join("\n"),
+        None => format!("{} is \"{value}\".", setting.name),
+    }))
+}
+
+fn help_line(setting: &Setting) -> String {
+    format!("set {}\n    {}", setting.name, setting.help)
+}
+
+pub(super) fn help(name: &str) -> Option<String> {
+    match_words(name, names()).found?.0.map(help_line)
+}
+
+pub(super) fn help_all() -> String {
+    SETTINGS.iter().map(help_line).collect::<Vec<_>>().join("\n")
+}
+
+/// The name and help of each setting.
+pub fn descriptions() -> impl Iterator<Item = (&'static str, &'static str)> {
+    SETTINGS.iter().map(|setting| (setting.name, setting.help))
+}
+
+/// The words that may follow `start` in the name of a setting.
+pub(super) fn next_words(start: &str) -> Vec<&'static str> {
+    match_words(start, names().filter(|name| name.1.is_some())).expected
+}

@@ -1,0 +1,138 @@
+//! Commands that show the stack and move in it.
+
+use super::table::{Command, Repeat};
+use super::{Reply, first_word};
+use crate::error::{bail, error};
+use crate::session::Selection;
+use crate::{Result, Session};
+
+pub const COMMANDS: &[Command] = &[
+    Command::new(
+        "backtrace [N | -N]",
+        "Show the stack, or its innermost or outermost N frames",
+        backtrace,
+    )
+    .or(&["bt", "where", "info stack"]),
+    Command::new("frame [N | FUNCTION]", "Select a frame, or show the selected one", frame)
+        .or(&["f"]),
+    Command::new("up [N]", "Select the caller", |s, n| climb(s, n, 1)).repeats(Repeat::Same),
+    Command::new("down [N]", "Select the callee", |s, n| climb(s, n, -1))
+        .or(&["do"])
+        .repeats(Repeat::Same),
+    Command::new(
+        "info frame",
+        "Show the selected frame's addresses and saved registers",
+        describe_frame,
+    )
+    .or(&["info f"]),
+];
+
+impl Session {
+    pub(super) fn select_frame(&mut self, level: usize) -> Result<Reply> {
+        let frame = self.debuggee.frame(self.thread()?, level)?;
+        self.selection = Some(Selection { thread: frame.thread, level });
+        self.settings.list = None;
+        let source = frame.source.as_ref().map(|source| self.numbered_line(source));
+        Ok(Reply::Frame { thread: None, frame: self.frame_view(&frame).into(), source })
+    }
+}
+
+fn backtrace(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let thread =
+        session.thread().map_err(|_| error!("there is no stack: the program is not being run"))?;
+    let limit =
+        (!arguments.is_empty()).then(|| session.evaluator().integer(arguments)).transpose()?;
+    let wanted = limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
+    let mut frames = session.debuggee.frames(thread, 0..wanted.saturating_add(1))?;
+    let more = frames.len() > wanted;
+    frames.truncate(wanted);
+    let skipped = limit
+        .filter(|&limit| limit < 0)
+        .map_or(0, |limit| frames.len().saturating_sub(limit.unsigned_abs() as usize));
+    let views = frames[skipped..]
+        .iter()
+        .map(|frame| session.interrupter.check().map(|()| session.frame_view(frame)));
+    let problem = session.debuggee.stack_problem(thread).filter(|_| !more);
+    Ok(Reply::Backtrace {
+        frames: views.collect::<Result<_>>()?,
+        locals: Vec::new(),
+        more,
+        problem,
+    })
+}
+
+fn frame(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let current = session.frame()?;
+    let text = Some(first_word(arguments))
+        .filter(|(word, _)| ["level", "function"].contains(word))
+        .map_or(arguments, |split| split.1);
+    let is_named = |frame: &crate::debuggee::Frame| {
+        session
+            .frame_view(frame)
+            .function
+            .is_some_and(|name| name == text || name.ends_with(&format!("::{text}")))
+    };
+    let level = match text.chars().next() {
+        None => current.level,
+        Some('0'..='9' | '$') => super::count(session, text)? as usize,
+        _ => {
+            session
+                .debuggee
+                .find_frame(current.thread, is_named)
+                .ok_or_else(|| error!("no frame for function \"{text}\""))?
+                .level
+        }
+    };
+    session.select_frame(level)
+}
+
+fn climb(session: &mut Session, count: &str, direction: i128) -> Result<Reply> {
+    let current = session.frame()?;
+    let steps = if count.is_empty() { 1 } else { session.evaluator().integer(count)? }
+        .saturating_mul(direction);
+    let wanted = steps.saturating_add(current.level as i128).clamp(0, u32::MAX.into()) as usize;
+    let level = wanted.min(session.debuggee.frames(current.thread, 0..wanted + 1)?.len() - 1);
+    match steps.signum() {
+        1 if level == current.level => bail!("the outermost frame is selected; you cannot go up"),
+        -1 if level == current.level => {
+            bail!("the innermost frame is selected; you cannot go down")
+        }
+        _ => session.select_frame(level),
+    }
+}
+
+fn describe_frame(session: &mut Session, _: &str) -> Result<Reply> {
+    let frame = session.frame()?;
+    let view = session.frame_view(&frame);
+    let known = |address: Option<crate::Address>| {
+        address.map_or("unknown".into(), |address| address.to_string())
+    };
+    let place = view
+        .file
+        .zip(view.line)
+        .map(|(file, line)| format!(" ({file}:{line})"))
+        .unwrap_or_default();
+    let caller = session.debuggee.call_frame(frame.thread, frame.call_index + 1)?;
+    let mut text = format!(
+        "Stack level {}, frame at {}:\n rip = {} in {}{place}; saved rip = {}",
+        frame.level,
+        known(frame.call.cfa),
+        view.address,
+        view.function.as_deref().unwrap_or("??"),
+        known(caller.as_ref().map(|caller| caller.pc))
+    );
+    if frame.is_inlined() {
+        text += &format!("\n inlined into frame {}", frame.level + 1);
+    }
+    let saved = (0..=16).filter_map(|number| {
+        let slot = caller
+            .as_ref()?
+            .saved_at(number)
+            .filter(|&slot| frame.call.saved_at(number) != Some(slot))?;
+        Some(format!("{} at {slot}", lanedb_arch::register::Register::from_dwarf(number, 64)?))
+    });
+    Ok(Reply::message(format!(
+        "{text}\n Saved registers:\n  {}",
+        saved.collect::<Vec<_>>().join(", ")
+    )))
+}

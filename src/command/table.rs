@@ -1,0 +1,187 @@
+//! The table of commands, which drives parsing, abbreviations, completion and help.
+
+use super::{Reply, breakpoints, code, data, general, processes, running, script, settings, stack};
+use crate::error::{bail, suggestion};
+use crate::{Result, Session};
+
+/// One command.
+pub struct Command {
+    /// The name, of one or more words, then its arguments: `info registers [REGISTER...]`.
+    pub usage: &'static str,
+    /// Other names, and gdb's abbreviations where a prefix alone would be ambiguous.
+    pub aliases: &'static [&'static str],
+    pub help: &'static str,
+    pub(super) repeat: Repeat,
+    pub(super) run: fn(&mut Session, &str) -> Result<Reply>,
+}
+
+/// What an empty line after a command does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Repeat {
+    Nothing,
+    Same,
+    /// The command without its arguments, which goes on from where it ended.
+    Onwards,
+}
+
+impl Command {
+    pub(super) const fn new(
+        usage: &'static str,
+        help: &'static str,
+        run: fn(&mut Session, &str) -> Result<Reply>,
+    ) -> Self {
+        Self { usage, aliases: &[], help, repeat: Repeat::Nothing, run }
+    }
+
+    pub(super) const fn or(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    pub(super) const fn repeats(self, repeat: Repeat) -> Self {
+        Self { repeat, ..self }
+    }
+
+    /// The usage up to its first argument.
+    pub fn name(&self) -> &'static str {
+        let is_literal = |c: char| c.is_ascii_lowercase() || c == '-' || c == ' ';
+        self.usage[..self.usage.find(|c| !is_literal(c)).unwrap_or(self.usage.len())].trim_end()
+    }
+}
+
+/// Commands that belong together.
+pub struct Topic {
+    pub name: &'static str,
+    pub commands: &'static [Command],
+}
+
+pub const TOPICS: &[Topic] = &[
+    Topic { name: "data", commands: data::COMMANDS },
+    Topic { name: "running", commands: running::COMMANDS },
+    Topic { name: "breakpoints", commands: breakpoints::COMMANDS },
+    Topic { name: "stack", commands: stack::COMMANDS },
+    Topic { name: "code", commands: code::COMMANDS },
+    Topic { name: "processes", commands: processes::COMMANDS },
+    Topic { name: "settings", commands: settings::COMMANDS },
+    Topic { name: "scripts", commands: script::COMMANDS },
+    Topic { name: "general", commands: general::COMMANDS },
+];
+
+pub(super) fn all() -> impl Iterator<Item = &'static Command> {
+    TOPICS.iter().flat_map(|topic| topic.commands)
+}
+
+/// Each name of each command.
+pub(super) fn names() -> impl Iterator<Item = (&'static str, &'static Command)> {
+    all().flat_map(|command| {
+        command.aliases.iter().copied().chain([command.name()]).map(move |name| (name, command))
+    })
+}
+
+/// How far the start of a line matches a set of names of several words.
+pub(super) struct Match<'a, T> {
+    /// What the longest whole name stands for, and the text after that name.
+    pub found: Option<(T, &'a str)>,
+    /// The words that matched, spelled out, and the word after them that did not.
+    pub matched: String,
+    pub stuck_at: &'a str,
+    /// The words that could have stood there.
+    pub expected: Vec<&'static str>,
+}
+
+/// Matches word by word. A word may be cut short for as long as it means one thing.
+pub(super) fn match_words<'a, T: Copy>(
+    line: &'a str,
+    names: impl Iterator<Item = (&'static str, T)>,
+) -> Match<'a, T> {
+    let mut candidates: Vec<_> = names.collect();
+    let mut result =
+        Match { found: None, matched: String::new(), stuck_at: "", expected: Vec::new() };
+    let mut rest = line.trim_start();
+    loop {
+        let length = rest
+            .find(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_')
+            .unwrap_or(rest.len());
+        // `p-1` and `up-1` are commands with arguments.
+        let known_so_far = |at: &usize| candidates.iter().any(|c| c.0.starts_with(&rest[..=*at]));
+        let length = rest[..length]
+            .match_indices('-')
+            .map(|m| m.0)
+            .find(|at| *at > 0 && !known_so_far(at))
+            .unwrap_or(length);
+        let typed = &rest[..length];
+        let head = |name: &'static str| name.split(' ').next().unwrap_or(name);
+        result.stuck_at = typed;
+        result.expected = candidates.iter().map(|candidate| head(candidate.0)).collect();
+        result.expected.sort_unstable();
+        result.expected.dedup();
+        let mut fitting = result
+            .expected
+            .iter()
+            .copied()
+            .filter(|word| !typed.is_empty() && word.starts_with(typed));
+        // If one word starts all the others, as `reg` might `registers`, it is the one meant.
+        let shortest = fitting.next().filter(|first| {
+            *first == typed
+                || fitting.all(|other| other.starts_with(first) && other.len() == first.len() + 1)
+        });
+        let Some(word) = shortest else { return result };
+        rest = rest[length..].trim_start_matches([' ', '\t']);
+        result.matched = format!("{} {word}", result.matched).trim_start().into();
+        candidates.retain(|candidate| head(candidate.0) == word);
+        result.found = candidates
+            .iter()
+            .find(|candidate| candidate.0 == word)
+            .map(|c| (c.1, rest))
+            .or(result.found);
+        candidates = candidates
+            .into_iter()
+            .filter_map(|(name, meaning)| Some((name.split_once(' ')?.1, meaning)))
+            .collect();
+    }
+}
+
+impl<'a, T> Match<'a, T> {
+    /// The match, or an error that says what could be meant. `noun` is "command" or "setting".
+    pub fn or_explain(self, noun: &str) -> Result<(T, &'a str)> {
+        let Self { found, matched, stuck_at, expected } = self;
+        let similar: Vec<_> =
+            expected.iter().copied().filter(|word| word.starts_with(stuck_at)).collect();
+        let typed = format!("{matched} {stuck_at}");
+        match found {
+            Some(found) => Ok(found),
+            None if stuck_at.is_empty() && !matched.is_empty() => {
+                bail!("\"{matched}\" must be followed by one of: {}", expected.join(", "))
+            }
+            None if !stuck_at.is_empty() && similar.len() > 1 => {
+                bail!("ambiguous {noun} \"{}\": {}", typed.trim(), similar.join(", "))
+            }
+            None => bail!(
+                "unknown {noun} \"{}\"{}",
+                typed.trim(),
+                Some(suggestion(stuck_at, expected))
+                    .filter(|s| !s.is_empty())
+                    .unwrap_or("; try \"help\"".into())
+            ),
+        }
+    }
+}
+
+/// gdb's short forms of words that only start commands.
+pub(super) fn expand_group(line: &str) -> String {
+    match super::first_word(line) {
+        ("i" | "inf", rest) => format!("info {rest}"),
+        ("t", rest) => format!("thread {rest}"),
+        _ => line.into(),
+    }
+}
+
+/// The command that `line` starts with, and its arguments.
+pub(super) fn parse(line: &str) -> Result<(&'static Command, String)> {
+    let line = expand_group(line);
+    let found = match_words(&line, names());
+    if found.matched.is_empty() && found.stuck_at.is_empty() {
+        bail!("unknown command \"{}\"; try \"help\"", super::first_word(&line).0);
+    }
+    let (command, arguments) = found.or_explain("command")?;
+    Ok((command, arguments.trim_end_matches([' ', '\t']).into()))
+}

@@ -1,0 +1,26 @@
+//! Running the program: breakpoints, stepping, watchpoints and signals. All of it is written once,
+//! above [`crate::target::Control`].
+
+mod binding;
+mod breakpoint;
+mod calls;
+mod family;
+mod hits;
+mod lines;
+mod location;
+mod motion;
+mod runner;
+mod signals;
+mod skip;
+mod stop;
+mod watch;
+
+pub use breakpoint::{Breakpoint, Breakpoints, Catch, Trigger};
+pub use family::{Family, Follow};
+pub use lines::LineStep;
+pub use location::{Location, Site, relocate_addresses};
+pub use runner::{Flow, Runner, SchedulerLocking};
+pub use signals::{Handling, SignalPolicy};
+pub use skip::{Skip, SkipRule};
+pub use stop::{Detail, Hit, Reason, Stop};
+pub use watch::{Watch, WatchKind};

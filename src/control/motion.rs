@@ -1,0 +1,106 @@
+//! The two basic motions: one instruction, and on to some addresses.
+
+use std::collections::BTreeSet;
+
+use iced_x86::Code;
+
+use super::runner::{Arrival, Plan};
+use super::{Flow, Reason, Runner, watch};
+use crate::Address;
+use crate::debuggee::Frame;
+
+impl Runner<'_> {
+    /// Runs until something stops the program.
+    pub fn run_freely(&mut self) -> Flow<Reason> {
+        if let Some(&(_, thread)) = watch::stepped(&self.session.breakpoints, self.process).first()
+        {
+            self.thread = self
+                .session
+                .debuggee
+                .target()
+                .thread(thread)
+                .map_or(self.thread, |thread| thread.id);
+        }
+        loop {
+            self.run_to(&BTreeSet::new())?;
+        }
+    }
+
+    /// Runs until the thread comes to one of `addresses`, in any frame.
+    pub(super) fn run_to(&mut self, addresses: &BTreeSet<Address>) -> Flow<Address> {
+        let plan = Plan { traps: addresses.clone(), ..Plan::default() };
+        loop {
+            if watch::stepped(&self.session.breakpoints, self.process).is_empty() {
+                if let Arrival::Trap(address) = self.follow(&plan)? {
+                    return Ok(address);
+                }
+                continue;
+            }
+            self.step_instruction(false)?;
+            if let Some(pc) = Some(self.pc()?).filter(|pc| addresses.contains(pc)) {
+                return Ok(pc);
+            }
+        }
+    }
+
+    /// Runs one instruction. Handlers of signals that come meanwhile run unseen; that of the
+    /// signal in hand is stepped into if `enters_handler`.
+    pub(super) fn step_instruction(&mut self, enters_handler: bool) -> Flow<()> {
+        let step = Plan { single_step: true, ..Plan::default() };
+        let start = self.pc()?;
+        if !enters_handler {
+            self.run_through_handler()?;
+        }
+        while self.follow(&step)? == Arrival::Signalled {
+            self.run_through_handler()?;
+            // A signal that came in a system call has ended that call, and so the step.
+            let instruction = self.session.debuggee.instruction_at(self.process, start);
+            if self.pc()? != start
+                && instruction.is_some_and(|instruction| instruction.code() == Code::Syscall)
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Delivers the signal that the thread holds, if any, and waits until it is back.
+    fn run_through_handler(&mut self) -> Flow<()> {
+        if self.session.debuggee.control_unseen()?.signal(self.thread).is_none() {
+            return Ok(());
+        }
+        let (pc, frame) = (self.pc()?, self.frame_address()?);
+        self.session.debuggee.control_unseen()?.set_trap_passed(self.thread, false);
+        let plan = Plan { traps: [pc].into(), revisits: Some(pc), ..Plan::default() };
+        while self.follow(&plan)? != Arrival::Trap(pc) || self.frame_address()? != frame {}
+        Ok(())
+    }
+
+    /// `stepi` and `nexti`.
+    pub fn step_instructions(&mut self, count: u64, over_calls: bool) -> Flow<Reason> {
+        let start = self.innermost_frame()?;
+        // Only a signal that stopped the program is still in hand here, and the user has seen it.
+        let signal = self.session.debuggee.control_unseen()?.signal(self.thread);
+        let mut enters_handler =
+            signal.is_some_and(|info| self.session.signals.get(info.signal()).stop);
+        for _ in 0..count {
+            match over_calls {
+                true => self.step_over_instruction()?,
+                false => self.step_instruction(std::mem::take(&mut enters_handler))?,
+            }
+        }
+        let pc = self.pc()?;
+        let scopes = self.session.debuggee.modules(self.process).scopes_at(pc);
+        let entered = scopes.iter().position(|scope| scope.is_inlined() && scope.entry() == pc);
+        self.session.debuggee.set_shown_depth(self.thread, pc, entered.unwrap_or(scopes.len()));
+        self.stepped_from(&start)
+    }
+
+    pub(super) fn innermost_frame(&self) -> Flow<Frame> {
+        Ok(self.session.debuggee.frame(self.thread, 0)?)
+    }
+
+    pub(super) fn stepped_from(&self, start: &Frame) -> Flow<Reason> {
+        Ok(Reason::Stepped { changed_frame: self.innermost_frame()?.id() != start.id() })
+    }
+}

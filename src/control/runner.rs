@@ -1,0 +1,365 @@
+//! The loop that runs the program and sorts its events into those that stop it and the rest.
+
+use std::collections::BTreeSet;
+
+use lanedb_arch::register::General;
+
+use super::{Catch, Follow, Hit, Reason, Stop, Trigger};
+use crate::error::{bail, error};
+use crate::session::Selection;
+use crate::signal::SignalInfo;
+use crate::target::{Event, Exit, Report, Resume};
+use crate::types::Type;
+use crate::value::Value;
+use crate::{Address, Error, Output, ProcessId, Result, Session, ThreadId};
+
+/// gdb's `scheduler-locking`: when the other threads stand still.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SchedulerLocking {
+    #[default]
+    Off,
+    Step,
+    On,
+}
+
+/// What ends a command's plan early.
+pub enum Halt {
+    Stop(Stop),
+    Failed(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// The result of running: `?` passes any other stop on to the user.
+pub type Flow<T> = Result<T, Halt>;
+
+/// What the running thread has done that its command waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Arrival {
+    Trap(Address),
+    Stepped,
+    /// A signal that does not stop came in the way of a single step.
+    Signalled,
+}
+
+/// How one stretch of running goes.
+#[derive(Default)]
+pub(super) struct Plan {
+    pub traps: BTreeSet<Address>,
+    pub single_step: bool,
+    /// Where the thread only comes back to, so that breakpoints there have been counted already.
+    pub revisits: Option<Address>,
+}
+
+/// Runs the program on behalf of one command and one thread.
+pub struct Runner<'a> {
+    pub(super) session: &'a mut Session,
+    pub(super) thread: ThreadId,
+    pub(super) process: ProcessId,
+    /// Whether the command is about `thread`, so that its end is news.
+    is_focused: bool,
+    alone: bool,
+}
+
+impl Session {
+    /// Runs the program as `body` says, and leaves it stopped for the user. `is_stepping` is false
+    /// for commands that only set it going.
+    pub(crate) fn drive(
+        &mut self,
+        is_stepping: bool,
+        body: impl FnOnce(&mut Runner) -> Flow<Reason>,
+    ) -> Result<Stop> {
+        let (thread, process) = (self.thread()?, self.process());
+        self.debuggee.control_unseen()?;
+        self.withhold_stop_signal()?;
+        self.rebind_generated_code();
+        super::watch::resample(self, false);
+        self.emit(Output::Running);
+        let alone = match self.settings.scheduler_locking {
+            SchedulerLocking::Off => false,
+            SchedulerLocking::Step => is_stepping,
+            SchedulerLocking::On => true,
+        };
+        let mut runner =
+            Runner { session: self, thread, process, is_focused: is_stepping || alone, alone };
+        let outcome = match body(&mut runner) {
+            Ok(reason) => Ok(Stop { thread: runner.thread, reason }),
+            Err(Halt::Stop(stop)) => Ok(stop),
+            Err(Halt::Failed(Error::Interrupted)) => {
+                Ok(Stop { thread: runner.thread, reason: Reason::Interrupted })
+            }
+            Err(Halt::Failed(Error::Memory(address))) => {
+                Err(error!("cannot insert a breakpoint at {address}"))
+            }
+            Err(Halt::Failed(error)) => Err(error),
+        };
+        let thread = self.settle(outcome.as_ref().map_or(thread, |stop| stop.thread))?;
+        let stop = Stop { thread: thread.unwrap_or(ThreadId(process.0)), reason: outcome?.reason };
+        // A watch fires behind its instruction, so a breakpoint on the next one is still to come.
+        let is_watch =
+            matches!(&stop.reason, Reason::Hit { hits } if hits.iter().all(Hit::is_watch));
+        if let Some(thread) = thread.filter(|_| !is_watch) {
+            self.debuggee.control_unseen()?.set_trap_passed(thread, true);
+        }
+        self.stop = Some(stop.clone());
+        Ok(stop)
+    }
+
+    /// Stops every thread, and selects `wanted` or else one that is left.
+    fn settle(&mut self, wanted: ThreadId) -> Result<Option<ThreadId>> {
+        if self.debuggee.is_live() {
+            self.debuggee.control()?.stop()?;
+            self.doubt_unwatched_modules();
+        }
+        let target = self.debuggee.target();
+        let Some(thread) = target.thread(wanted).or_else(|| target.threads().first().copied())
+        else {
+            // All that is left is a process that was killed meanwhile.
+            self.rest();
+            return Ok(None);
+        };
+        self.selection = Some(Selection { thread: thread.id, level: 0 });
+        // Code can also be mapped by hand, without the loader.
+        let pc = target.general_state(thread.id).map(|state| Address(state[General::Rip]));
+        if pc.is_ok_and(|pc| self.debuggee.modules(thread.process).at(pc).is_none()) {
+            self.debuggee.doubt_modules(thread.process);
+        }
+        Ok(Some(thread.id))
+    }
+
+    /// `handle … nopass` counts even if it is given after the signal has stopped the program.
+    fn withhold_stop_signal(&mut self) -> Result<()> {
+        if let Some(Stop { thread, reason: Reason::Signal { signal, .. } }) = self.stop.take()
+            && !self.signals.get(signal).pass
+        {
+            self.debuggee.control_unseen()?.set_signal(thread, None);
+        }
+        Ok(())
+    }
+
+    /// Lets every process go.
+    pub(crate) fn detach_all(&mut self) -> Result<()> {
+        self.withhold_stop_signal()?;
+        for process in self.debuggee.target().processes().iter().rev() {
+            self.debuggee.control()?.detach(process.id)?;
+        }
+        self.rest();
+        Ok(())
+    }
+}
+
+impl Hit {
+    fn is_watch(&self) -> bool {
+        matches!(self.detail, super::Detail::Watchpoint { .. })
+    }
+}
+
+impl Runner<'_> {
+    pub(super) fn pc(&self) -> Result<Address> {
+        Ok(Address(self.session.debuggee.target().general_state(self.thread)?[General::Rip]))
+    }
+
+    /// Replaces the signal that the thread gets when it goes on.
+    pub fn set_signal(&mut self, signal: Option<SignalInfo>) -> Result<()> {
+        self.session.debuggee.control_unseen()?.set_signal(self.thread, signal);
+        Ok(())
+    }
+
+    /// Runs until the thread does what `plan` waits for.
+    pub(super) fn follow(&mut self, plan: &Plan) -> Flow<Arrival> {
+        let no_traps = BTreeSet::new();
+        // After an exec, the plan's addresses mean nothing, and the program just runs.
+        let mut is_void = false;
+        let is_catching =
+            |b: &super::Breakpoint| matches!(b.trigger, Trigger::Event(Catch::SystemCall(_)));
+        let system_calls = self.session.breakpoints.enabled().any(is_catching);
+        let quiet_signals = self.session.signals.quiet();
+        loop {
+            self.session.arm(self.process, if is_void { &no_traps } else { &plan.traps })?;
+            let focus = (self.is_focused || plan.single_step).then_some(self.thread);
+            let how = Resume {
+                focus,
+                single_step: plan.single_step,
+                alone: self.alone,
+                quiet_signals,
+                system_calls,
+            };
+            let report = self.session.debuggee.control()?.resume(&how)?;
+            is_void |= report.event == Event::Exec && report.process == self.process;
+            match self.on_report(report, plan)? {
+                Some(Arrival::Trap(_)) if is_void => {}
+                Some(arrival) => return Ok(arrival),
+                None => {}
+            }
+        }
+    }
+
+    fn on_report(&mut self, report: Report, plan: &Plan) -> Flow<Option<Arrival>> {
+        let Report { thread, process, event } = report;
+        let is_ours = thread == self.thread;
+        let stop_for = |hits: Vec<Hit>| match hits.is_empty() {
+            true => Ok(()),
+            false => Err(Halt::Stop(Stop { thread, reason: Reason::Hit { hits } })),
+        };
+        match event {
+            Event::Trap(address) => {
+                if !(is_ours && plan.revisits == Some(address)) {
+                    stop_for(self.session.hits_at(thread, process, address)?)?;
+                }
+                return Ok(
+                    (is_ours && plan.traps.contains(&address)).then_some(Arrival::Trap(address))
+                );
+            }
+            Event::Stepped | Event::Watch { .. } => {
+                let (slots, stepped) = match event {
+                    Event::Watch { slots, stepped } => {
+                        (slots, stepped && is_ours && plan.single_step)
+                    }
+                    _ => (0, true),
+                };
+                let mut hits = self.session.watch_hits(thread, process, slots)?;
+                if stepped && hits.is_empty() {
+                    self.session.debuggee.control_unseen()?.set_trap_passed(thread, true);
+                    hits = self.session.hits_at(thread, process, self.pc()?)?;
+                }
+                stop_for(hits)?;
+                return Ok(stepped.then_some(Arrival::Stepped));
+            }
+            Event::Signal(info) => {
+                let is_passed = self.on_signal(report, info)?;
+                return Ok((is_ours && is_passed && plan.single_step).then_some(Arrival::Signalled));
+            }
+            Event::SystemCall { .. } => stop_for(self.session.catch_hits(report)?)?,
+            Event::Forked { child, shares_memory } => {
+                let hits = self.session.catch_hits(report)?;
+                self.on_fork(process, child, shares_memory)?;
+                stop_for(hits)?;
+            }
+            Event::Exec => {
+                self.on_exec(thread, process)?;
+                stop_for(self.session.catch_hits(report)?)?;
+            }
+            Event::ThreadEnded if self.is_focused => {
+                return Err(Halt::Stop(Stop { thread, reason: Reason::ThreadEnded }));
+            }
+            Event::ThreadEnded => self.move_to(process)?,
+            Event::ProcessEnded { exit, inferior } => self.on_end(report, inferior, exit)?,
+        }
+        Ok(None)
+    }
+
+    /// Returns whether the signal goes on to the program.
+    fn on_signal(&mut self, report: Report, info: SignalInfo) -> Flow<bool> {
+        let (signal, thread) = (info.signal(), report.thread);
+        if self.session.family.is_leaving(report.process) {
+            return Ok(true);
+        }
+        let handling = self.session.signals.get(signal);
+        if handling.stop {
+            return Err(Halt::Stop(Stop { thread, reason: Reason::Signal { signal, info } }));
+        }
+        if handling.print {
+            self.session
+                .notify(format!("Program received signal {signal}, {}.", signal.description()));
+        }
+        if !handling.pass {
+            self.session.debuggee.control_unseen()?.set_signal(thread, None);
+        }
+        Ok(handling.pass)
+    }
+
+    fn on_fork(&mut self, parent: ProcessId, child: ProcessId, shares_memory: bool) -> Result<()> {
+        self.session.debuggee.inherit_modules(parent, child);
+        self.session.breakpoints.armed = None;
+        if self.session.family.follow == Some(Follow::Child) && parent == self.process {
+            self.move_to(child)?;
+        }
+        let unfollowed = self.session.family.on_fork(parent, child, shares_memory);
+        self.release(unfollowed)
+    }
+
+    fn on_exec(&mut self, thread: ThreadId, process: ProcessId) -> Result<()> {
+        self.forget(process)?;
+        super::watch::unbind_in(self.session, process);
+        if process == self.process {
+            self.thread = thread;
+        }
+        if self.session.family.root() == Some(process)
+            && let Some(program) = self.session.debuggee.modules(process).main()
+        {
+            self.session.notify(format!(
+                "process {process} is executing new program: {}",
+                program.image.path().display()
+            ));
+        }
+        Ok(())
+    }
+
+    fn on_end(&mut self, report: Report, inferior: u32, exit: Exit) -> Flow<()> {
+        let Report { thread, process, .. } = report;
+        self.forget(process)?;
+        let stop = Halt::Stop(Stop { thread, reason: Reason::Exited { inferior, process, exit } });
+        let others = self.session.debuggee.target().processes();
+        if self.session.family.root() == Some(process) || others.is_empty() {
+            let (name, number) = match exit {
+                Exit::Code(code) => ("_exitcode", code),
+                Exit::Signal(signal) => ("_exitsignal", signal.0),
+            };
+            self.session.values.convenience.retain(|name, _| !name.starts_with("_exit"));
+            self.session.values.set(name, Value::integer(Type::int(), number.into()));
+            for child in &others {
+                self.session.notify(format!(
+                    "[Detaching from process {}, which outlives the program]",
+                    child.id
+                ));
+            }
+            self.session.detach_all()?;
+            return Err(stop);
+        }
+        if process == self.process && self.is_focused {
+            return Err(stop);
+        }
+        if let Exit::Signal(signal) = exit {
+            self.session.notify(format!(
+                "[Inferior {inferior} (process {process}) terminated with signal {signal}]"
+            ));
+        }
+        if process == self.process {
+            self.move_to(others[0].id)?;
+        }
+        Ok(())
+    }
+
+    /// Drops what was known of the program that `process` ran.
+    fn forget(&mut self, process: ProcessId) -> Result<()> {
+        self.session.debuggee.forget_modules(process);
+        self.session.breakpoints.bindings.remove(&process);
+        self.session.breakpoints.armed = None;
+        let released = self.session.family.on_exec_or_end(process);
+        self.release(released)
+    }
+
+    fn release(&mut self, processes: impl IntoIterator<Item = ProcessId>) -> Result<()> {
+        for process in processes {
+            self.session.debuggee.control()?.detach(process)?;
+            self.session.debuggee.forget_modules(process);
+        }
+        Ok(())
+    }
+
+    /// Makes a thread of `process` the one that the command is about.
+    fn move_to(&mut self, process: ProcessId) -> Result<()> {
+        let threads = self.session.debuggee.target().threads();
+        let Some(thread) =
+            threads.iter().find(|thread| thread.process == process).or(threads.first())
+        else {
+            bail!("the program has no threads left");
+        };
+        (self.thread, self.process) = (thread.id, thread.process);
+        Ok(())
+    }
+}

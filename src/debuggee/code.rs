@@ -1,0 +1,91 @@
+//! Decoding the program's code from true instruction boundaries.
+
+use std::ops::Range;
+
+use iced_x86::Instruction;
+use lanedb_arch::decode::{LONGEST_INSTRUCTION, decode, instructions};
+use lanedb_arch::infer::{Evidence, register_type};
+
+use super::Debuggee;
+use crate::target::Memory;
+use crate::{Address, ProcessId};
+
+/// How much is decoded after an address that no function is known to hold.
+const UNKNOWN_CODE_BYTES: u64 = 160;
+/// In a longer function, decoding starts from a line nearer to the address.
+const FAR: u64 = 16 * 1024;
+
+/// Consecutive instructions.
+#[derive(Default)]
+pub struct Code {
+    pub start: Address,
+    pub bytes: Vec<u8>,
+    pub instructions: Vec<Instruction>,
+}
+
+impl Code {
+    /// The position of the instruction that starts at `address`.
+    pub fn index_of(&self, address: Address) -> Option<usize> {
+        self.instructions.binary_search_by_key(&address.0, Instruction::ip).ok()
+    }
+
+    pub fn bytes_of(&self, instruction: &Instruction) -> &[u8] {
+        &self.bytes[(Address(instruction.ip()) - self.start) as usize..][..instruction.len()]
+    }
+
+    /// The lane type of what vector register `number` holds when the thread is at `pc`.
+    pub fn lane_type(&self, pc: Address, number: u8) -> Option<Evidence> {
+        register_type(&self.instructions, self.index_of(pc)?, number)
+    }
+}
+
+impl Debuggee {
+    /// `None` if the address cannot be read or holds no known instruction.
+    pub fn instruction_at(&self, process: ProcessId, address: Address) -> Option<Instruction> {
+        decode(&self.memory(process).read_up_to(address, LONGEST_INSTRUCTION), address.0)
+    }
+
+    /// The instructions that start in `range`. One starts at `boundary` whatever precedes it:
+    /// there may be data among the code.
+    pub fn code_in(
+        &self,
+        process: ProcessId,
+        range: Range<Address>,
+        boundary: Option<Address>,
+    ) -> Code {
+        let length = range.end.0.saturating_sub(range.start.0) as usize;
+        let bytes = self.memory(process).read_up_to(range.start, length + LONGEST_INSTRUCTION);
+        let split =
+            boundary.filter(|at| range.contains(at)).map_or(0, |at| (at - range.start) as usize);
+        let (before, after) = bytes.split_at(split.min(bytes.len()));
+        let all = instructions(before, range.start.0)
+            .chain(instructions(after, (range.start + split as u64).0));
+        let instructions = all.take_while(|instruction| instruction.ip() < range.end.0).collect();
+        Code { start: range.start, bytes, instructions }
+    }
+
+    /// The whole function that holds `pc`. Where none is known, nothing says where earlier
+    /// instructions start, so the range starts at `pc`.
+    pub fn function_range(&self, process: ProcessId, pc: Address) -> Range<Address> {
+        let range = self.modules(process).code_range(pc);
+        range.unwrap_or(pc..Address(pc.0.saturating_add(UNKNOWN_CODE_BYTES)))
+    }
+
+    /// The function that holds `pc`, or the part of a long one that is near it.
+    pub fn code_around(&self, process: ProcessId, pc: Address) -> Code {
+        let mut range = self.function_range(process, pc);
+        if pc - range.start > FAR {
+            let line = self.modules(process).line_at(pc - FAR / 2);
+            range.start = line.map_or(range.start, |line| line.range.start);
+        }
+        range.end = range.end.min(Address(pc.0.saturating_add(FAR)));
+        self.code_in(process, range, Some(pc))
+    }
+
+    /// The instruction that ends at `pc`, where the function's start tells.
+    pub fn instruction_before(&self, process: ProcessId, pc: Address) -> Option<Instruction> {
+        let start = self.modules(process).code_range(pc - 1)?.start;
+        let last = self.code_in(process, start..pc, None).instructions.pop();
+        last.filter(|instruction| instruction.next_ip() == pc.0 && !instruction.is_invalid())
+    }
+}

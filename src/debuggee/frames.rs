@@ -1,0 +1,187 @@
+//! Stacks as the user sees them: each inlined call is a frame of its own.
+
+use std::ops::Range;
+
+use lanedb_arch::register::General;
+
+use super::Debuggee;
+use crate::error::error;
+use crate::symbols::{Function, Modules, SourceLine};
+use crate::unwind::{CallFrame, FrameRegisters, Stack, StackEnd};
+use crate::{Address, Error, ProcessId, Result, ThreadId};
+
+/// One function on a stack.
+#[derive(Clone)]
+pub struct Frame {
+    /// 0 for the innermost.
+    pub level: usize,
+    pub thread: ThreadId,
+    pub process: ProcessId,
+    /// The real call that holds this frame, and its position among the real calls.
+    pub call: CallFrame,
+    pub call_index: usize,
+    /// How many functions deep this frame is within that call: 1 for the real function, and 0
+    /// where there is no debug information.
+    pub depth: usize,
+    pub function: Option<Function>,
+    pub source: Option<SourceLine>,
+    /// Whether the pc is where this frame's line starts, or stands for an inlined call.
+    pub is_at_line_start: bool,
+}
+
+/// Tells one activation of a function from all others, for as long as it lasts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct FrameId {
+    pub cfa: Option<Address>,
+    pub function: Option<Function>,
+}
+
+impl Frame {
+    pub fn id(&self) -> FrameId {
+        FrameId { cfa: self.call.cfa, function: self.function }
+    }
+
+    pub fn is_inlined(&self) -> bool {
+        self.depth > 1
+    }
+
+    /// Whether this is the body of an intrinsic, which is no code of the user's.
+    pub fn is_intrinsic(&self) -> bool {
+        self.source.as_ref().is_some_and(SourceLine::is_intrinsic_header)
+    }
+}
+
+/// The number of `scopes` that remain once the intrinsics inlined into them are left out.
+pub fn without_intrinsics(scopes: &[Function]) -> usize {
+    let is_users = |function: &Function| {
+        !function.is_inlined() || !function.declared_at().is_some_and(|at| at.is_intrinsic_header())
+    };
+    let first_intrinsic = scopes.iter().position(|function| !is_users(function));
+    first_intrinsic.unwrap_or(scopes.len())
+}
+
+pub(super) struct ThreadStack {
+    process: ProcessId,
+    calls: Stack,
+    frames: Vec<Frame>,
+    is_complete: bool,
+}
+
+impl Debuggee {
+    /// Says how many of the functions at the thread's pc count as entered, until it moves. At the
+    /// first instruction of an inlined call, that depends on how the thread got there.
+    pub(crate) fn set_shown_depth(&mut self, thread: ThreadId, pc: Address, depth: usize) {
+        self.shown_depths.insert(thread, (pc, depth));
+        self.stacks.get_mut().remove(&thread);
+    }
+
+    fn with_stack<T>(
+        &self,
+        thread: ThreadId,
+        work: impl FnOnce(&mut ThreadStack, &Modules) -> T,
+    ) -> Result<T> {
+        let known = self.stacks.borrow_mut().remove(&thread);
+        let mut stack = known.map_or_else(|| self.new_stack(thread), Ok)?;
+        let modules = self.modules(stack.process);
+        let result = work(&mut stack, &modules);
+        self.stacks.borrow_mut().insert(thread, stack);
+        Ok(result)
+    }
+
+    fn new_stack(&self, thread: ThreadId) -> Result<ThreadStack> {
+        let process = self.target.thread(thread).ok_or(Error::NotRunning)?.process;
+        let state = self.target.general_state(thread)?;
+        let registers = FrameRegisters::new(General::INTEGER.map(|register| state[register]));
+        let calls = Stack::new(Address(state[General::Rip]), registers);
+        Ok(ThreadStack { process, calls, frames: Vec::new(), is_complete: false })
+    }
+
+    /// The real call at `index`, without the work of finding its functions and lines.
+    pub fn call_frame(&self, thread: ThreadId, index: usize) -> Result<Option<CallFrame>> {
+        self.with_stack(thread, |stack, modules| {
+            stack.calls.frame(index, modules, &self.memory(stack.process)).cloned()
+        })
+    }
+
+    /// The frames at `levels` that exist. The stack is unwound no further than that.
+    pub fn frames(&self, thread: ThreadId, levels: Range<usize>) -> Result<Vec<Frame>> {
+        self.with_stack(thread, |stack, modules| {
+            while stack.frames.len() < levels.end && !stack.is_complete {
+                self.add_call(thread, stack, modules);
+            }
+            stack.frames.iter().take(levels.end).skip(levels.start).cloned().collect()
+        })
+    }
+
+    pub fn frame(&self, thread: ThreadId, level: usize) -> Result<Frame> {
+        let mut frames = self.frames(thread, level..level.saturating_add(1))?;
+        frames.pop().ok_or_else(|| error!("no frame at level {level}"))
+    }
+
+    /// The innermost frame for which `is_wanted` holds.
+    pub fn find_frame(
+        &self,
+        thread: ThreadId,
+        is_wanted: impl Fn(&Frame) -> bool,
+    ) -> Option<Frame> {
+        (0..).map_while(|level| self.frame(thread, level).ok()).find(is_wanted)
+    }
+
+    /// Why the stack could not be unwound further, if it has been unwound that far.
+    pub fn stack_problem(&self, thread: ThreadId) -> Option<String> {
+        let stacks = self.stacks.borrow();
+        match stacks.get(&thread).filter(|stack| stack.is_complete)?.calls.end()? {
+            StackEnd::Corrupt(reason) => Some(reason.clone()),
+            StackEnd::Outermost => None,
+        }
+    }
+
+    fn add_call(&self, thread: ThreadId, stack: &mut ThreadStack, modules: &Modules) {
+        let process = stack.process;
+        let call_index = stack.frames.last().map_or(0, |frame| frame.call_index + 1);
+        let Some(call) = stack.calls.frame(call_index, modules, &self.memory(process)).cloned()
+        else {
+            stack.is_complete = true;
+            return;
+        };
+        let pc = call.lookup_pc();
+        let scopes = modules.scopes_at(pc);
+        let row = modules.line_at(pc);
+        let shown = self.shown_depths.get(&thread).filter(|&&(at, _)| call_index == 0 && at == pc);
+        let innermost =
+            shown.map_or(scopes.len(), |shown| shown.1.max(1)).min(without_intrinsics(&scopes));
+        for depth in (innermost.min(1)..=innermost).rev() {
+            let inner_call = scopes.get(depth).filter(|_| depth > 0);
+            let starts_row =
+                row.as_ref().is_some_and(|row| row.range.start == call.pc && row.is_statement);
+            stack.frames.push(Frame {
+                level: stack.frames.len(),
+                thread,
+                process,
+                call: call.clone(),
+                call_index,
+                depth,
+                function: depth.checked_sub(1).map(|index| scopes[index]),
+                source: inner_call
+                    .map_or(row.as_ref().map(|row| row.source.clone()), Function::call_site),
+                is_at_line_start: depth < innermost
+                    || !call.is_return_address
+                        && (starts_row || inner_call.is_some_and(|f| f.entry() == pc)),
+            });
+        }
+        // As in gdb, the C library's start-up code below `main` is left out.
+        let is_main = || modules.symbol_at(pc).is_some_and(|symbol| symbol.raw == "main");
+        stack.is_complete = is_main() && !self.is_called_by_program(stack, call_index, modules);
+    }
+
+    fn is_called_by_program(
+        &self,
+        stack: &mut ThreadStack,
+        index: usize,
+        modules: &Modules,
+    ) -> bool {
+        let caller = stack.calls.frame(index + 1, modules, &self.memory(stack.process));
+        let symbol = caller.and_then(|caller| modules.symbol_at(caller.lookup_pc()));
+        symbol.is_some_and(|symbol| symbol.raw == "main")
+    }
+}

@@ -1,0 +1,85 @@
+//! A target together with its symbols: modules, frames, registers and code.
+//!
+//! All that is learned here is cached until the program runs or is changed.
+
+mod code;
+mod frames;
+mod modules;
+mod registers;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+pub use code::Code;
+use frames::ThreadStack;
+pub use frames::{Frame, FrameId, without_intrinsics};
+use modules::LoadedModules;
+use rustc_hash::FxHashMap;
+
+use crate::error::error;
+use crate::symbols::{Image, Images};
+use crate::target::{Control, PageCache, ProcessMemory, ProgramFile, Target};
+use crate::{Address, Error, ProcessId, Result, ThreadId};
+
+/// The program under the debugger, running or not.
+pub struct Debuggee {
+    target: Box<dyn Target>,
+    images: Rc<Images>,
+    modules: RefCell<FxHashMap<ProcessId, LoadedModules>>,
+    stacks: RefCell<FxHashMap<ThreadId, ThreadStack>>,
+    /// For threads at the start of inlined calls: the pc, and how many functions are entered.
+    shown_depths: FxHashMap<ThreadId, (Address, usize)>,
+    pages: PageCache,
+    warnings: RefCell<Vec<String>>,
+}
+
+impl Debuggee {
+    pub fn new(target: Box<dyn Target>, images: Rc<Images>) -> Self {
+        let (modules, stacks, shown_depths, pages, warnings) = Default::default();
+        Self { target, images, modules, stacks, shown_depths, pages, warnings }
+    }
+
+    /// A program that is not running.
+    pub fn at_rest(image: Option<&'static Image>, images: Rc<Images>) -> Self {
+        let debuggee = Self::new(Box::new(ProgramFile(image)), images);
+        debuggee
+            .modules
+            .borrow_mut()
+            .insert(ProgramFile::NO_PROCESS, LoadedModules::unloaded(image));
+        debuggee
+    }
+
+    pub fn target(&self) -> &dyn Target {
+        &*self.target
+    }
+
+    pub fn memory(&self, process: ProcessId) -> ProcessMemory<'_> {
+        ProcessMemory { target: self.target(), process, cache: Some(&self.pages) }
+    }
+
+    /// Whether there is a process that can run.
+    pub fn is_live(&mut self) -> bool {
+        self.target.control().is_some() && !self.target.processes().is_empty()
+    }
+
+    /// The way to run or change the program. Forgets what was read from it.
+    pub fn control(&mut self) -> Result<&mut dyn Control> {
+        self.stacks.get_mut().clear();
+        self.pages.get_mut().clear();
+        self.control_unseen()
+    }
+
+    /// Like [`Self::control`], for requests that change nothing that the program can see.
+    pub(crate) fn control_unseen(&mut self) -> Result<&mut dyn Control> {
+        let is_running = !self.target.processes().is_empty();
+        self.target.control().ok_or_else(|| match is_running {
+            true => error!("this target is a record of a program: it cannot run or be changed"),
+            false => Error::NotRunning,
+        })
+    }
+
+    /// Problems met while loading symbols, each once.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.warnings.take()
+    }
+}

@@ -1,0 +1,108 @@
+//! Which files a process has loaded, and where.
+//!
+//! The memory map is the source, not the loader's list: the map survives a corrupt heap, and
+//! names the very file that is mapped.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::Debuggee;
+use crate::symbols::{Image, Module, Modules};
+use crate::target::{Backing, Mapping, Memory, ProgramFile};
+use crate::{Address, ProcessId, Result};
+
+#[derive(Clone, Default)]
+pub(super) struct LoadedModules {
+    modules: Rc<Modules>,
+    is_stale: bool,
+    /// What each executable mapping turned out to be, so that only new ones are opened.
+    known: FxHashMap<Address, (Backing, Option<Module>)>,
+}
+
+impl LoadedModules {
+    pub fn unloaded(image: Option<&'static Image>) -> Self {
+        let modules =
+            Modules::new(image.map(|image| Module { image, bias: 0 }).into_iter().collect());
+        Self { modules: Rc::new(modules), ..Self::default() }
+    }
+}
+
+impl Debuggee {
+    /// The modules of `process`. The same `Rc` comes back for as long as they stay the same.
+    pub fn modules(&self, process: ProcessId) -> Rc<Modules> {
+        let mut all = self.modules.borrow_mut();
+        let loaded =
+            all.entry(process).or_insert(LoadedModules { is_stale: true, ..Default::default() });
+        if std::mem::take(&mut loaded.is_stale) && process != ProgramFile::NO_PROCESS {
+            self.reload(process, loaded);
+        }
+        loaded.modules.clone()
+    }
+
+    /// Says that `process` may have loaded or unloaded a library.
+    pub(crate) fn doubt_modules(&mut self, process: ProcessId) {
+        if let Some(loaded) = self.modules.get_mut().get_mut(&process) {
+            loaded.is_stale = true;
+        }
+    }
+
+    pub(crate) fn inherit_modules(&mut self, parent: ProcessId, child: ProcessId) {
+        let modules = self.modules.get_mut();
+        modules.extend(modules.get(&parent).cloned().map(|loaded| (child, loaded)));
+    }
+
+    pub(crate) fn forget_modules(&mut self, process: ProcessId) {
+        self.modules.get_mut().remove(&process);
+    }
+
+    fn reload(&self, process: ProcessId, loaded: &mut LoadedModules) {
+        let mappings = self.target.mappings(process);
+        let mut old = std::mem::take(&mut loaded.known);
+        let mut modules = Vec::new();
+        for mapping in mappings.iter().filter(|mapping| mapping.permissions.execute) {
+            let known = old.remove(&mapping.range.start).filter(|known| known.0 == mapping.backing);
+            let known =
+                known.unwrap_or_else(|| (mapping.backing.clone(), self.load(process, mapping)));
+            modules.extend(known.1);
+            loaded.known.insert(mapping.range.start, known);
+        }
+        modules.dedup();
+        let old_main =
+            loaded.modules.main().and_then(|main| modules.iter().position(|m| *m == main));
+        let main = old_main.or_else(|| {
+            let entry = Address(self.target.auxiliary_value(process, libc::AT_ENTRY)?);
+            modules.iter().position(|module| module.range().contains(&entry))
+        });
+        if let Some(main) = main {
+            modules[..=main].rotate_right(1);
+        }
+        if !loaded.modules.iter().map(|module| module.to_owned()).eq(modules.iter().copied()) {
+            loaded.modules = Rc::new(Modules::new(modules));
+        }
+    }
+
+    fn load(&self, process: ProcessId, mapping: &Mapping) -> Option<Module> {
+        let (image, offset) = match &mapping.backing {
+            Backing::File { path, offset, .. } => {
+                // Generated code may be mapped from a file that is no ELF, which needs no warning.
+                let file = self.target.open_mapped_file(process, mapping);
+                let file = self.or_warn(file.map_err(|cause| format!("no symbols: {cause}")))?;
+                (self.images.open(file, path, &self.target.root_folder(process)).ok()?, *offset)
+            }
+            Backing::Vdso => {
+                let size = mapping.range.end - mapping.range.start;
+                let bytes = self
+                    .memory(process)
+                    .read_up_to(mapping.range.start, size.min(1 << 20) as usize);
+                (self.images.from_memory("[vdso]", bytes).ok()?, 0)
+            }
+            _ => return None,
+        };
+        Some(Module { image, bias: image.bias_of_mapping(mapping.range.start, offset, true)? })
+    }
+
+    fn or_warn<T>(&self, result: Result<T, String>) -> Option<T> {
+        result.map_err(|warning| self.warnings.borrow_mut().push(warning)).ok()
+    }
+}

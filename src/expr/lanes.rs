@@ -1,0 +1,188 @@
+//! Lane-wise operators, masks and typed views of vectors.
+
+use lanedb_arch::lane::LaneType;
+use rustc_apfloat::Float;
+
+use super::operators;
+use super::syntax::{Binary, Unary};
+use crate::Result;
+use crate::error::{bail, error};
+use crate::types::{Kind, Type};
+use crate::value::{Number, Scope, Value};
+
+/// The functions that every expression may call, unless the program has its own.
+pub const FUNCTIONS: [&str; 4] = ["any", "all", "isnan", "isinf"];
+
+pub fn is_vector(value: &Value) -> bool {
+    value.ty.lanes().is_some()
+}
+
+pub fn mask_lanes(value: &Value) -> Option<u32> {
+    if let Kind::Mask { lanes } = value.ty.kind() { Some(*lanes) } else { None }
+}
+
+fn mask(lanes: u32, bits: i128) -> Value {
+    Value::integer(Type::mask(lanes), bits & ((1 << lanes) - 1))
+}
+
+fn mask_of(truths: Vec<bool>) -> Result<Value> {
+    if truths.len() > 64 {
+        bail!("a mask has at most 64 lanes");
+    }
+    Ok(mask(
+        truths.len() as u32,
+        truths.iter().rev().fold(0, |bits, &truth| bits << 1 | i128::from(truth)),
+    ))
+}
+
+fn split(vector: &Value, scope: Scope) -> Result<Vec<Value>> {
+    let vector = vector.fetched(scope)?;
+    Ok((0..).map_while(|index| vector.lane(index)).collect())
+}
+
+/// Scalars, each converted to `lane`, as one vector.
+pub fn join(lane: &Type, values: &[Value], scope: Scope) -> Result<Value> {
+    let mut bytes = Vec::new();
+    for value in values {
+        bytes.extend(value.number(scope)?.to_value(lane).bytes(scope)?.iter());
+    }
+    Ok(Value::new(lane.vector_of(bytes.len() as u64), bytes))
+}
+
+/// The bytes of `value` as lanes of the type `name`: `f32`, or gdb's `v16_float`.
+pub fn view(value: &Value, name: &str) -> Option<Value> {
+    let lane =
+        LaneType::parse(name).map(Type::of_lane).or_else(|| gdb_lane(name, value.ty.size()))?;
+    let size = value.ty.size();
+    (size >= lane.size() && size <= 64 * 8 && size.is_multiple_of(lane.size()))
+        .then(|| value.part(0, lane.vector_of(size)))
+}
+
+fn gdb_lane(name: &str, vector_size: u64) -> Option<Type> {
+    let (count, element) = name.strip_prefix('v')?.split_once('_')?;
+    let lane = Type::builtin(&match element {
+        "float" => "f32".into(),
+        "double" => "f64".into(),
+        "half" => "f16".into(),
+        "bfloat16" => "bf16".into(),
+        _ => element.replace("int", "i"),
+    })?;
+    (count.parse::<u64>().ok()?.checked_mul(lane.size())? == vector_size).then_some(lane)
+}
+
+pub fn unary(operator: Unary, operand: &Value, scope: Scope) -> Result<Option<Value>> {
+    if let (Some(lanes), Unary::Not | Unary::Complement) = (mask_lanes(operand), operator) {
+        return Ok(Some(mask(lanes, !operand.number(scope)?.integer())));
+    }
+    let Some((lane, _)) = operand.ty.lanes() else { return Ok(None) };
+    let lanes = split(operand, scope)?;
+    if operator == Unary::Not {
+        return mask_of(
+            lanes.iter().map(|lane| Ok(lane.number(scope)?.is_zero())).collect::<Result<_>>()?,
+        )
+        .map(Some);
+    }
+    let results: Result<Vec<_>> =
+        lanes.iter().map(|lane| operators::unary(operator, lane, scope)).collect();
+    join(lane, &results?, scope).map(Some)
+}
+
+/// `None` unless an operand is a vector, or the operator combines masks.
+pub fn binary(
+    operator: Binary,
+    left: &Value,
+    right: &Value,
+    scope: Scope,
+) -> Result<Option<Value>> {
+    let Some((lane, count)) = left.ty.lanes().or(right.ty.lanes()) else {
+        return combine_masks(operator, left, right, scope);
+    };
+    let spread = |operand: &Value| match operand.ty.lanes() {
+        Some((_, other)) if other != count => {
+            Err(error!("the vectors have {count} and {other} lanes"))
+        }
+        Some(_) => split(operand, scope),
+        // As in GNU C, `v == 0.1` compares with the float nearest to 0.1.
+        None if lane.float_format().is_some() => {
+            Ok(vec![operand.number(scope)?.to_value(lane); count as usize])
+        }
+        None => Ok(vec![operand.fetched(scope)?; count as usize]),
+    };
+    let pairs = spread(left)?.into_iter().zip(spread(right)?);
+    if operator.is_comparison() {
+        return mask_of(
+            pairs
+                .map(|(a, b)| operators::compare(operator, &a, &b, scope))
+                .collect::<Result<_>>()?,
+        )
+        .map(Some);
+    }
+    let in_lane = |index, error| error!("lane {index}: {error}");
+    let results = pairs.enumerate().map(|(i, (a, b))| {
+        operators::arithmetic(operator, &a, &b, scope).map_err(|e| in_lane(i, e))
+    });
+    let results: Vec<_> = results.collect::<Result<_>>()?;
+    // Integer lanes keep their width. They widen only to hold an address or a fraction.
+    let widens = |ty: &&Type| ty.integer_signedness().is_none() || ty.size() > lane.size().max(4);
+    join(results.first().map(|first| &first.ty).filter(widens).unwrap_or(lane), &results, scope)
+        .map(Some)
+}
+
+fn combine_masks(
+    operator: Binary,
+    left: &Value,
+    right: &Value,
+    scope: Scope,
+) -> Result<Option<Value>> {
+    let (Some(a), Some(b)) = (mask_lanes(left), mask_lanes(right)) else { return Ok(None) };
+    let (x, y) = (left.number(scope)?.integer(), right.number(scope)?.integer());
+    Ok(match operator {
+        Binary::And | Binary::LogicalAnd => Some(mask(a.min(b), x & y)),
+        Binary::Or | Binary::LogicalOr => Some(mask(a.max(b), x | y)),
+        Binary::Xor => Some(mask(a.max(b), x ^ y)),
+        _ => None,
+    })
+}
+
+/// `mask ? a : b`, lane by lane.
+pub fn blend(
+    mask: &Value,
+    chosen: &Value,
+    otherwise: &Value,
+    scope: Scope,
+) -> Result<Option<Value>> {
+    let Some((lane, count)) = chosen.ty.lanes().or(otherwise.ty.lanes()) else { return Ok(None) };
+    let bits = mask.number(scope)?.integer();
+    let pick = |index: u64| {
+        let source = if bits.unbounded_shr(index as u32) & 1 == 1 { chosen } else { otherwise };
+        source.lane(index).unwrap_or_else(|| source.clone())
+    };
+    join(lane, &(0..count).map(pick).collect::<Vec<_>>(), scope).map(Some)
+}
+
+/// The lanes for which a mask or a vector is true. `None` for a scalar.
+pub fn true_lanes(value: &Value, scope: Scope) -> Result<Option<Vec<bool>>> {
+    if let Some(lanes) = mask_lanes(value) {
+        let bits = value.number(scope)?.integer();
+        return Ok(Some((0..lanes).map(|lane| bits >> lane & 1 == 1).collect()));
+    }
+    let is_true = |lane: &Value| Ok(!lane.number(scope)?.is_zero());
+    is_vector(value).then(|| split(value, scope)?.iter().map(is_true).collect()).transpose()
+}
+
+/// `isnan` or `isinf`: a mask for a vector, and 0 or 1 for a scalar.
+pub fn classify(name: &str, argument: &Value, scope: Scope) -> Result<Value> {
+    let test = |value: &Value| match value.number(scope)? {
+        Number::Float(float) => {
+            Ok(if name == "isnan" { float.is_nan() } else { float.is_infinite() })
+        }
+        _ => Err(error!(
+            "{name} needs floating-point values, and these are {}; add .f32 or .f64",
+            value.ty
+        )),
+    };
+    match is_vector(argument) {
+        true => mask_of(split(argument, scope)?.iter().map(test).collect::<Result<_>>()?),
+        false => Ok(Value::integer(Type::int(), test(argument)?.into())),
+    }
+}

@@ -1,0 +1,217 @@
+//! Splitting an expression into tokens.
+
+use rustc_apfloat::Float;
+
+use super::syntax::mistake;
+use crate::Result;
+use crate::symbols::Language;
+use crate::types::{FloatFormat, Type};
+use crate::value::{Value, with_format};
+
+/// Longest first, so that `<<=` is not read as `<<` and `=`.
+#[rustfmt::skip]
+const SYMBOLS: [&str; 49] = [
+    "<<=", ">>=", "..=", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=",
+    "-=", "*=", "/=", "%=", "&=", "|=", "^=", "::", "..", "+", "-", "*", "/", "%", "&", "|", "^",
+    "~", "!", "<", ">", "=", "?", ":", ",", ".", "@", "(", ")", "[", "]", "{", "}", ";",
+];
+
+#[rustfmt::skip]
+const FORTRAN_SYMBOLS: [(&str, &str); 12] = [
+    (".eq.", "=="), (".ne.", "!="), (".lt.", "<"), (".le.", "<="), (".gt.", ">"), (".ge.", ">="),
+    (".and.", "&&"), (".or.", "||"), (".not.", "!"), (".eqv.", "=="), (".neqv.", "!="), ("/=", "!="),
+];
+
+#[derive(Clone)]
+pub(super) enum Token {
+    Literal(Value),
+    Name(String),
+    Dollar(String),
+    Symbol(&'static str),
+    End,
+}
+
+/// The tokens of `text`, each with the byte at which it starts. The last is [`Token::End`].
+pub(super) fn tokens(text: &str, language: Language) -> Result<Vec<(usize, Token)>> {
+    let mut tokens: Vec<(usize, Token)> = Vec::new();
+    let mut rest = text.trim_start();
+    while !rest.is_empty() {
+        let at = text.len() - rest.len();
+        let is_field = matches!(tokens.last(), Some((_, Token::Symbol("."))));
+        let (token, length) =
+            next_token(rest, language, is_field).map_err(|cause| mistake(text, at, cause))?;
+        tokens.push((at, token));
+        rest = rest[length..].trim_start();
+    }
+    tokens.push((text.len(), Token::End));
+    Ok(tokens)
+}
+
+fn word_length(text: &str) -> usize {
+    text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len())
+}
+
+fn starts_with_any_case(text: &str, prefix: &str) -> bool {
+    text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+}
+
+fn next_token(text: &str, language: Language, is_field: bool) -> Result<(Token, usize), String> {
+    let first = text.chars().next().unwrap_or_default();
+    if language == Language::Fortran {
+        if let Some((spelling, symbol)) =
+            FORTRAN_SYMBOLS.iter().find(|s| starts_with_any_case(text, s.0))
+        {
+            return Ok((Token::Symbol(symbol), spelling.len()));
+        }
+        if let Some(truth) =
+            [".false.", ".true."].iter().position(|word| starts_with_any_case(text, word))
+        {
+            return Ok((Token::Literal(Value::integer(Type::boolean(), truth as i128)), 7 - truth));
+        }
+    }
+    let is_fraction = first == '.'
+        && language != Language::Rust
+        && text[1..].starts_with(|c: char| c.is_ascii_digit());
+    match first {
+        '0'..='9' if is_field => {
+            Ok((Token::Name(text[..word_length(text)].into()), word_length(text)))
+        }
+        _ if first.is_ascii_digit() || is_fraction => {
+            let spelling = &text[..number_length(text, language)];
+            let value = number(spelling, language)
+                .ok_or_else(|| format!("invalid number \"{spelling}\""))?;
+            Ok((Token::Literal(value), spelling.len()))
+        }
+        '$' => {
+            let dollars = if text.starts_with("$$") { 2 } else { 1 };
+            let length = dollars + word_length(&text[dollars..]);
+            Ok((Token::Dollar(text[1..length].into()), length))
+        }
+        '"' | '\'' => quoted(text, first),
+        _ if word_length(text) > 0 => {
+            Ok((Token::Name(text[..word_length(text)].into()), word_length(text)))
+        }
+        _ => match SYMBOLS.iter().find(|symbol| text.starts_with(**symbol)) {
+            Some(symbol) => Ok((Token::Symbol(symbol), symbol.len())),
+            None => Err(format!("invalid character {first:?} in the expression")),
+        },
+    }
+}
+
+fn number_length(text: &str, language: Language) -> usize {
+    let exponents = if starts_with_any_case(text, "0x") { "pP" } else { "eEdD" };
+    let continues = |&(at, character): &(usize, char)| match character {
+        '+' | '-' => text[..at].ends_with(|c| exponents.contains(c)),
+        '.' => {
+            let is_operator =
+                FORTRAN_SYMBOLS.iter().any(|s| starts_with_any_case(&text[at..], s.0));
+            !(text[at..].starts_with("..") || is_operator && language == Language::Fortran)
+        }
+        _ => character.is_ascii_alphanumeric() || character == '_',
+    };
+    text.char_indices().take_while(continues).count()
+}
+
+fn number(spelling: &str, language: Language) -> Option<Value> {
+    let text = spelling.to_ascii_lowercase().replace('_', "");
+    let (radix, digits) = match text.get(..2) {
+        Some("0x") => (16, &text[2..]),
+        Some("0b") => (2, &text[2..]),
+        Some("0o") => (8, &text[2..]),
+        _ => (10, &*text),
+    };
+    let is_float = match radix {
+        10 => text.contains(['.', 'e', 'd', 'f']) && !text.ends_with("size"),
+        _ => radix == 16 && text.contains('p'),
+    };
+    if is_float {
+        return float(&text, radix, language);
+    }
+    let (digits, suffix) =
+        digits.split_at(digits.find(|c: char| !c.is_digit(radix)).unwrap_or(digits.len()));
+    let is_octal = radix == 10
+        && digits.starts_with('0')
+        && matches!(language, Language::C | Language::Cpp | Language::Other);
+    let radix = if is_octal { 8 } else { radix };
+    let value = u128::from_str_radix(digits, radix).ok()?;
+    if !suffix.chars().all(|c| c == 'u' || c == 'l') {
+        return Some(Value::integer(Type::builtin(suffix)?, value as i128));
+    }
+    // C takes the first type that fits. A decimal literal is unsigned only if it says so.
+    let fits = |&(size, signed): &(u64, bool)| {
+        let is_allowed = if signed {
+            !suffix.contains('u')
+        } else {
+            suffix.contains('u') || radix != 10 || size > 4
+        };
+        is_allowed
+            && (size > 4 || !suffix.contains('l'))
+            && value.unbounded_shr(8 * size as u32 - u32::from(signed)) == 0
+    };
+    let (size, signed) =
+        [4, 8, 16].into_iter().flat_map(|size| [(size, true), (size, false)]).find(fits)?;
+    Some(Value::integer(Type::integer(size, signed), value as i128))
+}
+
+fn float(text: &str, radix: u32, language: Language) -> Option<Value> {
+    use FloatFormat::*;
+    let suffixes = [
+        ("f16", Half),
+        ("f32", Single),
+        ("f64", Double),
+        ("f128", Quad),
+        ("f", Single),
+        ("l", X87),
+    ];
+    let suffixed =
+        suffixes.iter().find_map(|&(suffix, format)| Some((text.strip_suffix(suffix)?, format)));
+    let (digits, format) = suffixed.unwrap_or((text, Double));
+    let digits = if language == Language::Fortran && radix == 10 {
+        digits.replace('d', "e")
+    } else {
+        digits.into()
+    };
+    let bits = with_format!(format, F => digits.parse::<F>().ok()?.to_bits());
+    Some(Value::integer(Type::float(format), bits as i128))
+}
+
+/// A string, a character, or a name in single quotes as gdb allows.
+fn quoted(text: &str, delimiter: char) -> Result<(Token, usize), String> {
+    let mut is_escaped = false;
+    let end = text[1..].find(|c| {
+        let ends = c == delimiter && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
+        ends
+    });
+    let inner = &text[1..=end.ok_or("the quotation is not closed")?];
+    let mut bytes = unescape(inner);
+    let token = match bytes[..] {
+        [byte] if delimiter == '\'' => Token::Literal(Value::new(Type::character(), [byte])),
+        _ if delimiter == '\'' => Token::Name(inner.into()),
+        _ => {
+            bytes.push(0);
+            Token::Literal(Value::new(Type::character().array_of(bytes.len() as u64), bytes))
+        }
+    };
+    Ok((token, inner.len() + 2))
+}
+
+/// The bytes that C's backslash escapes in `text` stand for.
+pub fn unescape(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut rest = text;
+    while let Some((before, escape)) = rest.split_once('\\') {
+        bytes.extend(before.bytes());
+        let (radix, start, most) = if escape.starts_with('x') { (16, 1, 2) } else { (8, 0, 3) };
+        let digits = escape[start..].chars().take(most).take_while(|c| c.is_digit(radix)).count();
+        let code = u32::from_str_radix(&escape[start..start + digits], radix)
+            .map(|code| (code as u8, start + digits));
+        let named = escape.chars().next().and_then(|letter| "ntrabfve\\".find(letter));
+        let (byte, length) =
+            code.ok().or(named.map(|index| (b"\n\t\r\x07\x08\x0c\x0b\x1b\\"[index], 1))).unzip();
+        bytes.extend(byte);
+        rest = &escape[length.unwrap_or(0)..];
+    }
+    bytes.extend(rest.bytes());
+    bytes
+}

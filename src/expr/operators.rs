@@ -1,0 +1,187 @@
+//! C's operators on scalars, with C's conversions.
+
+use std::cmp::Ordering;
+
+use rustc_apfloat::Float;
+
+use super::syntax::{Binary, Unary};
+use crate::error::{bail, error};
+use crate::types::{IntegerStyle, Kind, Type};
+use crate::value::{Number, Scope, Value, with_format};
+use crate::{Address, Result};
+
+/// The integer promotions.
+pub fn promoted(ty: &Type) -> Type {
+    match (ty.kind(), ty.integer_signedness()) {
+        (_, Some(_)) if ty.size() < 4 => Type::int(),
+        (Kind::Integer { style: IntegerStyle::Decimal | IntegerStyle::Hex, .. }, _) | (_, None) => {
+            ty.clone()
+        }
+        (_, Some(signed)) => Type::integer(ty.size(), signed),
+    }
+}
+
+/// The usual arithmetic conversions.
+pub fn common_type(left: &Type, right: &Type) -> Result<Type> {
+    let rank = |ty: &Type| match (ty.float_format(), ty.integer_signedness()) {
+        (None, None) => Err(error!("a value of type {ty} is not a number")),
+        (format, signed) => Ok((format, ty.size(), signed == Some(false))),
+    };
+    let (left, right) = (promoted(left), promoted(right));
+    Ok(if rank(&right)? > rank(&left)? { right } else { left })
+}
+
+/// An array or function as the pointer that it stands for in arithmetic. A narrow bit-field
+/// becomes an `int`, whatever type it was declared with.
+pub fn decayed(value: Value, scope: Scope) -> Result<Value> {
+    let target = match value.ty.kind() {
+        Kind::Array(array) => array.element.clone(),
+        Kind::Function => value.ty.clone(),
+        Kind::Integer { .. } if value.bit_count().is_some_and(|bits| bits < 32) => {
+            return Ok(value.number(scope)?.to_value(&Type::int()));
+        }
+        _ => return Ok(value),
+    };
+    let address = value
+        .address()
+        .ok_or_else(|| error!("the array is not in memory, so it has no address"))?;
+    Ok(pointer(&target, address))
+}
+
+pub fn pointer(target: &Type, address: Address) -> Value {
+    Value::integer(target.pointer_to(), address.0.into())
+}
+
+pub fn unary(operator: Unary, operand: &Value, scope: Scope) -> Result<Value> {
+    let ty = promoted(&operand.ty);
+    let number = match (operator, operand.number(scope)?) {
+        (Unary::Negate, Number::Float(value)) => Number::Float(-value),
+        (Unary::Negate, number) => Number::Signed(number.integer().wrapping_neg()),
+        (Unary::Complement, Number::Float(_)) => bail!("~ needs an integer"),
+        (Unary::Complement, number) => Number::Signed(!number.integer()),
+        (_, number) => number,
+    };
+    Ok(number.to_value(&ty))
+}
+
+/// Whether a comparison of two scalars holds.
+pub fn compare(operator: Binary, left: &Value, right: &Value, scope: Scope) -> Result<bool> {
+    let is_pointer = |value: &Value| matches!(value.ty.kind(), Kind::Pointer(_));
+    let ty = match is_pointer(left) || is_pointer(right) {
+        true => Type::integer(8, false),
+        false => common_type(&left.ty, &right.ty)?,
+    };
+    let order = match (converted(left, &ty, scope)?, converted(right, &ty, scope)?) {
+        (Number::Float(a), Number::Float(b)) => a.partial_cmp(&b),
+        (Number::Unsigned(a), Number::Unsigned(b)) => Some(a.cmp(&b)),
+        (a, b) => Some(a.integer().cmp(&b.integer())),
+    };
+    Ok(match operator {
+        Binary::Less => order.is_some_and(Ordering::is_lt),
+        Binary::LessOrEqual => order.is_some_and(Ordering::is_le),
+        Binary::Greater => order.is_some_and(Ordering::is_gt),
+        Binary::GreaterOrEqual => order.is_some_and(Ordering::is_ge),
+        Binary::Equal => order.is_some_and(Ordering::is_eq),
+        _ => !order.is_some_and(Ordering::is_eq),
+    })
+}
+
+fn converted(value: &Value, ty: &Type, scope: Scope) -> Result<Number> {
+    value.number(scope)?.to_value(ty).number(scope)
+}
+
+/// An arithmetic, bitwise or shift operator on two scalars.
+pub fn arithmetic(operator: Binary, left: &Value, right: &Value, scope: Scope) -> Result<Value> {
+    if let Some(result) = pointer_arithmetic(operator, left, right, scope)? {
+        return Ok(result);
+    }
+    let as_integer = |value: &Value| match value.ty.kind() {
+        Kind::Pointer(_) => Type::integer(8, false),
+        _ => value.ty.clone(),
+    };
+    let is_shift = matches!(operator, Binary::ShiftLeft | Binary::ShiftRight);
+    let ty = common_type(&as_integer(left), &as_integer(if is_shift { left } else { right }))?;
+    let a = converted(left, &ty, scope)?;
+    let b = if is_shift { right.number(scope)? } else { converted(right, &ty, scope)? };
+    let Some(format) = ty.float_format().or(right.ty.float_format()) else {
+        return Ok(Value::integer(
+            ty.clone(),
+            integer_arithmetic(operator, a, b.integer(), ty.size())?,
+        ));
+    };
+    let bits = with_format!(format, F => {
+        let (a, b) = (F::from_bits(a.float_bits(format)), F::from_bits(b.float_bits(format)));
+        let result = match operator {
+            Binary::Add => a + b,
+            Binary::Subtract => a - b,
+            Binary::Multiply => a * b,
+            Binary::Divide => a / b,
+            _ => bail!("this operator needs integers"),
+        };
+        // The NaN that x86 makes has its sign set.
+        let is_new_nan = result.value.is_nan() && !a.is_nan() && !b.is_nan();
+        if is_new_nan { -F::NAN } else { result.value }.to_bits()
+    });
+    Ok(Value::integer(ty, bits as i128))
+}
+
+fn integer_arithmetic(operator: Binary, left: Number, b: i128, size: u64) -> Result<i128> {
+    let (a, is_signed) = (left.integer(), matches!(left, Number::Signed(_)));
+    Ok(match operator {
+        Binary::Divide | Binary::Remainder if b == 0 => bail!("division by zero"),
+        Binary::ShiftLeft | Binary::ShiftRight if !(0..8 * i128::from(size)).contains(&b) => {
+            bail!("a shift by {b} is undefined for a value of {} bits", 8 * size)
+        }
+        Binary::Add => a.wrapping_add(b),
+        Binary::Subtract => a.wrapping_sub(b),
+        Binary::Multiply => a.wrapping_mul(b),
+        Binary::Divide if is_signed => a.wrapping_div(b),
+        Binary::Divide => (a as u128 / b as u128) as i128,
+        Binary::Remainder if is_signed => a.wrapping_rem(b),
+        Binary::Remainder => (a as u128 % b as u128) as i128,
+        Binary::ShiftLeft => a << b,
+        Binary::ShiftRight if is_signed => a >> b,
+        Binary::ShiftRight => (a as u128 >> b) as i128,
+        Binary::And => a & b,
+        Binary::Or => a | b,
+        _ => a ^ b,
+    })
+}
+
+fn pointer_arithmetic(
+    operator: Binary,
+    left: &Value,
+    right: &Value,
+    scope: Scope,
+) -> Result<Option<Value>> {
+    let integer = |value: &Value| match value.number(scope)? {
+        Number::Float(_) => Err(error!("a pointer cannot be moved by a floating-point number")),
+        number => Ok(number.integer() as i64),
+    };
+    let size = |target: &Type| match target.size() {
+        0 => Err(error!("the size of {target} is not known, so its pointers cannot be moved")),
+        size => Ok(size as i64),
+    };
+    Ok(Some(match (operator, left.ty.kind(), right.ty.kind()) {
+        (Binary::Subtract, Kind::Pointer(a), Kind::Pointer(b)) if a.size() == b.size() => {
+            let distance = integer(left)?.wrapping_sub(integer(right)?);
+            Value::integer(Type::long(), distance.wrapping_div(size(a)?).into())
+        }
+        (Binary::Add | Binary::Subtract, Kind::Pointer(_), Kind::Pointer(_)) => {
+            bail!(
+                "{} and {} cannot be combined: only pointers to equal sizes can be subtracted",
+                left.ty,
+                right.ty
+            )
+        }
+        (Binary::Add, _, Kind::Pointer(_)) => {
+            return pointer_arithmetic(operator, right, left, scope);
+        }
+        (Binary::Add | Binary::Subtract, Kind::Pointer(target), _) => {
+            let bytes = integer(right)?.wrapping_mul(size(target)?);
+            let bytes = if operator == Binary::Add { bytes } else { bytes.wrapping_neg() };
+            Value::integer(left.ty.clone(), integer(left)?.wrapping_add(bytes).into())
+        }
+        _ => return Ok(None),
+    }))
+}

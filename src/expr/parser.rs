@@ -1,0 +1,427 @@
+//! From tokens to a tree: C's grammar, with gdb's additions and those of Rust and Fortran.
+
+use std::rc::Rc;
+
+use lanedb_arch::register::Register;
+
+use super::lexer::{Token, tokens};
+use super::syntax::{Binary, Expression, Node, Syntax, Unary, mistake};
+use crate::error::bail;
+use crate::symbols::Language;
+use crate::types::Type;
+use crate::value::Value;
+use crate::{Error, Result};
+
+const LONGEST_EXPRESSION: usize = 64 * 1024;
+const DEEPEST_EXPRESSION: usize = 200;
+
+const TYPE_TAGS: [&str; 4] = ["struct", "union", "enum", "class"];
+const QUALIFIERS: [&str; 4] = ["const", "volatile", "restrict", "mut"];
+const TYPE_WORDS: [&str; 10] = [
+    "signed", "unsigned", "char", "short", "int", "long", "__int128", "float", "double", "_Complex",
+];
+
+/// Binary operators, from the loosest level to the tightest.
+const LEVELS: [&[(&str, Binary)]; 11] = {
+    use Binary::*;
+    [
+        &[("||", LogicalOr)],
+        &[("&&", LogicalAnd)],
+        &[("|", Or)],
+        &[("^", Xor)],
+        &[("&", And)],
+        &[("==", Equal), ("!=", NotEqual)],
+        &[("<", Less), ("<=", LessOrEqual), (">", Greater), (">=", GreaterOrEqual)],
+        &[("<<", ShiftLeft), (">>", ShiftRight)],
+        &[("@", Repeat)],
+        &[("+", Add), ("-", Subtract)],
+        &[("*", Multiply), ("/", Divide), ("%", Remainder)],
+    ]
+};
+
+/// What the grammar must know about the program.
+pub(super) trait Vocabulary {
+    fn language(&self) -> Language;
+
+    /// The type with this name, unless a variable hides it. `tag` is `struct` or the like.
+    fn type_named(&self, name: &str, tag: Option<&str>) -> Option<Type>;
+
+    /// Whether `name` is a variable, so that a `<` after it compares.
+    fn is_variable(&self, name: &str) -> bool;
+}
+
+pub(super) fn parse(text: &str, vocabulary: &dyn Vocabulary) -> Result<Expression> {
+    if text.len() > LONGEST_EXPRESSION {
+        bail!("the expression is longer than the limit of {} KiB", LONGEST_EXPRESSION >> 10);
+    }
+    let language = vocabulary.language();
+    let mut parser =
+        Parser { text, tokens: tokens(text, language)?, next: 0, nesting: 0, language, vocabulary };
+    let root = match parser.type_alone()? {
+        Some(ty) => parser.node(0, Syntax::Type(ty))?,
+        None => parser.sequence()?,
+    };
+    match parser.peek() {
+        Token::End => Ok(Expression { text: text.into(), root: Rc::new(root) }),
+        _ => Err(parser.unexpected("an operator")),
+    }
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    tokens: Vec<(usize, Token)>,
+    next: usize,
+    nesting: usize,
+    language: Language,
+    vocabulary: &'a dyn Vocabulary,
+}
+
+impl Parser<'_> {
+    fn peek(&self) -> &Token {
+        self.tokens.get(self.next).map_or(&Token::End, |token| &token.1)
+    }
+
+    fn position(&self) -> usize {
+        self.tokens.get(self.next).map_or(self.text.len(), |token| token.0)
+    }
+
+    fn sees(&self, symbol: &str) -> bool {
+        matches!(self.peek(), Token::Symbol(next) if *next == symbol)
+    }
+
+    fn eat(&mut self, symbol: &str) -> bool {
+        let is_there = self.sees(symbol);
+        self.next += usize::from(is_there);
+        is_there
+    }
+
+    fn eat_name(&mut self, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
+        let Token::Name(name) = self.peek().clone() else { return None };
+        is_wanted(&name).then(|| self.next += 1).map(|()| name)
+    }
+
+    fn expect(&mut self, symbol: &str) -> Result<()> {
+        if self.eat(symbol) { Ok(()) } else { Err(self.unexpected(&format!("\"{symbol}\""))) }
+    }
+
+    fn unexpected(&self, wanted: &str) -> Error {
+        let place = if matches!(self.peek(), Token::End) { "at the end" } else { "here" };
+        mistake(self.text, self.position(), format!("syntax error: expected {wanted} {place}"))
+    }
+
+    fn too_deep(&self) -> Error {
+        Error::Message(format!(
+            "the expression is nested deeper than the limit of {DEEPEST_EXPRESSION}"
+        ))
+    }
+
+    fn node(&self, at: usize, kind: Syntax) -> Result<Node> {
+        let depth = 1 + kind.children().iter().map(|child| child.depth).max().unwrap_or(0);
+        if depth > DEEPEST_EXPRESSION { Err(self.too_deep()) } else { Ok(Node { kind, at, depth }) }
+    }
+
+    fn deeper(&mut self, rule: fn(&mut Self) -> Result<Node>) -> Result<Node> {
+        self.nesting += 1;
+        let node =
+            if self.nesting > DEEPEST_EXPRESSION { Err(self.too_deep()) } else { rule(self) };
+        self.nesting -= 1;
+        node
+    }
+
+    fn sequence(&mut self) -> Result<Node> {
+        let mut left = self.assignment()?;
+        while let (at, true) = (self.position(), self.eat(",")) {
+            let right = self.assignment()?;
+            left = self.node(at, Syntax::Binary(Binary::Comma, left.into(), right.into()))?;
+        }
+        Ok(left)
+    }
+
+    fn assignment(&mut self) -> Result<Node> {
+        let left = self.binary(0)?;
+        let at = self.position();
+        if self.eat("?") {
+            let chosen = self.deeper(Self::sequence)?;
+            self.expect(":")?;
+            let otherwise = self.deeper(Self::assignment)?;
+            return self
+                .node(at, Syntax::Conditional(left.into(), chosen.into(), otherwise.into()));
+        }
+        let Token::Symbol(symbol) = *self.peek() else { return Ok(left) };
+        let Some(spelling) = symbol.strip_suffix('=').filter(|spelling| *spelling != "..") else {
+            return Ok(left);
+        };
+        self.next += 1;
+        let operator = LEVELS.iter().copied().flatten().find(|o| o.0 == spelling).map(|o| o.1);
+        let value = self.deeper(Self::assignment)?.into();
+        self.node(at, Syntax::Assign { operator, target: left.into(), value, yields_old: false })
+    }
+
+    fn binary(&mut self, loosest: usize) -> Result<Node> {
+        let mut left = self.unary()?;
+        loop {
+            let at = self.position();
+            if self.language == Language::Rust && self.eat_name(|name| name == "as").is_some() {
+                let ty = self.type_name()?.ok_or_else(|| self.unexpected("a type"))?;
+                left = self.node(at, Syntax::Cast(ty, left.into()))?;
+                continue;
+            }
+            let find =
+                |level: usize| LEVELS[level].iter().find(|o| self.sees(o.0)).map(|o| (level, o.1));
+            let Some((level, operator)) = (loosest..LEVELS.len()).find_map(find) else {
+                return Ok(left);
+            };
+            self.next += 1;
+            let right = self.binary(level + 1)?;
+            left = self.node(at, Syntax::Binary(operator, left.into(), right.into()))?;
+        }
+    }
+
+    fn increment(&mut self) -> Option<Binary> {
+        [("++", Binary::Add), ("--", Binary::Subtract)]
+            .into_iter()
+            .find(|o| self.eat(o.0))
+            .map(|o| o.1)
+    }
+
+    fn incremented(
+        &self,
+        at: usize,
+        operator: Binary,
+        target: Node,
+        yields_old: bool,
+    ) -> Result<Node> {
+        let value = self.node(at, Syntax::Literal(Value::integer(Type::int(), 1)))?.into();
+        self.node(
+            at,
+            Syntax::Assign { operator: Some(operator), target: target.into(), value, yields_old },
+        )
+    }
+
+    fn unary(&mut self) -> Result<Node> {
+        use Unary::*;
+        let at = self.position();
+        if let Some(operator) = self.increment() {
+            let target = self.deeper(Self::unary)?;
+            return self.incremented(at, operator, target, false);
+        }
+        let prefixes = [
+            ("+", Plus),
+            ("-", Negate),
+            ("!", Not),
+            ("~", Complement),
+            ("*", Dereference),
+            ("&", AddressOf),
+        ];
+        let prefix = prefixes.into_iter().find(|prefix| self.eat(prefix.0)).map(|prefix| prefix.1);
+        if let Some(operator) =
+            prefix.or_else(|| self.eat_name(|name| name == "sizeof").map(|_| SizeOf))
+        {
+            let ty = if operator == SizeOf { self.type_between("(", ")")? } else { None };
+            let operand = match ty {
+                Some(ty) => self.node(at, Syntax::Type(ty))?,
+                None => self.deeper(Self::unary)?,
+            };
+            return self.node(at, Syntax::Unary(operator, operand.into()));
+        }
+        if let Some(ty) = self.type_between("(", ")")? {
+            let operand = self.deeper(Self::unary)?;
+            return self.node(at, Syntax::Cast(ty, operand.into()));
+        }
+        // gdb's `{type} address`.
+        if let Some(ty) = self.type_between("{", "}")? {
+            let address = self.deeper(Self::unary)?;
+            let pointer = self.node(at, Syntax::Cast(ty.pointer_to(), address.into()))?;
+            return self.node(at, Syntax::Unary(Dereference, pointer.into()));
+        }
+        self.postfix()
+    }
+
+    fn postfix(&mut self) -> Result<Node> {
+        let mut node = self.primary()?;
+        loop {
+            let at = self.position();
+            let kind = if self.eat(".")
+                || self.eat("->")
+                || self.language == Language::Fortran && self.eat("%")
+            {
+                let at = self.position();
+                let name = self
+                    .eat_name(|_| true)
+                    .ok_or_else(|| self.unexpected("the name of a member"))?;
+                node = self.node(at, Syntax::Member(node.into(), name))?;
+                continue;
+            } else if self.eat("[") {
+                let index = self.deeper(Self::index)?;
+                self.expect("]")?;
+                Syntax::Index(node.into(), index.into())
+            } else if self.eat("(") {
+                Syntax::Call(node.into(), self.list(")")?)
+            } else if let Some(operator) = self.increment() {
+                node = self.incremented(at, operator, node, true)?;
+                continue;
+            } else {
+                return Ok(node);
+            };
+            node = self.node(at, kind)?;
+        }
+    }
+
+    /// An expression or a range.
+    fn index(&mut self) -> Result<Node> {
+        let at = self.position();
+        let separator =
+            |parser: &Self| [":", "..", "..="].into_iter().find(|symbol| parser.sees(symbol));
+        let first = if separator(self).is_some() { None } else { Some(self.assignment()?) };
+        let Some(separator) = separator(self) else {
+            return first.ok_or_else(|| self.unexpected("a value"));
+        };
+        self.next += 1;
+        let is_open = ["]", ")", ","].iter().any(|symbol| self.sees(symbol));
+        let end = if is_open { None } else { Some(self.assignment()?.into()) };
+        let is_inclusive = separator == "..=" || self.language == Language::Fortran;
+        self.node(at, Syntax::Range { first: first.map(Box::new), end, is_inclusive })
+    }
+
+    fn list(&mut self, closer: &str) -> Result<Vec<Node>> {
+        let mut items = Vec::new();
+        while !self.eat(closer) {
+            if !items.is_empty() && !self.eat(",") {
+                return Err(self.unexpected(&format!("\",\" or \"{closer}\"")));
+            }
+            items.push(self.deeper(Self::index)?);
+        }
+        Ok(items)
+    }
+
+    fn primary(&mut self) -> Result<Node> {
+        let at = self.position();
+        if let Some(name) = self.qualified_name() {
+            return self.node(at, Syntax::Name(name));
+        }
+        let token = self.peek().clone();
+        self.next += 1;
+        let kind = match token {
+            Token::Literal(value) => Syntax::Literal(value),
+            Token::Dollar(name) => Syntax::Dollar(name),
+            Token::Symbol("%") => {
+                let name = self.eat_name(|name| Register::parse(name, 64).is_some());
+                Syntax::Dollar(name.ok_or_else(|| self.unexpected("a register"))?)
+            }
+            Token::Symbol("(") => {
+                let inner = self.deeper(Self::sequence)?;
+                return self.expect(")").map(|()| inner);
+            }
+            Token::Symbol("{") => Syntax::List(self.list("}")?),
+            Token::Symbol("[") => Syntax::List(self.list("]")?),
+            _ => {
+                self.next -= 1;
+                return Err(self.unexpected("a value"));
+            }
+        };
+        self.node(at, kind)
+    }
+
+    /// `name`, `::name` or `a::b<int>::c`.
+    fn qualified_name(&mut self) -> Option<String> {
+        let start = self.next;
+        let mut name = String::from(if self.eat("::") { "::" } else { "" });
+        loop {
+            let Some(part) = self.eat_name(|_| true) else {
+                self.next = start;
+                return None;
+            };
+            name += &part;
+            let is_generic =
+                matches!(self.language, Language::Cpp | Language::Rust) && self.sees("<");
+            if is_generic && !self.vocabulary.is_variable(&name) {
+                name += self.template_arguments().unwrap_or_default();
+            }
+            if !self.eat("::") {
+                return Some(name);
+            }
+            name += "::";
+        }
+    }
+
+    /// The text from `<` to its matching `>`, if there is one.
+    fn template_arguments(&mut self) -> Option<&str> {
+        let mut open = 0;
+        let last =
+            self.tokens[self.next..].iter().take(DEEPEST_EXPRESSION).position(|(_, token)| {
+                open += match token {
+                    Token::Symbol("<") => 1,
+                    Token::Symbol(">") => -1,
+                    Token::Symbol(">>") => -2,
+                    _ => 0,
+                };
+                open == 0
+            })?;
+        let start = self.position();
+        self.next += last + 1;
+        Some(self.text[start..self.position()].trim_end())
+    }
+
+    /// A type that is the whole expression, as in `ptype struct point`.
+    fn type_alone(&mut self) -> Result<Option<Type>> {
+        let ty = self.type_name()?.filter(|_| matches!(self.peek(), Token::End));
+        self.next = if ty.is_some() { self.next } else { 0 };
+        Ok(ty)
+    }
+
+    fn type_between(&mut self, opener: &str, closer: &str) -> Result<Option<Type>> {
+        let start = self.next;
+        let ty =
+            if self.eat(opener) { self.type_name()?.filter(|_| self.eat(closer)) } else { None };
+        self.next = if ty.is_some() { self.next } else { start };
+        Ok(ty)
+    }
+
+    fn skip_qualifiers(&mut self) {
+        while self.eat_name(|name| QUALIFIERS.contains(&name)).is_some() {}
+    }
+
+    fn type_name(&mut self) -> Result<Option<Type>> {
+        let mut rust_pointers = 0;
+        while self.language == Language::Rust && rust_pointers < 8 && self.eat("*") {
+            rust_pointers += 1;
+            if self.eat_name(|name| QUALIFIERS.contains(&name)).is_none() {
+                return Ok(None);
+            }
+        }
+        self.skip_qualifiers();
+        let at = self.position();
+        let tag = self.eat_name(|name| TYPE_TAGS.contains(&name));
+        let words: Vec<_> =
+            std::iter::from_fn(|| self.eat_name(|name| TYPE_WORDS.contains(&name))).collect();
+        let name = if words.is_empty() { self.qualified_name() } else { Some(words.join(" ")) };
+        let base = name.as_ref().and_then(|name| self.vocabulary.type_named(name, tag.as_deref()));
+        if let (None, Some(tag), Some(name)) = (&base, &tag, &name) {
+            return Err(mistake(self.text, at, format!("no {tag} type named {name}")));
+        }
+        let base = base.map(|base| (0..rust_pointers).fold(base, |ty, _| ty.pointer_to()));
+        Ok(base.and_then(|base| self.derived_type(base)))
+    }
+
+    /// What follows a type's name: `*`, `[3]`, `(*)[3]`.
+    fn derived_type(&mut self, mut ty: Type) -> Option<Type> {
+        let start = self.next;
+        self.skip_qualifiers();
+        while self.next - start < DEEPEST_EXPRESSION && self.eat("*") {
+            ty = ty.pointer_to();
+            self.skip_qualifiers();
+        }
+        let before = self.next;
+        let is_pointer_to_array = self.eat("(") && self.eat("*") && self.eat(")");
+        self.next = if is_pointer_to_array { self.next } else { before };
+        let mut counts = Vec::new();
+        while self.next - start < DEEPEST_EXPRESSION && self.eat("[") {
+            let Token::Literal(count) = self.peek() else { return None };
+            counts.push(count.literal_integer()?);
+            self.next += 1;
+            self.eat("]").then_some(())?;
+        }
+        let ty = counts.into_iter().rev().fold(ty, |element, count| element.array_of(count));
+        Some(if is_pointer_to_array { ty.pointer_to() } else { ty })
+    }
+}

@@ -1,0 +1,124 @@
+//! The tree of a parsed expression.
+
+use std::rc::Rc;
+
+use crate::Error;
+use crate::types::Type;
+use crate::value::Value;
+
+/// A parsed expression and its text.
+#[derive(Clone)]
+pub struct Expression {
+    pub text: Rc<str>,
+    pub(super) root: Rc<Node>,
+}
+
+impl Expression {
+    /// An expression that always means `value`.
+    pub fn of_value(text: &str, value: Value) -> Self {
+        Self {
+            text: text.into(),
+            root: Rc::new(Node { kind: Syntax::Literal(value), at: 0, depth: 1 }),
+        }
+    }
+}
+
+pub(super) fn mistake(text: &str, at: usize, message: impl Into<String>) -> Error {
+    Error::Expression { message: message.into(), expression: text.into(), at }
+}
+
+pub(super) struct Node {
+    pub kind: Syntax,
+    /// The byte of the text that an error points at.
+    pub at: usize,
+    pub depth: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Unary {
+    Plus,
+    Negate,
+    Not,
+    Complement,
+    Dereference,
+    AddressOf,
+    SizeOf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Binary {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    ShiftLeft,
+    ShiftRight,
+    And,
+    Or,
+    Xor,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    Equal,
+    NotEqual,
+    LogicalAnd,
+    LogicalOr,
+    /// gdb's `@`: this many objects from the left one's address.
+    Repeat,
+    Comma,
+}
+
+impl Binary {
+    pub fn is_comparison(self) -> bool {
+        use Binary::*;
+        matches!(self, Less | LessOrEqual | Greater | GreaterOrEqual | Equal | NotEqual)
+    }
+}
+
+pub(super) enum Syntax {
+    Literal(Value),
+    Name(String),
+    /// A register, a history value or a convenience variable, without its first `$`.
+    Dollar(String),
+    Type(Type),
+    Unary(Unary, Box<Node>),
+    Binary(Binary, Box<Node>, Box<Node>),
+    Conditional(Box<Node>, Box<Node>, Box<Node>),
+    /// `yields_old` for `x++`.
+    Assign {
+        operator: Option<Binary>,
+        target: Box<Node>,
+        value: Box<Node>,
+        yields_old: bool,
+    },
+    Cast(Type, Box<Node>),
+    Member(Box<Node>, String),
+    Index(Box<Node>, Box<Node>),
+    /// `a[first:end]` and `a[first..end]`, or Fortran's `first:last`. Only within an index.
+    Range {
+        first: Option<Box<Node>>,
+        end: Option<Box<Node>>,
+        is_inclusive: bool,
+    },
+    /// A function call, or a Fortran array element.
+    Call(Box<Node>, Vec<Node>),
+    List(Vec<Node>),
+}
+
+impl Syntax {
+    pub fn children(&self) -> Vec<&Node> {
+        match self {
+            Self::Literal(_) | Self::Name(_) | Self::Dollar(_) | Self::Type(_) => Vec::new(),
+            Self::Unary(_, a) | Self::Cast(_, a) | Self::Member(a, _) => vec![a],
+            Self::Binary(_, a, b)
+            | Self::Index(a, b)
+            | Self::Assign { target: a, value: b, .. } => vec![a, b],
+            Self::Conditional(a, b, c) => vec![a, b, c],
+            Self::Range { first, end, .. } => first.iter().chain(end).map(Box::as_ref).collect(),
+            Self::Call(function, arguments) => [&**function].into_iter().chain(arguments).collect(),
+            Self::List(items) => items.iter().collect(),
+        }
+    }
+}

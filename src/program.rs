@@ -1,0 +1,94 @@
+//! Finding the program that the user named, and saying why it cannot run if it cannot.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+use crate::Result;
+use crate::error::{Context, bail, error};
+use crate::symbols::{Image, Images};
+
+/// An executable file or a script.
+#[derive(Clone)]
+pub struct Program {
+    pub path: PathBuf,
+    /// `None` for a script.
+    pub image: Option<&'static Image>,
+    /// What loads or interprets it.
+    interpreter: Option<PathBuf>,
+}
+
+impl Program {
+    /// Opens `name`. One without a slash that is not in the current folder is looked for on PATH.
+    pub fn open(name: &Path, images: &Images) -> Result<Self> {
+        let path = std::path::absolute(search_path(name).as_deref().unwrap_or(name));
+        let (path, shown) = (path.context("cannot find the program")?, name.display());
+        // Opening a pipe would wait for a writer.
+        if path.exists() && !path.is_file() {
+            bail!(
+                "{shown} is {}; name an executable file",
+                if path.is_dir() { "a folder" } else { "not a regular file" }
+            );
+        }
+        let mut file = File::open(&path).map_err(|cause| match cause.kind() {
+            ErrorKind::NotFound => {
+                error!("{shown}: no such file; check the path, or build the program first")
+            }
+            ErrorKind::PermissionDenied => {
+                error!("{shown}: permission denied; lanedb must be able to read it (chmod +r)")
+            }
+            _ => error!("{shown}: {cause}"),
+        })?;
+        let mut start = Vec::new();
+        file.by_ref().take(256).read_to_end(&mut start).context(&shown)?;
+        if let Some(line) = start.strip_prefix(b"#!") {
+            let line = String::from_utf8_lossy(line);
+            let interpreter =
+                line.split([' ', '\t', '\n']).find(|word| !word.is_empty()).map(PathBuf::from);
+            return Ok(Self { path, image: None, interpreter });
+        }
+        if !start.starts_with(b"\x7fELF") {
+            bail!(
+                "{shown} is not a program: it is neither an ELF executable nor a script that starts with #!"
+            );
+        }
+        let image = images.open(file, &path, Path::new("/"))?;
+        Ok(Self { path, image: Some(image), interpreter: image.interpreter().map(PathBuf::from) })
+    }
+
+    pub fn check_runnable(&self) -> Result<()> {
+        let path = self.path.display();
+        if let Some(image) = self.image.filter(|image| image.machine() != object::elf::EM_X86_64.0)
+        {
+            bail!(
+                "{path} is built for {}, and cannot run on this x86-64 machine",
+                image.machine_name()
+            );
+        }
+        if access(&self.path, AccessFlags::X_OK).is_err() {
+            bail!("{path} is not executable; run chmod +x on it, or move it off a noexec mount");
+        }
+        match self.interpreter.as_ref().filter(|interpreter| !interpreter.exists()) {
+            Some(missing) if missing.to_string_lossy().ends_with('\r') => {
+                bail!(
+                    "{path} has Windows line ends, which break its #! line; convert it with dos2unix"
+                )
+            }
+            Some(missing) => {
+                bail!("{path} needs {}, which is missing; install it", missing.display())
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn search_path(name: &Path) -> Option<PathBuf> {
+    if name.components().count() != 1 || name.is_file() {
+        return None;
+    }
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
+}

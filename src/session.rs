@@ -1,0 +1,165 @@
+//! Everything that lanedb holds while it runs: the program, and what the user has set up.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use crate::command::{Reply, Script, Settings};
+use crate::control::{Breakpoints, Family, SignalPolicy, Stop};
+use crate::debuggee::{Debuggee, Frame};
+use crate::error::error;
+use crate::expr::{Evaluator, Values};
+use crate::program::Program;
+use crate::source::Sources;
+use crate::symbols::Images;
+use crate::target::{ProgramFile, Target};
+use crate::tracer::Launch;
+use crate::{Error, Interrupter, ProcessId, Result, ThreadId};
+
+/// What the engine tells an interface.
+pub enum Output {
+    /// The end of one command. Scripts and breakpoints run commands too.
+    Reply { command: String, result: Result<Reply> },
+    /// A line about something that happened on the way.
+    Notice(String),
+    /// What a `dprintf` wrote.
+    Printed(String),
+    /// The program has been set going, and the command's reply will come when it stops.
+    Running,
+}
+
+/// The frame that commands refer to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Selection {
+    pub thread: ThreadId,
+    pub level: usize,
+}
+
+/// The engine's state. It stays on the thread that made it, as ptrace demands.
+pub struct Session {
+    pub(crate) program: Option<Program>,
+    pub launch: Launch,
+    pub sources: Sources,
+    /// Set by an interface that has no panes for `layout` to arrange.
+    pub prints_layouts: bool,
+    pub(crate) images: Rc<Images>,
+    pub(crate) debuggee: Debuggee,
+    pub(crate) selection: Option<Selection>,
+    pub(crate) stop: Option<Stop>,
+    pub(crate) breakpoints: Breakpoints,
+    pub(crate) signals: SignalPolicy,
+    pub(crate) family: Family,
+    pub(crate) values: Values,
+    pub(crate) settings: Settings,
+    pub(crate) script: Script,
+    pub(crate) interrupter: Interrupter,
+    listener: Box<dyn FnMut(Output)>,
+}
+
+impl Session {
+    pub fn new(interrupter: Interrupter, listener: impl FnMut(Output) + 'static) -> Self {
+        let images = Rc::new(Images::default());
+        Self {
+            program: None,
+            launch: Launch::default(),
+            sources: Sources::default(),
+            prints_layouts: false,
+            debuggee: Debuggee::at_rest(None, images.clone()),
+            images,
+            selection: None,
+            stop: None,
+            breakpoints: Breakpoints::default(),
+            signals: SignalPolicy::default(),
+            family: Family::default(),
+            values: Values::default(),
+            settings: Settings::default(),
+            script: Script::default(),
+            interrupter,
+            listener: Box::new(listener),
+        }
+    }
+
+    /// Makes `path` the program to debug.
+    pub fn open_program(&mut self, path: &Path) -> Result<()> {
+        let program = Program::open(path, &self.images)?;
+        self.sources.program_folder = program.path.parent().map(Path::to_owned);
+        self.sources.forget();
+        self.program = Some(program);
+        if self.selection.is_none() {
+            self.rest();
+        }
+        Ok(())
+    }
+
+    /// Fails with the reason if the program cannot be run here.
+    pub fn check_runnable(&self) -> Result<()> {
+        self.program.as_ref().ok_or_else(no_program)?.check_runnable()
+    }
+
+    /// Reads the program's file again if it has been rebuilt. Its old mapping may be unusable.
+    pub(crate) fn notice_rebuild(&mut self) {
+        let Some(old) = self.program.clone().filter(|_| self.selection.is_none()) else { return };
+        let is_new = Program::open(&old.path, &self.images).is_ok_and(|new| new.image != old.image);
+        if is_new && self.open_program(&old.path).is_ok() {
+            self.notify(format!(
+                "{} has changed; its symbols were read again.",
+                old.path.display()
+            ));
+            crate::control::relocate_addresses(self);
+        }
+    }
+
+    /// Drops the target: a launched program is killed, and an attached one goes on.
+    pub(crate) fn rest(&mut self) {
+        let image = self.program.as_ref().and_then(|program| program.image);
+        self.debuggee = Debuggee::at_rest(image, self.images.clone());
+        self.selection = None;
+        self.breakpoints.forget_processes();
+    }
+
+    /// Makes `target` the debuggee, with its first thread selected.
+    pub(crate) fn adopt(&mut self, target: Box<dyn Target>) -> Result<ThreadId> {
+        let first = target.threads().first().copied().ok_or(Error::NotRunning)?;
+        self.debuggee = Debuggee::new(target, self.images.clone());
+        self.selection = Some(Selection { thread: first.id, level: 0 });
+        self.family.start_with(first.process);
+        self.stop = None;
+        Ok(first.id)
+    }
+
+    pub(crate) fn thread(&self) -> Result<ThreadId> {
+        Ok(self.selection.ok_or(Error::NotRunning)?.thread)
+    }
+
+    /// The selected thread's process, or the stand-in for a program that is not running.
+    pub(crate) fn process(&self) -> ProcessId {
+        let thread =
+            self.selection.and_then(|selection| self.debuggee.target().thread(selection.thread));
+        thread.map_or(ProgramFile::NO_PROCESS, |thread| thread.process)
+    }
+
+    pub(crate) fn frame(&self) -> Result<Frame> {
+        let Selection { thread, level } = self.selection.ok_or(Error::NotRunning)?;
+        self.debuggee.frame(thread, level)
+    }
+
+    /// An evaluator for the selected frame.
+    pub(crate) fn evaluator(&mut self) -> Evaluator<'_> {
+        let (process, frame) = (self.process(), self.frame().ok());
+        Evaluator::new(self, process, frame)
+    }
+
+    pub(crate) fn emit(&mut self, output: Output) {
+        for warning in self.debuggee.take_warnings() {
+            (self.listener)(Output::Notice(format!("warning: {warning}")));
+        }
+        (self.listener)(output);
+    }
+
+    pub(crate) fn notify(&mut self, text: String) {
+        self.emit(Output::Notice(text));
+    }
+}
+
+pub(crate) fn no_program() -> Error {
+    error!("no program is loaded; name one with `file PROGRAM`")
+}

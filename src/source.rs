@@ -1,0 +1,109 @@
+//! Finding and reading source files.
+
+use std::cell::RefCell;
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::Result;
+use crate::error::{Context, bail};
+
+/// The largest source file or script that is read.
+const LARGEST_TEXT_FILE: u64 = 256 << 20;
+
+/// The lines of a text file, as a compiler counts them.
+#[derive(Debug)]
+pub struct SourceText {
+    /// Where the file was found.
+    pub path: PathBuf,
+    pub lines: Vec<String>,
+}
+
+impl SourceText {
+    pub fn new(path: PathBuf, bytes: &[u8]) -> Self {
+        let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
+        Self { path, lines: text.split_terminator(['\n', '\r']).map(String::from).collect() }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let failure = format_args!("cannot read {}", path.display());
+        let file = fs::File::open(path).context(failure)?;
+        let mut bytes = Vec::new();
+        let mut limited = file.take(LARGEST_TEXT_FILE + 1);
+        if limited.read_to_end(&mut bytes).context(failure)? as u64 > LARGEST_TEXT_FILE {
+            bail!("{failure}: it is larger than the limit of {} MiB", LARGEST_TEXT_FILE >> 20);
+        }
+        Ok(Self::new(path.into(), &bytes))
+    }
+
+    /// The line with this number, counted from 1.
+    pub fn line(&self, number: u32) -> Option<&str> {
+        self.lines.get((number as usize).checked_sub(1)?).map(String::as_str)
+    }
+}
+
+/// The source files of the program, by the paths in its debug information.
+#[derive(Default)]
+pub struct Sources {
+    built_in: FxHashMap<PathBuf, Arc<SourceText>>,
+    found: RefCell<FxHashMap<PathBuf, Option<Arc<SourceText>>>>,
+    /// Searched by `directory`, before the path itself.
+    pub(crate) folders: Vec<PathBuf>,
+    /// The rules of `set substitute-path`.
+    pub(crate) substitutions: Vec<(PathBuf, PathBuf)>,
+    /// The root of an attached program's file system.
+    pub(crate) root: Option<PathBuf>,
+    /// Searched last.
+    pub(crate) program_folder: Option<PathBuf>,
+}
+
+impl Sources {
+    /// Supplies a file that is not on disk.
+    pub fn provide(&mut self, path: &Path, text: &str) {
+        self.built_in.insert(path.into(), Arc::new(SourceText::new(path.into(), text.as_bytes())));
+    }
+
+    /// Makes files be looked for and read again: they, or the rules, may have changed.
+    pub(crate) fn forget(&mut self) {
+        self.found.get_mut().clear();
+    }
+
+    pub fn get(&self, path: &Path) -> Option<Arc<SourceText>> {
+        let known = self
+            .built_in
+            .get(path)
+            .cloned()
+            .map(Some)
+            .or_else(|| self.found.borrow().get(path).cloned());
+        known.unwrap_or_else(|| {
+            let text =
+                self.find(path).and_then(|found| SourceText::read(&found).ok()).map(Arc::new);
+            self.found.borrow_mut().insert(path.into(), text.clone());
+            text
+        })
+    }
+
+    fn find(&self, path: &Path) -> Option<PathBuf> {
+        let substituted = self
+            .substitutions
+            .iter()
+            .find_map(|(from, to)| Some(to.join(path.strip_prefix(from).ok()?)));
+        let path = substituted.as_deref().unwrap_or(path);
+        let parts: Vec<_> = path.iter().filter(|part| *part != "/").collect();
+        let tail = |skipped: usize| parts[skipped..].iter().collect::<PathBuf>();
+        let below = |folder: &PathBuf| {
+            (0..parts.len()).map(|skipped| folder.join(tail(skipped))).collect::<Vec<_>>()
+        };
+        let chosen = self.folders.iter().flat_map(below);
+        let in_root = self.root.iter().map(|root| root.join(tail(0)));
+        let mut candidates = chosen
+            .chain([path.into()])
+            .chain(in_root)
+            .chain(self.program_folder.iter().flat_map(below));
+        // A device or a pipe could block for ever.
+        candidates.find(|candidate| candidate.is_file())
+    }
+}

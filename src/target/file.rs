@@ -1,0 +1,73 @@
+//! A program that is not running: its file, seen at the addresses that the file states.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use lanedb_arch::state::{GeneralState, VectorState};
+
+use super::{Control, Mapping, Probe, ProcessInfo, Target, ThreadInfo};
+use crate::symbols::Image;
+use crate::{Address, Error, FileAddress, ProcessId, Result, ThreadId};
+
+/// Lets code and initial values be read before `run`. It has no process and no thread.
+pub struct ProgramFile(pub Option<&'static Image>);
+
+impl ProgramFile {
+    /// Stands in where a process must be named.
+    pub const NO_PROCESS: ProcessId = ProcessId(0);
+}
+
+impl Target for ProgramFile {
+    fn processes(&self) -> Vec<ProcessInfo> {
+        Vec::new()
+    }
+
+    fn threads(&self) -> Vec<ThreadInfo> {
+        Vec::new()
+    }
+
+    fn thread_name(&self, _: ThreadId) -> Option<String> {
+        None
+    }
+
+    fn general_state(&self, _: ThreadId) -> Result<GeneralState> {
+        Err(Error::NotRunning)
+    }
+
+    fn vector_state(&self, _: ThreadId) -> Result<VectorState> {
+        Err(Error::NotRunning)
+    }
+
+    fn read(&self, _: ProcessId, address: Address, buffer: &mut [u8]) -> usize {
+        self.0.map_or(0, |image| image.read_initial(FileAddress(address.0), buffer))
+    }
+
+    fn probe(&self, _: ProcessId, _: Address) -> Probe {
+        Probe::Unknown
+    }
+
+    fn mappings(&self, _: ProcessId) -> Rc<[Mapping]> {
+        Rc::default()
+    }
+
+    fn auxiliary_value(&self, _: ProcessId, _: u64) -> Option<u64> {
+        None
+    }
+
+    fn open_mapped_file(&self, _: ProcessId, _: &Mapping) -> Result<File> {
+        Err(Error::NotRunning)
+    }
+
+    fn root_folder(&self, _: ProcessId) -> PathBuf {
+        "/".into()
+    }
+
+    fn is_attached(&self) -> bool {
+        false
+    }
+
+    fn control(&mut self) -> Option<&mut dyn Control> {
+        None
+    }
+}

@@ -1,0 +1,219 @@
+//! Values: where they are, what bytes they have, and how they are shown.
+
+mod number;
+mod render;
+mod scalar;
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use lanedb_arch::register::Register;
+pub use number::{Number, with_format};
+pub use render::{Format, Renderer};
+pub use scalar::{lane_list, quote};
+
+use crate::debuggee::{Debuggee, Frame};
+use crate::error::{bail, error};
+use crate::symbols::Modules;
+use crate::target::{Memory, ProcessMemory};
+use crate::types::Type;
+use crate::{Address, ProcessId, Result};
+
+/// The most bytes that are read for one value. Larger ones are shown and indexed in parts.
+pub const LARGEST_VALUE: u64 = 16 << 20;
+
+/// The place from which the program is looked at.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub debuggee: &'a Debuggee,
+    pub process: ProcessId,
+    pub frame: Option<&'a Frame>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn of_frame(debuggee: &'a Debuggee, frame: &'a Frame) -> Self {
+        Self { debuggee, process: frame.process, frame: Some(frame) }
+    }
+
+    pub fn memory(&self) -> ProcessMemory<'a> {
+        self.debuggee.memory(self.process)
+    }
+
+    pub fn modules(&self) -> Rc<Modules> {
+        self.debuggee.modules(self.process)
+    }
+}
+
+/// Where a value can be written.
+#[derive(Clone)]
+pub enum Place {
+    /// A computed value.
+    Nowhere,
+    Memory(Address),
+    Register {
+        register: Register,
+        offset: usize,
+    },
+    /// `count` bits from bit `first` of another value.
+    Bits {
+        whole: Rc<Value>,
+        first: u32,
+        count: u32,
+    },
+    /// A convenience variable, or bytes of one.
+    Convenience {
+        name: String,
+        offset: Option<usize>,
+    },
+}
+
+/// Why bytes are not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    OptimisedOut,
+    NotSaved,
+}
+
+impl std::fmt::Display for Absence {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(if *self == Self::NotSaved { "not saved" } else { "optimised out" })
+    }
+}
+
+/// A typed value. One in memory is read only when, and as far as, it is needed.
+#[derive(Clone)]
+pub struct Value {
+    pub ty: Type,
+    pub place: Place,
+    /// `None` until a value in memory is read.
+    bytes: Option<Rc<[u8]>>,
+    missing: Vec<(Range<u64>, Absence)>,
+}
+
+impl Value {
+    pub fn new(ty: Type, bytes: impl Into<Rc<[u8]>>) -> Self {
+        Self { ty, place: Place::Nowhere, bytes: Some(bytes.into()), missing: Vec::new() }
+    }
+
+    pub fn in_memory(ty: Type, address: Address) -> Self {
+        Self { ty, place: Place::Memory(address), bytes: None, missing: Vec::new() }
+    }
+
+    pub fn absent(ty: Type, absence: Absence) -> Self {
+        Self { missing: vec![(0..u64::MAX, absence)], ..Self::new(ty, []) }
+    }
+
+    /// An integer or pointer of type `ty`, cut to its size.
+    pub fn integer(ty: Type, value: i128) -> Self {
+        let bytes = value.to_le_bytes();
+        let size = ty.size().min(16) as usize;
+        Self::new(ty, &bytes[..size])
+    }
+
+    pub fn at(self, place: Place) -> Self {
+        Self { place, ..self }
+    }
+
+    pub fn address(&self) -> Option<Address> {
+        if let Place::Memory(address) = self.place { Some(address) } else { None }
+    }
+
+    /// The width of a bit-field.
+    pub fn bit_count(&self) -> Option<u32> {
+        if let Place::Bits { count, .. } = self.place { Some(count) } else { None }
+    }
+
+    /// The value of an integer that needs no program to be read.
+    pub fn literal_integer(&self) -> Option<u64> {
+        self.ty.integer_signedness()?;
+        u64::try_from(number::unsigned(self.bytes.as_ref()?)).ok()
+    }
+
+    /// The part of this value at byte `offset`, as type `ty`.
+    pub fn part(&self, offset: i64, ty: Type) -> Self {
+        let (start, size) = (offset as u64, ty.size());
+        let place = match self.place.clone() {
+            Place::Memory(address) => Place::Memory(address + start),
+            Place::Register { register, offset } => {
+                Place::Register { register, offset: offset.wrapping_add(start as usize) }
+            }
+            Place::Convenience { name, offset } => Place::Convenience {
+                name,
+                offset: Some(offset.unwrap_or(0).wrapping_add(start as usize)),
+            },
+            Place::Nowhere | Place::Bits { .. } => Place::Nowhere,
+        };
+        let end = start.saturating_add(size);
+        let held = self.bytes.as_ref().and_then(|bytes| bytes.get(start as usize..end as usize));
+        let overlapping = self.missing.iter().filter(|(gap, _)| gap.start < end && start < gap.end);
+        let mut missing: Vec<_> = overlapping
+            .map(|(gap, why)| (gap.start.saturating_sub(start)..gap.end - start, *why))
+            .collect();
+        if held.is_none() && missing.is_empty() && self.address().is_none() {
+            missing.push((0..size, Absence::OptimisedOut));
+        }
+        Self { ty, place, bytes: held.map(Rc::from), missing }
+    }
+
+    /// Why some of the value is unknown, and whether all of it is.
+    pub fn absence(&self) -> Option<(Absence, bool)> {
+        let size = self.ty.size();
+        let lost: u64 =
+            self.missing.iter().map(|(gap, _)| gap.end.min(size).saturating_sub(gap.start)).sum();
+        self.missing.first().map(|&(_, why)| (why, lost >= size))
+    }
+
+    /// All bytes of the value.
+    pub fn bytes(&self, scope: Scope) -> Result<Rc<[u8]>> {
+        if let Some((absence, _)) = self.absence() {
+            bail!("the value is {absence}");
+        }
+        if let Some(bytes) = &self.bytes {
+            return Ok(bytes.clone());
+        }
+        let size = self.ty.size();
+        if size > LARGEST_VALUE {
+            bail!("a value of {size} bytes is past the limit of {} MiB", LARGEST_VALUE >> 20);
+        }
+        let mut bytes = vec![0; size as usize];
+        scope.memory().read_exact(
+            self.address().ok_or_else(|| error!("the value has no address"))?,
+            &mut bytes,
+        )?;
+        Ok(bytes.into())
+    }
+
+    /// The value with its bytes read now, so that it stays as it is when the program runs.
+    pub fn fetched(&self, scope: Scope) -> Result<Self> {
+        let is_held = self.bytes.is_some() || !self.missing.is_empty();
+        Ok(if is_held {
+            self.clone()
+        } else {
+            Self { bytes: Some(self.bytes(scope)?), ..self.clone() }
+        })
+    }
+
+    pub fn number(&self, scope: Scope) -> Result<Number> {
+        Number::read(&self.ty, &self.bytes(scope)?)
+            .ok_or_else(|| error!("a value of type {} is not a number", self.ty))
+    }
+
+    /// Lane `index` of a vector.
+    pub fn lane(&self, index: u64) -> Option<Self> {
+        let (lane, count) = self.ty.lanes()?;
+        (index < count).then(|| self.part((index * lane.size()) as i64, lane.clone()))
+    }
+
+    /// `count` bits from bit `first`, as an integer of type `ty`.
+    pub fn bit_field(&self, first: u32, count: u32, ty: Type, scope: Scope) -> Result<Self> {
+        if let Some((absence, _)) = self.absence() {
+            return Ok(Self::absent(ty, absence));
+        }
+        let unused = 128 - count.clamp(1, 128);
+        let top_aligned = number::unsigned(&self.bytes(scope)?).unbounded_shr(first) << unused;
+        let is_signed = ty.integer_signedness() == Some(true);
+        let value =
+            if is_signed { top_aligned as i128 >> unused } else { (top_aligned >> unused) as i128 };
+        Ok(Self::integer(ty, value).at(Place::Bits { whole: Rc::new(self.clone()), first, count }))
+    }
+}

@@ -1,0 +1,290 @@
+//! Values as text, in the shape that gdb gives them.
+
+use super::number::unsigned;
+use super::{Number, Scope, Value, scalar};
+use crate::target::Memory;
+use crate::types::{Array, FloatFormat, IntegerStyle, Kind, Type};
+use crate::{Address, Error, Result};
+
+/// Runs of equal elements longer than this are folded.
+const REPEAT_THRESHOLD: u64 = 10;
+const DEEPEST_NESTING: usize = 20;
+
+/// How a value is to be shown.
+#[derive(Clone, Copy, Debug)]
+pub struct Format {
+    /// One of gdb's /FMT letters.
+    pub letter: Option<char>,
+    /// How many elements or characters are shown at most.
+    pub elements: u64,
+}
+
+impl Default for Format {
+    fn default() -> Self {
+        Self { letter: None, elements: 200 }
+    }
+}
+
+/// Writes one value.
+pub struct Renderer<'a> {
+    pub(super) scope: Scope<'a>,
+    pub(super) format: Format,
+    /// Elements that may still be shown, in the whole value.
+    pub(super) budget: u64,
+    pub(super) depth: usize,
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(scope: Scope<'a>, format: Format) -> Self {
+        Self { scope, format, budget: format.elements, depth: 0 }
+    }
+
+    /// The value as `print` shows it: with its type in front where the text alone does not say.
+    pub fn standalone(mut self, value: &Value) -> Result<String> {
+        let text = self.try_text(value)?;
+        let is_plain = self.format.letter.is_none() && value.absence().is_none();
+        Ok(match value.ty.kind() {
+            Kind::Pointer(target) if is_plain && !target.is_character() => {
+                format!("({}) {text}", value.ty)
+            }
+            Kind::Vector { lane, is_inferred: true } if is_plain => format!("({lane}) {text}"),
+            _ => text,
+        })
+    }
+
+    /// The value as part of another, or of a list: what cannot be read says so in its place.
+    pub fn text(&mut self, value: &Value) -> String {
+        self.try_text(value).unwrap_or_else(|error| format!("<{error}>"))
+    }
+
+    fn try_text(&mut self, value: &Value) -> Result<String> {
+        if let Some((absence, true)) = value.absence() {
+            return Ok(format!("<{absence}>"));
+        }
+        match value.ty.kind() {
+            Kind::Void => Ok("void".into()),
+            Kind::Array(array) => self.nested(|renderer| renderer.array(value, array)),
+            Kind::Vector { .. } => {
+                let value = value.fetched(self.scope)?;
+                let lanes: Vec<_> =
+                    (0..).map_while(|i| value.lane(i)).map(|lane| self.lane(&lane)).collect();
+                Ok(format!("{{{}}}", lanes.join(", ")))
+            }
+            Kind::Function => {
+                let address = value.address().unwrap_or_default();
+                Ok(format!("{{{}}} {}", value.ty, self.address(address)))
+            }
+            _ => match value.absence() {
+                Some((absence, _)) => Ok(format!("<{absence}>")),
+                None => Ok(self.scalar(&value.ty, &value.bytes(self.scope)?)),
+            },
+        }
+    }
+
+    pub(super) fn nested(
+        &mut self,
+        write: impl FnOnce(&mut Self) -> Result<String>,
+    ) -> Result<String> {
+        if self.depth >= DEEPEST_NESTING {
+            return Ok("{...}".into());
+        }
+        self.depth += 1;
+        let text = write(self);
+        self.depth -= 1;
+        text
+    }
+
+    /// A lane is a number, even if its type is `char`.
+    pub fn lane(&mut self, lane: &Value) -> String {
+        match lane.ty.as_lane().filter(|_| lane.ty.is_character()) {
+            Some(lane_type) => self.text(&lane.part(0, Type::of_lane(lane_type))),
+            None => self.text(lane),
+        }
+    }
+
+    fn scalar(&mut self, ty: &Type, bytes: &[u8]) -> String {
+        let bits = unsigned(bytes);
+        let decimal = || {
+            scalar::integer(if ty.integer_signedness() == Some(true) { 'd' } else { 'u' }, bytes)
+        };
+        let number = || Number::read(ty, bytes).unwrap_or(Number::Unsigned(bits));
+        match (self.format.letter, ty.kind()) {
+            (Some('a'), _) => self.address(Address(bits as u64)),
+            (Some('c'), _) => {
+                let byte = number().integer() as u8;
+                let code = if ty.integer_signedness() == Some(false) {
+                    byte.into()
+                } else {
+                    i16::from(byte as i8)
+                };
+                format!("{code} {}", scalar::quote(&[byte], '\''))
+            }
+            (Some('f' | 's') | None, Kind::Float(format)) => scalar::float(*format, bytes),
+            (Some('f'), _) if bytes.len() == 8 && matches!(ty.kind(), Kind::Pointer(_)) => {
+                scalar::float(FloatFormat::Double, bytes)
+            }
+            (Some('f'), _) => decimal(),
+            (Some(letter @ ('d' | 'u')), Kind::Float(_)) => {
+                scalar::integer(letter, &(number().integer() as i64).to_le_bytes())
+            }
+            (Some(letter), _) if letter != 's' => scalar::integer(letter, bytes),
+            (_, Kind::Bool) if bits <= 1 => (bits == 1).to_string(),
+            (_, Kind::Integer { style: IntegerStyle::Hex, .. }) => scalar::integer('x', bytes),
+            (_, Kind::Integer { style: IntegerStyle::Character, .. }) => {
+                format!("{} {}", decimal(), scalar::quote(&character_bytes(bytes), '\''))
+            }
+            (_, Kind::Mask { .. }) => {
+                format!(
+                    "{bits:#x} ({})",
+                    scalar::lane_list((0..64).filter(|lane| bits >> lane & 1 == 1))
+                )
+            }
+            (_, Kind::Flags(register)) => {
+                format!("[ {} ]", register.set_flags(bits as u64).unwrap_or_default().join(" "))
+            }
+            (_, Kind::Pointer(target)) => self.pointer(target, Address(bits as u64)),
+            _ => decimal(),
+        }
+    }
+
+    /// An address, with the symbol that it lies in.
+    pub fn address(&self, address: Address) -> String {
+        match self.scope.modules().symbol_at(address) {
+            Some(symbol) if symbol.address == address => format!("{address} <{}>", symbol.name()),
+            Some(symbol) => format!("{address} <{}+{}>", symbol.name(), address - symbol.address),
+            None => address.to_string(),
+        }
+    }
+
+    fn pointer(&mut self, target: &Type, address: Address) -> String {
+        match target.is_character() && address != Address(0) {
+            true => format!(
+                "{} {}",
+                self.address(address),
+                self.terminated_string(address, target.size()).0
+            ),
+            false => self.address(address),
+        }
+    }
+
+    /// The string of `width`-byte characters at `address`, and how many bytes of it were shown.
+    pub fn terminated_string(&self, address: Address, width: u64) -> (String, u64) {
+        let width = width.clamp(1, 4) as usize;
+        let limit = self.format.elements.min(super::LARGEST_VALUE) as usize;
+        let mut bytes = Vec::new();
+        // Reading grows in steps, so that a short string costs little under any limit.
+        for wanted in [256, 1 << 16, limit].map(|count| (count.min(limit) + 1) * width) {
+            bytes = self.scope.memory().read_up_to(address, wanted);
+            if let Some(end) = bytes.chunks_exact(width).position(|c| unsigned(c) == 0) {
+                return (quote_string(&bytes[..end * width], width), ((end + 1) * width) as u64);
+            }
+        }
+        let shown = &bytes[..bytes.len().min(limit * width)];
+        let text = if shown.is_empty() { String::new() } else { quote_string(shown, width) };
+        let end = match bytes.len() > shown.len() {
+            true => "...".into(),
+            false => format!("<{}>", Error::Memory(address + bytes.len() as u64)),
+        };
+        (text + &end, shown.len() as u64)
+    }
+
+    fn array(&mut self, value: &Value, array: &Array) -> Result<String> {
+        let Some(count) = array.count else {
+            return Ok(self.pointer(&array.element, value.address().unwrap_or_default()));
+        };
+        let element = |index: u64| {
+            value.part((index as i64).wrapping_mul(array.stride), array.element.clone())
+        };
+        if count > 0 && value.absence().is_none() && array.element.size() <= 64 {
+            element(0).bytes(self.scope)?;
+        }
+        let is_text =
+            array.element.is_character() && matches!(self.format.letter, None | Some('s'));
+        if is_text && value.absence().is_none() && array.stride as u64 == array.element.size() {
+            return self.character_array(value, array.element.size(), count);
+        }
+        Ok(format!("{{{}}}", self.elements(count, |index| Ok(element(index)))))
+    }
+
+    fn character_array(&mut self, value: &Value, width: u64, count: u64) -> Result<String> {
+        let shown = count.min(self.format.elements).min(super::LARGEST_VALUE / width.max(1));
+        let bytes = value.part(0, Type::character().array_of(shown * width)).bytes(self.scope)?;
+        self.budget = self.budget.saturating_sub(1);
+        let width = width.max(1) as usize;
+        let length =
+            bytes.chunks_exact(width).rposition(|c| unsigned(c) != 0).map_or(0, |last| last + 1);
+        let padding = shown - length as u64;
+        Ok(match shown < count {
+            true if padding == 0 => quote_string(&bytes, width) + "...",
+            true => format!(
+                "{}, '\\000' <repeats {padding} times>...",
+                quote_string(&bytes[..length * width], width)
+            ),
+            // One terminator is implied.
+            false if padding <= REPEAT_THRESHOLD => {
+                quote_string(&bytes[..bytes.len() - width * usize::from(padding > 0)], width)
+            }
+            false => {
+                let zeros = format!("'\\000' <repeats {} times>", padding - 1);
+                if length == 0 {
+                    zeros
+                } else {
+                    format!("{}, {zeros}", quote_string(&bytes[..length * width], width))
+                }
+            }
+        })
+    }
+
+    /// A list of `count` elements, with long runs folded, as far as the budget goes.
+    pub(super) fn elements(
+        &mut self,
+        count: u64,
+        element: impl Fn(u64) -> Result<Value>,
+    ) -> String {
+        /// Looking for the end of a run stops here, so that a huge array starts at once.
+        const LONGEST_RUN: u64 = 100_000;
+        let scope = self.scope;
+        let bytes_of =
+            |index| element(index).ok().filter(|e| e.ty.size() <= 4096)?.bytes(scope).ok();
+        let mut parts = Vec::new();
+        let mut index = 0;
+        while index < count {
+            if self.budget == 0 {
+                return parts.join(", ") + "...";
+            }
+            let budget = self.budget;
+            let text = element(index).and_then(|element| self.try_text(&element));
+            let Ok(text) = text.map_err(|error| parts.push(format!("<{error}>"))) else { break };
+            self.budget = self.budget.min(budget - 1);
+            let first = bytes_of(index);
+            let same = (index + 1..count.min(index + LONGEST_RUN))
+                .take_while(|&i| first.is_some() && bytes_of(i) == first);
+            let run = same.count() as u64 + 1;
+            if run > REPEAT_THRESHOLD {
+                parts.push(format!("{text} <repeats {run} times>"));
+                let cost = if run == LONGEST_RUN { self.budget } else { REPEAT_THRESHOLD - 1 };
+                self.budget = self.budget.saturating_sub(cost);
+                index += run;
+            } else {
+                parts.push(text);
+                index += 1;
+            }
+        }
+        parts.join(", ")
+    }
+}
+
+/// One character of any width, as UTF-8 if it is wide.
+fn character_bytes(character: &[u8]) -> Vec<u8> {
+    match character {
+        [byte] => vec![*byte],
+        _ => char::from_u32(unsigned(character) as u32)
+            .unwrap_or(char::REPLACEMENT_CHARACTER)
+            .to_string()
+            .into(),
+    }
+}
+
+pub(super) fn quote_string(bytes: &[u8], width: usize) -> String {
+    scalar::quote(&bytes.chunks_exact(width).flat_map(character_bytes).collect::<Vec<_>>(), '"')
+}

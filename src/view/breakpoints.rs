@@ -1,0 +1,126 @@
+//! Breakpoints, as `info breakpoints` and the panes list them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::file_name;
+use crate::control::{Breakpoint, Catch, Site, Trigger, WatchKind};
+use crate::{Address, Session};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BreakpointKind {
+    Breakpoint,
+    Dprintf,
+    Catchpoint,
+    HardwareWatchpoint,
+    /// Served by single-stepping.
+    Watchpoint,
+    ReadWatchpoint,
+    AccessWatchpoint,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SiteView {
+    pub address: Address,
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    #[serde(skip)]
+    pub path: Option<Arc<Path>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BreakpointView {
+    pub number: u32,
+    pub kind: BreakpointKind,
+    /// The location, expression or event, as it was given.
+    pub what: String,
+    pub enabled: bool,
+    pub temporary: bool,
+    /// Empty for a pending breakpoint, and for what has no address.
+    pub locations: Vec<SiteView>,
+    pub condition: Option<String>,
+    pub thread: Option<String>,
+    pub hits: u64,
+    pub ignore_count: u64,
+    pub commands: Vec<String>,
+}
+
+impl From<Site> for SiteView {
+    fn from(site: Site) -> Self {
+        Self {
+            address: site.address,
+            function: site.function.as_deref().map(String::from),
+            file: site.source.as_ref().map(|source| file_name(&source.file)),
+            line: site.source.as_ref().map(|source| source.line),
+            path: site.source.map(|source| source.file),
+        }
+    }
+}
+
+fn catch_name(catch: &Catch) -> String {
+    let name = |&number: &u64| {
+        syscalls::Sysno::new(number as usize).map_or(number.to_string(), |call| call.name().into())
+    };
+    match catch {
+        Catch::SystemCall(calls) if calls.is_empty() => "any syscall".into(),
+        Catch::SystemCall(calls) => {
+            format!("syscall {}", calls.iter().map(name).collect::<Vec<_>>().join(", "))
+        }
+        Catch::Fork => "fork".into(),
+        Catch::Vfork => "vfork".into(),
+        Catch::Exec => "exec".into(),
+    }
+}
+
+impl Session {
+    pub(crate) fn breakpoint_view(&self, breakpoint: &Breakpoint) -> BreakpointView {
+        let mut commands = breakpoint.commands.clone();
+        let (kind, what) = match &breakpoint.trigger {
+            Trigger::Code(location) => (BreakpointKind::Breakpoint, location.text.clone()),
+            Trigger::Print(location, arguments) => {
+                commands.insert(0, format!("printf {arguments}"));
+                (BreakpointKind::Dprintf, location.text.clone())
+            }
+            Trigger::Runtime(_, event) => (BreakpointKind::Catchpoint, (*event).into()),
+            Trigger::Event(catch) => (BreakpointKind::Catchpoint, catch_name(catch)),
+            Trigger::Watch(watch) => {
+                let kind = match watch.kind {
+                    WatchKind::Write if watch.is_hardware() => BreakpointKind::HardwareWatchpoint,
+                    WatchKind::Write => BreakpointKind::Watchpoint,
+                    WatchKind::Read => BreakpointKind::ReadWatchpoint,
+                    WatchKind::Access => BreakpointKind::AccessWatchpoint,
+                };
+                (kind, watch.text.clone())
+            }
+        };
+        let location = breakpoint.location().filter(|_| kind != BreakpointKind::Catchpoint);
+        let sites = location.map(|location| location.sites(&self.debuggee.modules(self.process())));
+        let thread = breakpoint.thread.map(|id| {
+            self.debuggee
+                .target()
+                .thread(id)
+                .map_or("that has ended".into(), |t| self.thread_label(t))
+        });
+        BreakpointView {
+            number: breakpoint.number,
+            kind,
+            what,
+            enabled: breakpoint.enabled,
+            temporary: breakpoint.temporary,
+            locations: sites.into_iter().flatten().map(SiteView::from).collect(),
+            condition: breakpoint.condition().map(String::from),
+            thread,
+            hits: breakpoint.hits,
+            ignore_count: breakpoint.ignore_count,
+            commands,
+        }
+    }
+
+    pub(crate) fn breakpoint_views(&self) -> Vec<BreakpointView> {
+        self.breakpoints.iter().map(|breakpoint| self.breakpoint_view(breakpoint)).collect()
+    }
+}

@@ -1,0 +1,250 @@
+//! Values side by side, lane by lane.
+
+use iced_x86::{Instruction, OpKind};
+use lanedb_arch::access::{MemoryOperand, Shape, enabled_lanes, mask_register, memory_operands};
+use lanedb_arch::infer::{index_type, operand_type};
+use lanedb_arch::lane::{LaneType, Oddity, little_endian};
+use lanedb_arch::register::Register;
+use lanedb_arch::state::CpuState;
+use serde::{Serialize, Serializer};
+
+use crate::debuggee::Frame;
+use crate::diagnose::{LaneState, LaneVerdict};
+use crate::error::bail;
+use crate::expr::Values;
+use crate::target::Memory;
+use crate::types::Kind;
+use crate::value::{Scope, Value};
+use crate::{Address, Result, Session};
+
+/// The most lanes that a table shows of an array.
+const MOST_LANES: u64 = 256;
+
+/// One lane of one value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cell {
+    pub text: String,
+    /// `None` if the lane cannot be read. 0 or 1 in a mask.
+    pub bits: Option<u64>,
+    pub oddity: Option<Oddity>,
+}
+
+impl Cell {
+    pub fn new(lane_type: LaneType, bits: Option<u64>) -> Self {
+        let text = bits.map_or("?".into(), |bits| lane_type.format(bits));
+        Self { text, bits, oddity: bits.and_then(|bits| lane_type.oddity(bits)) }
+    }
+}
+
+impl Serialize for Cell {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.bits.map(|_| &self.text).serialize(serializer)
+    }
+}
+
+/// One value in a table.
+#[derive(Clone, Debug, Serialize)]
+pub struct LaneRow {
+    pub name: String,
+    /// `None` for a mask.
+    pub lane_type: Option<LaneType>,
+    /// The register, if the row is one.
+    #[serde(skip)]
+    pub register: Option<Register>,
+    /// The variable that the register holds.
+    pub variable: Option<String>,
+    /// From lane 0.
+    #[serde(rename = "values")]
+    pub cells: Vec<Cell>,
+}
+
+impl LaneRow {
+    fn new(name: String, lane_type: Option<LaneType>, cells: Vec<Cell>) -> Self {
+        Self { name, lane_type, register: None, variable: None, cells }
+    }
+
+    fn of_mask(name: String, bits: u64, lanes: usize) -> Self {
+        let cell = |lane| Cell::new(LaneType::I8, Some(bits >> lane & 1));
+        Self::new(name, None, (0..lanes.min(64)).map(cell).collect())
+    }
+
+    /// The lanes of a vector, a mask or an array of numbers. A scalar is one lane.
+    pub fn of_value(name: &str, value: &Value, scope: Scope) -> Result<Self> {
+        let (lane, count, stride) = match (value.ty.kind(), value.ty.lanes()) {
+            (Kind::Mask { lanes }, _) => {
+                return Ok(Self::of_mask(
+                    name.into(),
+                    little_endian(&value.bytes(scope)?),
+                    *lanes as usize,
+                ));
+            }
+            (_, Some((lane, count))) => (lane, count, lane.size() as i64),
+            (Kind::Array(array), _) => (&array.element, array.count.unwrap_or(0), array.stride),
+            _ => (&value.ty, 1, 0),
+        };
+        let Some(lane_type) = lane.as_lane() else {
+            bail!("{name} has no lanes: its type is {}", value.ty)
+        };
+        if count > MOST_LANES {
+            bail!(
+                "{name} has {count} elements, and a table shows at most {MOST_LANES}; take a part, as in {name}[0:16]"
+            );
+        }
+        let bits = |index: i64| {
+            value
+                .part(index.wrapping_mul(stride), lane.clone())
+                .bytes(scope)
+                .ok()
+                .map(|bytes| little_endian(&bytes))
+        };
+        Ok(Self::new(
+            name.into(),
+            Some(lane_type),
+            (0..count as i64).map(|index| Cell::new(lane_type, bits(index))).collect(),
+        ))
+    }
+}
+
+/// Rows under common lane numbers.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct LaneTable {
+    /// One for each lane of the instruction. Empty in a table of expressions.
+    pub states: Vec<LaneState>,
+    pub rows: Vec<LaneRow>,
+}
+
+impl LaneTable {
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.rows.iter().map(|row| row.cells.len()).max().unwrap_or(0)
+    }
+}
+
+impl Session {
+    /// The operands of the instruction at the pc of `frame`, if it is a vector instruction.
+    pub(crate) fn operand_table(
+        &self,
+        frame: &Frame,
+        verdicts: &[LaneVerdict],
+    ) -> Option<LaneTable> {
+        let instruction = self.debuggee.instruction_at(frame.process, frame.call.pc)?;
+        let cpu = self.debuggee.cpu_state(frame).ok()??;
+        let memory = memory_operands(&instruction, &cpu)?
+            .into_iter()
+            .find(|operand| operand.shape != Shape::Scalar);
+        let mut rows = self.register_rows(frame, &instruction, &cpu);
+        let lanes = memory
+            .as_ref()
+            .map(|memory| memory.lanes.len())
+            .or(rows.first().map(|row| row.cells.len()))?;
+        let data_type =
+            operand_type(&instruction, 0).map_or(LaneType::X32, |evidence| evidence.lane_type);
+        let lane_size =
+            memory.as_ref().map_or(data_type.size(), |memory| memory.element_size as usize);
+        let enabled = enabled_lanes(&instruction, lane_size, &cpu)?;
+        if let Some(memory) = &memory {
+            let is_data =
+                |row: &&LaneRow| row.register != Register::from_decoded(instruction.memory_index());
+            let shown_as = rows
+                .iter()
+                .filter(is_data)
+                .find_map(|row| row.lane_type.filter(|t| t.size() == lane_size));
+            rows.iter_mut().for_each(|row| row.cells.truncate(lanes));
+            rows.extend(self.memory_row(frame, &instruction, memory, shown_as));
+        }
+        if let Some(mask) = mask_register(&instruction) {
+            rows.insert(
+                0,
+                LaneRow {
+                    register: Some(mask),
+                    ..LaneRow::of_mask(mask.to_string(), enabled, lanes)
+                },
+            );
+        }
+        let by_mask = |lane: usize| {
+            if enabled.unbounded_shr(lane as u32) & 1 == 1 { LaneState::Ok } else { LaneState::Off }
+        };
+        let states = (0..lanes)
+            .map(|lane| verdicts.get(lane).map_or(by_mask(lane), |verdict| verdict.state))
+            .collect();
+        Some(LaneTable { states, rows })
+    }
+
+    /// The vector operands: a gather's index first, then in the instruction's order.
+    fn register_rows(
+        &self,
+        frame: &Frame,
+        instruction: &Instruction,
+        cpu: &CpuState,
+    ) -> Vec<LaneRow> {
+        let code =
+            std::cell::LazyCell::new(|| self.debuggee.code_around(frame.process, frame.call.pc));
+        let index =
+            index_type(instruction).map(|lane_type| (instruction.memory_index(), Some(lane_type)));
+        let named = (0..instruction.op_count())
+            .filter(|&operand| instruction.op_kind(operand) == OpKind::Register);
+        let named = named.map(|operand| {
+            let firm = operand_type(instruction, operand).filter(|evidence| evidence.is_firm);
+            (instruction.op_register(operand), firm.map(|evidence| evidence.lane_type))
+        });
+        let mut rows: Vec<LaneRow> = Vec::new();
+        for (register, used_as) in index.into_iter().chain(named) {
+            let Some(register @ Register::Vector { number, .. }) = Register::from_decoded(register)
+            else {
+                continue;
+            };
+            let chosen = self.values.lane_types.get(&Values::register_key(number)).copied();
+            let lane_type = chosen
+                .or(used_as)
+                .unwrap_or_else(|| self.values.register_lanes(&code, frame, number));
+            let is_shown = rows
+                .iter()
+                .any(|row| row.register == Some(register) && row.lane_type == Some(lane_type));
+            if let Some(bytes) = cpu
+                .read(register)
+                .filter(|_| !is_shown && mask_register(instruction) != Some(register))
+            {
+                let cells =
+                    lane_type.split(&bytes).map(|bits| Cell::new(lane_type, Some(bits))).collect();
+                rows.push(LaneRow {
+                    register: Some(register),
+                    ..LaneRow::new(register.to_string(), Some(lane_type), cells)
+                });
+            }
+        }
+        rows
+    }
+
+    /// What each lane finds in memory.
+    fn memory_row(
+        &self,
+        frame: &Frame,
+        instruction: &Instruction,
+        operand: &MemoryOperand,
+        shown_as: Option<LaneType>,
+    ) -> Option<LaneRow> {
+        let position = (0..instruction.op_count())
+            .find(|&operand| instruction.op_kind(operand) == OpKind::Memory)?;
+        let own = operand_type(instruction, position).map(|evidence| evidence.lane_type);
+        let lane_type = shown_as
+            .filter(|_| own.is_none_or(|_| !is_typed(instruction, position)))
+            .or(own)
+            .filter(|t| t.size() as u64 == operand.element_size)?;
+        let memory = self.debuggee.memory(frame.process);
+        let bits = |address| {
+            Some(memory.read_up_to(Address(address), lane_type.size()))
+                .filter(|bytes| bytes.len() == lane_type.size())
+        };
+        let cells = operand.lanes.iter().map(|lane| {
+            Cell::new(lane_type, bits(lane.address).map(|bytes| little_endian(&bytes)))
+        });
+        Some(LaneRow::new("memory".into(), Some(lane_type), cells.collect()))
+    }
+}
+
+/// Whether the instruction converts its memory operand, so that no register shares its type.
+fn is_typed(instruction: &Instruction, position: u32) -> bool {
+    let types =
+        (0..instruction.op_count()).filter_map(|operand| operand_type(instruction, operand));
+    types.into_iter().any(|other| Some(other) != operand_type(instruction, position))
+}

@@ -1,0 +1,22 @@
+//! What the user is shown, as plain data. Text, JSON and the panes are three renderings of it.
+
+mod breakpoints;
+mod frames;
+mod lanes;
+mod listing;
+mod registers;
+mod stop;
+
+use std::path::Path;
+
+pub use breakpoints::{BreakpointKind, BreakpointView, SiteView};
+pub use frames::{FrameView, NumberedLine, ThreadView, Variable};
+pub use lanes::{Cell, LaneRow, LaneTable};
+pub use listing::{InstructionView, ListingLine};
+pub use registers::RegisterView;
+pub use stop::{Displayed, StopView};
+
+/// The last part of a path, by which files are named to the user.
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}

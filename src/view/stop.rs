@@ -1,0 +1,71 @@
+//! The report of a stop.
+
+use serde::Serialize;
+
+use super::{FrameView, ListingLine, NumberedLine, ThreadView};
+use crate::Session;
+use crate::control::{Reason, Stop};
+use crate::diagnose::Diagnosis;
+
+/// The value of a `display` expression.
+#[derive(Clone, Debug, Serialize)]
+pub struct Displayed {
+    pub number: u32,
+    pub expression: String,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StopView {
+    #[serde(flatten)]
+    pub reason: Reason,
+    pub thread: Option<ThreadView>,
+    /// Whether there is more than one thread, so that the thread is worth naming.
+    #[serde(skip)]
+    pub has_other_threads: bool,
+    /// Whether another thread was selected before.
+    #[serde(skip)]
+    pub switched_thread: bool,
+    pub frame: Option<FrameView>,
+    pub source: Option<NumberedLine>,
+    /// Shown where there is no source, and after stepping by instructions.
+    pub instruction: Option<ListingLine>,
+    /// At a fault.
+    pub why: Option<Diagnosis>,
+    /// After `finish`: the number in the value history, and the value.
+    pub returned: Option<(usize, String)>,
+    pub displays: Vec<Displayed>,
+}
+
+impl Session {
+    pub(crate) fn stop_view(&self, stop: &Stop, with_instruction: bool) -> StopView {
+        let target = self.debuggee.target();
+        let frame = self.frame().ok().filter(|_| !matches!(stop.reason, Reason::Exited { .. }));
+        let is_fault = matches!(stop.reason, Reason::Signal { signal, .. } if signal.is_crash());
+        let instruction = frame
+            .as_ref()
+            .filter(|frame| !is_fault && (with_instruction || frame.source.is_none()))
+            .and_then(|frame| {
+                let code =
+                    self.debuggee.code_in(frame.process, frame.call.pc..frame.call.pc + 1, None);
+                self.listing(frame.process, &code, false).pop()
+            });
+        StopView {
+            reason: stop.reason.clone(),
+            thread: frame
+                .as_ref()
+                .and_then(|frame| target.thread(frame.thread))
+                .map(|thread| self.thread_view(thread, false)),
+            has_other_threads: target.threads().len() > 1,
+            switched_thread: false,
+            source: frame
+                .as_ref()
+                .and_then(|frame| Some(self.numbered_line(frame.source.as_ref()?))),
+            frame: frame.as_ref().map(|frame| self.frame_view(frame)),
+            instruction,
+            why: is_fault.then(|| self.why().ok()).flatten(),
+            returned: None,
+            displays: Vec::new(),
+        }
+    }
+}

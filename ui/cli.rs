@@ -1,0 +1,156 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+const EXAMPLES: &str = "Examples:
+  lanedb demo                              see a gather crash explained
+  lanedb --args ./solver input.dat         debug a program; press r to run it
+  lanedb --batch -ex run -ex bt ./solver   run it, explain the crash and exit";
+
+/// Long options that gdb also takes with one dash.
+#[rustfmt::skip]
+const ONE_DASH: [&str; 13] = [
+    "ex", "iex", "batch", "nx", "nh", "tui", "pid", "core", "args", "quiet", "command", "help", "version",
+];
+const TAKES_VALUE: [&str; 9] =
+    ["--ex", "--iex", "--eval-command", "-x", "--command", "-p", "--pid", "-c", "--core"];
+
+/// A debugger for vector code that says which lane is guilty and why.
+#[derive(Parser)]
+#[command(name = "lanedb", version, before_help = EXAMPLES, args_conflicts_with_subcommands = false)]
+#[command(disable_help_subcommand = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub tool: Option<Tool>,
+
+    /// The program to debug
+    pub program: Option<PathBuf>,
+
+    /// A core file of it, or the id of a process that runs it
+    #[arg(value_name = "CORE | PID")]
+    pub core_or_pid: Option<PathBuf>,
+
+    /// The program's arguments
+    #[arg(last = true)]
+    pub arguments: Vec<OsString>,
+
+    /// Give everything after the program to it as arguments
+    #[arg(long)]
+    args: bool,
+
+    /// Attach to the process with this id or name
+    #[arg(short, long, value_name = "PID")]
+    pub pid: Option<String>,
+
+    #[command(flatten)]
+    pub session: SessionOptions,
+
+    /// `-ex` and `-x`, in the order given.
+    #[arg(skip)]
+    pub steps: Vec<Step>,
+}
+
+#[derive(Args)]
+pub struct SessionOptions {
+    /// Run the commands and exit: with 0 if all worked, else 1
+    #[arg(long, global = true)]
+    pub batch: bool,
+
+    /// Print one JSON object for each command; the program's output goes to standard error
+    #[arg(long, global = true)]
+    pub json: bool,
+
+    /// Run a command (also -ex)
+    #[arg(
+        long,
+        alias = "eval-command",
+        value_name = "COMMAND",
+        global = true,
+        allow_hyphen_values = true
+    )]
+    ex: Vec<String>,
+
+    /// Run a command before the program is loaded (also -iex)
+    #[arg(long, value_name = "COMMAND", global = true, allow_hyphen_values = true)]
+    pub iex: Vec<String>,
+
+    /// Run the commands in a file
+    #[arg(short = 'x', long, value_name = "FILE", global = true)]
+    command: Vec<PathBuf>,
+
+    /// Use a line prompt instead of the panes
+    #[arg(long, global = true, overrides_with = "tui")]
+    pub no_tui: bool,
+
+    /// Use the panes, as is the default in a terminal
+    #[arg(long, global = true)]
+    tui: bool,
+
+    /// Read no settings or saved state, and save none (also -nx)
+    #[arg(short = 'n', long, alias = "nh", global = true)]
+    pub nx: bool,
+
+    /// Print no greeting
+    #[arg(short, long, alias = "silent", global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Tool {
+    /// Open a built-in program at its gather crash
+    Demo,
+}
+
+/// A command to run at the start.
+#[derive(Clone)]
+pub enum Step {
+    Line(String),
+    File(PathBuf),
+}
+
+impl Cli {
+    /// Parses the arguments, or exits with status 2.
+    pub fn from_command_line() -> Self {
+        let matches = Self::command().get_matches_from(in_clap_spelling(std::env::args_os()));
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        cli.steps = cli.session.steps(&matches);
+        cli
+    }
+}
+
+impl SessionOptions {
+    fn steps(&self, matches: &ArgMatches) -> Vec<Step> {
+        let places = |id| matches.indices_of(id).into_iter().flatten();
+        let lines = places("ex").zip(self.ex.iter().cloned().map(Step::Line));
+        let mut steps: Vec<_> = lines
+            .chain(places("command").zip(self.command.iter().cloned().map(Step::File)))
+            .collect();
+        steps.sort_by_key(|step| step.0);
+        steps.into_iter().map(|step| step.1).collect()
+    }
+}
+
+/// Rewrites gdb's `-ex` as `--ex`, and `--args PROGRAM ARG` as `PROGRAM -- ARG`.
+fn in_clap_spelling(mut given: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut words: Vec<_> = given.next().into_iter().collect();
+    let mut after_args = false;
+    while let Some(word) = given.next() {
+        let text = word.to_string_lossy();
+        let is_one_dash = text
+            .strip_prefix('-')
+            .is_some_and(|name| ONE_DASH.contains(&name.split('=').next().unwrap_or(name)));
+        let spelled = if is_one_dash { format!("-{text}") } else { text.to_string() };
+        let is_program = after_args && !text.starts_with('-');
+        words.push(if is_one_dash { spelled.clone().into() } else { word });
+        after_args |= spelled == "--args";
+        if TAKES_VALUE.contains(&spelled.as_str()) {
+            words.extend(given.next());
+        } else if is_program || spelled == "--" {
+            words.extend(is_program.then(|| "--".into()).into_iter().chain(given.by_ref()));
+        }
+    }
+    words
+}

@@ -1,0 +1,99 @@
+//! Writing the engine's output to the standard streams, as text or as JSON.
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, IsTerminal, Write};
+use std::rc::Rc;
+
+use lanedb::command::Reply;
+use lanedb::tracer::Streams;
+use lanedb::{Interrupter, Output, Session};
+
+use crate::{json, text};
+
+/// Tables wrap at this width when the output is not a terminal.
+const PIPE_WIDTH: usize = 200;
+
+/// Says on standard error why lanedb cannot go on.
+pub fn complain(message: &str) {
+    // There is no other place to report that this failed.
+    let _ = writeln!(io::stderr(), "lanedb: {}", text::harmless(message));
+}
+
+#[derive(Clone)]
+pub struct Console(Rc<State>);
+
+struct State {
+    is_json: bool,
+    interrupter: Interrupter,
+    /// In JSON, what has happened since the last command's object.
+    notices: RefCell<Vec<String>>,
+    quit_status: Cell<Option<u8>>,
+}
+
+impl Console {
+    pub fn new(is_json: bool, interrupter: Interrupter) -> Self {
+        Self(Rc::new(State {
+            is_json,
+            interrupter,
+            notices: RefCell::default(),
+            quit_status: Cell::new(None),
+        }))
+    }
+
+    /// A session that reports here.
+    pub fn session(&self) -> Session {
+        let console = self.clone();
+        let mut session =
+            Session::new(self.0.interrupter.clone(), move |output| console.show(output));
+        session.prints_layouts = !self.0.is_json;
+        if self.0.is_json {
+            session.launch.streams = Streams::OutputToError;
+        }
+        session
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.0.is_json
+    }
+
+    /// The status that `quit` was given.
+    pub fn quit_status(&self) -> Option<u8> {
+        self.0.quit_status.get()
+    }
+
+    fn show(&self, output: Output) {
+        if let Output::Reply { result: Ok(Reply::Quit { status }), .. } = &output {
+            self.0.quit_status.set(*status);
+        }
+        match (output, self.0.is_json) {
+            (Output::Running, _) => {}
+            (Output::Reply { command, result }, true) => {
+                self.print(&json::reply(&command, &result, &self.0.notices.take()))
+            }
+            (Output::Notice(text) | Output::Printed(text), true) => {
+                self.0.notices.borrow_mut().push(text)
+            }
+            (Output::Reply { result: Ok(reply), .. }, false) => {
+                self.print(&text::reply(&reply, width))
+            }
+            (Output::Reply { result: Err(error), .. }, false) => {
+                drop(io::stderr().write_all(text::error(&error).as_bytes()))
+            }
+            (Output::Notice(text), false) => self.print(&(text::harmless(&text) + "\n")),
+            (Output::Printed(text), false) => self.print(&text::harmless(&text)),
+        }
+    }
+
+    /// When nobody reads the output any more, as behind `head`, lanedb winds up.
+    pub fn print(&self, text: &str) {
+        let mut out = io::stdout().lock();
+        if out.write_all(text.as_bytes()).and_then(|()| out.flush()).is_err() {
+            self.0.interrupter.close();
+        }
+    }
+}
+
+fn width() -> usize {
+    let size = io::stdout().is_terminal().then(crossterm::terminal::size).and_then(Result::ok);
+    size.filter(|size| size.0 > 0).map_or(PIPE_WIDTH, |size| size.0.into())
+}

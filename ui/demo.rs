@@ -1,0 +1,39 @@
+//! The built-in program of `lanedb demo`.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+use anyhow::Context;
+use lanedb::Session;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tone_map"));
+const SOURCE: &str = include_str!("../demo/tone_map.c");
+/// As build.rs has the compiler record it.
+const SOURCE_PATH: &str = "/lanedb-demo/tone_map.c";
+
+/// The program, as a file in memory: no folder need be writable or allow execution.
+pub struct Demo(File);
+
+impl Demo {
+    pub fn unpack() -> anyhow::Result<Self> {
+        let write = || -> std::io::Result<File> {
+            let mut file = File::from(memfd_create("tone_map", MFdFlags::MFD_CLOEXEC)?);
+            file.write_all(PROGRAM)?;
+            // A file that is open for writing cannot be run.
+            File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))
+        };
+        write().map(Self).context("cannot unpack the demo program")
+    }
+
+    pub fn open(&self, session: &mut Session) -> lanedb::Result<()> {
+        session.sources.provide(Path::new(SOURCE_PATH), SOURCE);
+        session.open_program(Path::new(&format!(
+            "/proc/{}/fd/{}",
+            std::process::id(),
+            self.0.as_raw_fd()
+        )))
+    }
+}

@@ -1,0 +1,156 @@
+//! Stops and their explanations as text.
+
+use lanedb::control::{Detail, Hit, Reason, WatchKind};
+use lanedb::diagnose::{Diagnosis, LaneVerdict};
+use lanedb::target::Exit;
+use lanedb::value::lane_list;
+use lanedb::view::{BreakpointKind, StopView};
+
+use super::{breakpoints, displayed, frames, instruction, lanes, lines};
+
+pub fn report(stop: &StopView, width: impl Fn() -> usize) -> String {
+    let thread = stop.thread.as_ref().filter(|_| stop.has_other_threads);
+    let who = thread.map(|thread| {
+        format!("Thread {} \"{}\"", thread.id, thread.name.as_deref().unwrap_or_default())
+    });
+    let mut text =
+        thread.filter(|_| stop.switched_thread).map(frames::switching_to).unwrap_or_default();
+    text += &headline(&stop.reason, who.as_deref());
+    if let Some(frame) = &stop.frame {
+        let is_new_frame = !matches!(stop.reason, Reason::Stepped { changed_frame: false })
+            || stop.source.is_none();
+        if is_new_frame {
+            text += &(frames::frame(frame) + "\n");
+        } else if !frame.is_at_line_start {
+            text += &format!("{:#018x}\t", frame.address.0);
+        }
+        text.extend(stop.source.as_ref().map(|source| frames::source_line(frame, source)));
+    }
+    text.extend(stop.instruction.as_ref().map(|line| instruction(line, true, false) + "\n"));
+    text.extend(
+        stop.returned
+            .as_ref()
+            .map(|(number, value)| format!("Value returned is ${number} = {value}\n")),
+    );
+    text.extend(stop.why.as_ref().map(|diagnosis| format!("\n{}", why(diagnosis, false, width()))));
+    text + &displayed(&stop.displays)
+}
+
+/// What comes before the frame. `who` names the thread, if there are several.
+pub fn headline(reason: &Reason, who: Option<&str>) -> String {
+    let subject = who.unwrap_or("Program");
+    match reason {
+        Reason::Hit { hits } => {
+            // The frame follows on the line of the first breakpoint, so that one comes last.
+            let (stops, others): (Vec<_>, Vec<_>) = hits.iter().partition(|hit| {
+                matches!(hit.detail, Detail::Breakpoint | Detail::Catchpoint { .. })
+            });
+            let notes: String = hits.iter().map(notes).collect();
+            notes
+                + &others
+                    .into_iter()
+                    .chain(stops.first().copied())
+                    .map(|one| hit(one, who))
+                    .collect::<String>()
+        }
+        Reason::Signal { signal, .. } => {
+            format!("\n{subject} received signal {signal}, {}.\n", signal.description())
+        }
+        Reason::Interrupted => format!("\n{subject} received signal SIGINT, Interrupt.\n"),
+        Reason::Stepped { .. } | Reason::Arrived => String::new(),
+        Reason::ThreadEnded => "The thread has ended.\n".into(),
+        Reason::Exited { inferior, process, exit } => match exit {
+            Exit::Code(0) => format!("[Inferior {inferior} (process {process}) exited normally]\n"),
+            Exit::Code(code) => {
+                format!("[Inferior {inferior} (process {process}) exited with code {code:02}]\n")
+            }
+            Exit::Signal(signal) => format!(
+                "\nProgram terminated with signal {signal}, {}.\nThe program no longer exists.\n",
+                signal.description()
+            ),
+        },
+    }
+}
+
+fn notes(hit: &Hit) -> String {
+    let number = hit.number;
+    match (&hit.condition_error, &hit.detail) {
+        (Some(error), _) => {
+            format!("Error in testing the condition of breakpoint {number}: {error}\n")
+        }
+        (None, Detail::Watchpoint { instruction: Some(_), .. }) => String::new(),
+        _ if hit.lanes.is_empty() => String::new(),
+        _ => format!(
+            "The condition of breakpoint {number} is true in {}.\n",
+            lane_list(hit.lanes.iter().copied())
+        ),
+    }
+}
+
+fn hit(hit: &Hit, who: Option<&str>) -> String {
+    let (number, start) = (hit.number, who.map_or("\n".into(), |who| format!("\n{who} hit ")));
+    match &hit.detail {
+        Detail::Breakpoint => format!(
+            "{start}{} {number}, ",
+            if hit.temporary { "Temporary breakpoint" } else { "Breakpoint" }
+        ),
+        Detail::Catchpoint { event } => format!("{start}Catchpoint {number} ({event}), "),
+        Detail::WatchpointEnded => {
+            format!(
+                "\nWatchpoint {number} deleted because the program has left the block in\nwhich its expression is valid.\n"
+            )
+        }
+        Detail::Watchpoint { access, hardware, expression, old, new, instruction } => {
+            let kind = match access {
+                WatchKind::Write if *hardware => BreakpointKind::HardwareWatchpoint,
+                WatchKind::Write => BreakpointKind::Watchpoint,
+                WatchKind::Read => BreakpointKind::ReadWatchpoint,
+                WatchKind::Access => BreakpointKind::AccessWatchpoint,
+            };
+            let values = old.as_ref().map_or(format!("Value = {new}"), |old| {
+                format!("Old value = {old}\nNew value = {new}")
+            });
+            let by = instruction.as_ref().map(|name| {
+                format!("Accessed by {} of {name}.\n", lane_list(hit.lanes.iter().copied()))
+            });
+            format!(
+                "{start}{} {number}: {expression}\n\n{values}\n{}",
+                breakpoints::names(kind).0,
+                by.unwrap_or_default()
+            )
+        }
+    }
+}
+
+/// One sentence on what is wrong with a lane, if anything is.
+pub fn lane_sentence(lane: &LaneVerdict) -> Option<String> {
+    let index =
+        lane.index.filter(|&index| lane.address.is_none_or(|address| address.0 != index as u64));
+    let index = index.map(|index| format!(" (index {index})")).unwrap_or_default();
+    Some(format!("lane {}{index}: {}", lane.lane, lane.reason.as_ref()?))
+}
+
+pub fn why(diagnosis: &Diagnosis, with_place: bool, width: usize) -> String {
+    let finding = &diagnosis.finding;
+    let mut text = diagnosis.signal.map_or("No fault".into(), |signal| signal.to_string())
+        + ": "
+        + &finding.summary
+        + "\n";
+    if let Some(function) = diagnosis.function.as_ref().filter(|_| with_place) {
+        let place = diagnosis
+            .file
+            .as_ref()
+            .zip(diagnosis.line)
+            .map(|(file, line)| format!(" at {file}:{line}"));
+        text += &format!("in {function}{}\n", place.unwrap_or_default());
+    }
+    text.extend(
+        diagnosis
+            .instruction
+            .as_ref()
+            .map(|instruction| format!("=> {}:\t{}\n", instruction.address, instruction.text)),
+    );
+    text.extend(diagnosis.table.as_ref().map(|table| lanes::table(table, width)));
+    text.extend(finding.lanes.iter().filter_map(lane_sentence).map(|sentence| sentence + "\n"));
+    text + &lines(&finding.hints, |hint| format!("Hint: {hint}"))
+}
