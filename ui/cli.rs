@@ -102,6 +102,12 @@ pub struct SessionOptions {
 pub enum Tool {
     /// Open a built-in program at its gather crash
     Demo,
+    /// Print every thread's stack, equal ones merged, freezing the process only briefly
+    Stacks {
+        /// The id or name of the process
+        #[arg(value_name = "PID")]
+        process: String,
+    },
 }
 
 /// A command to run at the start.

@@ -6,6 +6,7 @@ mod demo;
 mod json;
 mod prompt;
 mod signals;
+mod stacks;
 mod startup;
 mod text;
 
@@ -31,6 +32,9 @@ fn debug(cli: Cli) -> anyhow::Result<ExitCode> {
     let startup = Startup::new(&cli)?;
     let interrupter = Interrupter::default();
     let console = Console::new(cli.session.json, interrupter.clone());
+    if let Some(cli::Tool::Stacks { process }) = &cli.tool {
+        return stacks::run(process, &console).map(|()| ExitCode::SUCCESS);
+    }
     if !cli.session.batch {
         return prompt::run(&startup, &console, interrupter);
     }

@@ -137,3 +137,48 @@ fn indexed_lanes(
         })
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decode::decode;
+    use crate::state::{GeneralState, VectorState};
+
+    /// The registers of a real crash, which serve where the CPU cannot run the instruction.
+    fn saved_state() -> CpuState {
+        let mut cpu = CpuState {
+            general: GeneralState::default(),
+            vector: Some(VectorState::initial(64).into()),
+        };
+        cpu.general[General::Rdx] = 0x7fff_f7fb_e000;
+        let indices =
+            [512, 528, 544, 560, 576, 592, 608, 624, 640, 656, 672, 1030, 704, 720, 736, -4];
+        cpu.write(
+            Register::Vector { number: 1, size: 64 },
+            0,
+            indices.map(i32::to_le_bytes).as_flattened(),
+        )
+        .unwrap();
+        cpu.write(Register::Mask(2), 0, &[0x00, 0xf8]).unwrap();
+        cpu
+    }
+
+    #[test]
+    fn a_gather_has_an_address_and_a_mask_bit_for_each_lane() {
+        // vpgatherdd zmm0{k2}, [rdx+zmm1*4]
+        let gather = decode(&[0x62, 0xf2, 0x7d, 0x4a, 0x90, 0x04, 0x8a], 0).unwrap();
+        let lanes = memory_operands(&gather, &saved_state()).unwrap().remove(0).lanes;
+        assert_eq!(lanes.iter().position(|lane| lane.enabled), Some(11));
+        assert_eq!(
+            (lanes.len(), lanes[11].address, lanes[15].address),
+            (16, 0x7fff_f7fb_f018, 0x7fff_f7fb_dff0)
+        );
+    }
+
+    #[test]
+    fn a_cpu_without_the_registers_gives_no_answer() {
+        let gather = decode(&[0x62, 0xf2, 0x7d, 0x4a, 0x90, 0x04, 0x8a], 0).unwrap();
+        let avx2 = CpuState { vector: Some(VectorState::initial(32).into()), ..saved_state() };
+        assert_eq!(memory_operands(&gather, &avx2), None);
+    }
+}

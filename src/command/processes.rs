@@ -58,9 +58,11 @@ impl Session {
     fn select_thread(&mut self, thread: ThreadInfo) -> Result<Reply> {
         self.selection = Some(Selection { thread: thread.id, level: 0 });
         match self.select_frame(0)? {
-            Reply::Frame { frame, source, .. } => {
-                Ok(Reply::Frame { thread: Some(self.thread_view(thread, false)), frame, source })
-            }
+            Reply::Frame { frame, source, .. } => Ok(Reply::Frame {
+                thread: Some(self.thread_view(thread, false).into()),
+                frame,
+                source,
+            }),
             other => Ok(other),
         }
     }

@@ -50,7 +50,7 @@ pub enum Reply {
     },
     /// The selected frame, and the thread if that has just been selected.
     Frame {
-        thread: Option<ThreadView>,
+        thread: Option<Box<ThreadView>>,
         frame: Box<FrameView>,
         source: Option<NumberedLine>,
     },

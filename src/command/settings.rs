@@ -102,7 +102,8 @@ const SETTINGS: &[Setting] = &[
         name: "cwd",
         help: "The folder that the program starts in",
         set: |session, text| {
-            Ok(session.launch.folder = (!text.is_empty()).then(|| super::path(text)))
+            session.launch.folder = (!text.is_empty()).then(|| super::path(text));
+            Ok(())
         },
         get: |session| {
             session

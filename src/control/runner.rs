@@ -24,8 +24,14 @@ pub enum SchedulerLocking {
 
 /// What ends a command's plan early.
 pub enum Halt {
-    Stop(Stop),
+    Stop(Box<Stop>),
     Failed(Error),
+}
+
+impl Halt {
+    fn stop(thread: ThreadId, reason: Reason) -> Self {
+        Self::Stop(Box::new(Stop { thread, reason }))
+    }
 }
 
 impl From<Error> for Halt {
@@ -88,7 +94,7 @@ impl Session {
             Runner { session: self, thread, process, is_focused: is_stepping || alone, alone };
         let outcome = match body(&mut runner) {
             Ok(reason) => Ok(Stop { thread: runner.thread, reason }),
-            Err(Halt::Stop(stop)) => Ok(stop),
+            Err(Halt::Stop(stop)) => Ok(*stop),
             Err(Halt::Failed(Error::Interrupted)) => {
                 Ok(Stop { thread: runner.thread, reason: Reason::Interrupted })
             }
@@ -203,7 +209,7 @@ impl Runner<'_> {
         let is_ours = thread == self.thread;
         let stop_for = |hits: Vec<Hit>| match hits.is_empty() {
             true => Ok(()),
-            false => Err(Halt::Stop(Stop { thread, reason: Reason::Hit { hits } })),
+            false => Err(Halt::stop(thread, Reason::Hit { hits })),
         };
         match event {
             Event::Trap(address) => {
@@ -244,7 +250,7 @@ impl Runner<'_> {
                 stop_for(self.session.catch_hits(report)?)?;
             }
             Event::ThreadEnded if self.is_focused => {
-                return Err(Halt::Stop(Stop { thread, reason: Reason::ThreadEnded }));
+                return Err(Halt::stop(thread, Reason::ThreadEnded));
             }
             Event::ThreadEnded => self.move_to(process)?,
             Event::ProcessEnded { exit, inferior } => self.on_end(report, inferior, exit)?,
@@ -260,7 +266,7 @@ impl Runner<'_> {
         }
         let handling = self.session.signals.get(signal);
         if handling.stop {
-            return Err(Halt::Stop(Stop { thread, reason: Reason::Signal { signal, info } }));
+            return Err(Halt::stop(thread, Reason::Signal { signal, info }));
         }
         if handling.print {
             self.session
@@ -302,7 +308,7 @@ impl Runner<'_> {
     fn on_end(&mut self, report: Report, inferior: u32, exit: Exit) -> Flow<()> {
         let Report { thread, process, .. } = report;
         self.forget(process)?;
-        let stop = Halt::Stop(Stop { thread, reason: Reason::Exited { inferior, process, exit } });
+        let stop = Halt::stop(thread, Reason::Exited { inferior, process, exit });
         let others = self.session.debuggee.target().processes();
         if self.session.family.root() == Some(process) || others.is_empty() {
             let (name, number) = match exit {

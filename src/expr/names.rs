@@ -47,7 +47,7 @@ impl Values {
     }
 
     /// `$`, `$$`, `$$3` or `$3`, given without the first `$`.
-    fn from_history(&self, name: &str) -> Option<Result<Value>> {
+    fn in_history(&self, name: &str) -> Option<Result<Value>> {
         let count = self.history.len();
         let number = match name.strip_prefix('$') {
             Some("") => count.checked_sub(1),
@@ -64,7 +64,7 @@ impl Values {
     }
 
     pub(super) fn dollar(&self, name: &str, scope: Scope) -> Result<Value> {
-        if let Some(value) = self.from_history(name) {
+        if let Some(value) = self.in_history(name) {
             return value;
         }
         if Register::parse(name, 64).is_some() {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use lanedb_arch::state::{GeneralState, VectorState};
 
-use super::{Control, Mapping, Probe, ProcessInfo, Target, ThreadInfo};
+use super::{Mapping, ProcessInfo, Target, ThreadInfo};
 use crate::symbols::Image;
 use crate::{Address, Error, FileAddress, ProcessId, Result, ThreadId};
 
@@ -43,10 +43,6 @@ impl Target for ProgramFile {
         self.0.map_or(0, |image| image.read_initial(FileAddress(address.0), buffer))
     }
 
-    fn probe(&self, _: ProcessId, _: Address) -> Probe {
-        Probe::Unknown
-    }
-
     fn mappings(&self, _: ProcessId) -> Rc<[Mapping]> {
         Rc::default()
     }
@@ -61,13 +57,5 @@ impl Target for ProgramFile {
 
     fn root_folder(&self, _: ProcessId) -> PathBuf {
         "/".into()
-    }
-
-    fn is_attached(&self) -> bool {
-        false
-    }
-
-    fn control(&mut self) -> Option<&mut dyn Control> {
-        None
     }
 }

@@ -72,7 +72,9 @@ pub trait Target {
     /// many bytes were read.
     fn read(&self, process: ProcessId, address: Address, buffer: &mut [u8]) -> usize;
 
-    fn probe(&self, process: ProcessId, address: Address) -> Probe;
+    fn probe(&self, _process: ProcessId, _address: Address) -> Probe {
+        Probe::Unknown
+    }
 
     /// The memory map, in order of address.
     fn mappings(&self, process: ProcessId) -> Rc<[Mapping]>;
@@ -92,8 +94,12 @@ pub trait Target {
     fn root_folder(&self, process: ProcessId) -> PathBuf;
 
     /// Whether the program was there before lanedb, and must be there after it.
-    fn is_attached(&self) -> bool;
+    fn is_attached(&self) -> bool {
+        false
+    }
 
     /// `None` for a target that cannot run or be changed.
-    fn control(&mut self) -> Option<&mut dyn Control>;
+    fn control(&mut self) -> Option<&mut dyn Control> {
+        None
+    }
 }

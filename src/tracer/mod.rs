@@ -6,7 +6,9 @@ mod events;
 mod guardian;
 mod inspect;
 mod launch;
+mod proc_files;
 mod resume;
+mod snapshot;
 mod space;
 mod step;
 mod sys;
@@ -20,6 +22,7 @@ pub use attach::{RunningProcess, running_processes};
 use guardian::{Entry, Guardian};
 pub use inspect::host_layout;
 pub use launch::{Arguments, Launch, Streams};
+pub use snapshot::StackSnapshot;
 use space::AddressSpace;
 use task::Tasks;
 

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use lanedb_arch::register::Register;
 pub use number::{Number, with_format};
 pub use render::{Format, Renderer};
-pub use scalar::{lane_list, quote};
+pub use scalar::{lane_list, number_list, quote};
 
 use crate::debuggee::{Debuggee, Frame};
 use crate::error::{bail, error};

@@ -71,16 +71,21 @@ pub fn quote(bytes: &[u8], delimiter: char) -> String {
     text
 }
 
-/// Ascending lane numbers as "lane 3" or "lanes 0-5, 9".
-pub fn lane_list(lanes: impl IntoIterator<Item = usize>) -> String {
-    let lanes: Vec<_> = lanes.into_iter().collect();
-    let runs = lanes.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+/// Ascending numbers as "0-5, 9".
+pub fn number_list(numbers: &[usize]) -> String {
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
         [first, _, .., last] => format!("{first}-{last}"),
         _ => run.iter().map(usize::to_string).collect::<Vec<_>>().join(", "),
     });
+    runs.collect::<Vec<_>>().join(", ")
+}
+
+/// Ascending lane numbers as "lane 3" or "lanes 0-5, 9".
+pub fn lane_list(lanes: impl IntoIterator<Item = usize>) -> String {
+    let lanes: Vec<_> = lanes.into_iter().collect();
     match lanes.len() {
         0 => "no lanes".into(),
         1 => format!("lane {}", lanes[0]),
-        _ => format!("lanes {}", runs.collect::<Vec<_>>().join(", ")),
+        _ => format!("lanes {}", number_list(&lanes)),
     }
 }

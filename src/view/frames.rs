@@ -59,6 +59,11 @@ pub struct ThreadView {
 
 impl Session {
     pub(crate) fn frame_view(&self, frame: &Frame) -> FrameView {
+        self.bare_frame_view(frame)
+    }
+
+    /// A frame without its arguments.
+    pub(crate) fn bare_frame_view(&self, frame: &Frame) -> FrameView {
         let modules = self.debuggee.modules(frame.process);
         let pc = frame.call.lookup_pc();
         let library = modules

@@ -5,6 +5,7 @@ mod frames;
 mod lanes;
 mod listing;
 mod registers;
+mod stacks;
 mod stop;
 
 use std::path::Path;
@@ -14,6 +15,7 @@ pub use frames::{FrameView, NumberedLine, ThreadView, Variable};
 pub use lanes::{Cell, LaneRow, LaneTable};
 pub use listing::{InstructionView, ListingLine};
 pub use registers::RegisterView;
+pub use stacks::MergedStack;
 pub use stop::{Displayed, StopView};
 
 /// The last part of a path, by which files are named to the user.

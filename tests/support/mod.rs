@@ -1,11 +1,15 @@
 //! What the end-to-end tests share: building the programs that they debug, and running lanedb.
-#![allow(dead_code, reason = "each test binary uses its own part of this module")]
+#![allow(dead_code, unused_imports, reason = "each test binary uses its own part of this module")]
+
+mod debugger;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
+
+pub use debugger::*;
 
 /// The path of a file under tests/programs.
 pub fn source(name: &str) -> PathBuf {

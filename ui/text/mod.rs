@@ -1,7 +1,7 @@
 //! Replies as text, in the shapes that gdb's users know.
 
 mod breakpoints;
-mod frames;
+pub mod frames;
 pub mod lanes;
 mod stop;
 
@@ -53,7 +53,7 @@ pub fn reply(reply: &Reply, width: impl Fn() -> usize) -> String {
             frames::backtrace(frames, locals, *more, problem.as_deref())
         }
         Reply::Frame { thread, frame, source } => {
-            frames::selected(thread.as_ref(), frame, source.as_ref())
+            frames::selected(thread.as_deref(), frame, source.as_ref())
         }
         Reply::Threads { threads } => frames::threads(threads),
         Reply::Value { history, value, .. } => format!("${history} = {value}\n"),

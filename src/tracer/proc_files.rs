@@ -1,0 +1,97 @@
+//! What the kernel tells about a process whether or not it is traced.
+
+use std::fs::{self, File};
+use std::io::IoSliceMut;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use procfs::FromBufRead;
+use procfs::process::{LimitValue, MMPermissions, MMapPath, MemoryMap, MemoryMaps, Process};
+
+use super::sys;
+use crate::error::error;
+use crate::target::{Backing, Mapping, Permissions};
+use crate::{Address, Result, ThreadId};
+
+const DELETED: &str = " (deleted)";
+
+/// A process, reached through one of its threads.
+#[derive(Clone, Copy)]
+pub struct ProcessFiles(pub ThreadId);
+
+impl ProcessFiles {
+    pub fn path(self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.0).into()
+    }
+
+    /// Unlike /proc/PID/mem, this refuses what the program would be refused.
+    pub fn read(self, address: Address, buffer: &mut [u8]) -> usize {
+        let remote = [RemoteIoVec { base: address.0 as usize, len: buffer.len() }];
+        process_vm_readv(sys::pid(self.0), &mut [IoSliceMut::new(buffer)], &remote).unwrap_or(0)
+    }
+
+    pub fn mappings(self) -> Option<Rc<[Mapping]>> {
+        let text = fs::read(self.path("maps")).ok()?;
+        let maps = MemoryMaps::from_buf_read(String::from_utf8_lossy(&text).as_bytes()).ok()?;
+        Some(maps.into_iter().map(mapping).collect())
+    }
+
+    pub fn thread_name(self) -> Option<String> {
+        Some(String::from_utf8_lossy(&fs::read(self.path("comm")).ok()?).trim_end().into())
+    }
+
+    pub fn stack_limit(self) -> u64 {
+        match Process::new(self.0.0)
+            .and_then(|process| process.limits())
+            .map(|all| all.max_stack_size.soft_limit)
+        {
+            Ok(LimitValue::Value(bytes)) => bytes,
+            _ => u64::MAX,
+        }
+    }
+
+    pub fn auxiliary_value(self, key: u64) -> Option<u64> {
+        Process::new(self.0.0).ok()?.auxv().ok()?.get(&key).copied()
+    }
+
+    pub fn open_mapped_file(self, mapping: &Mapping) -> Result<File> {
+        let Backing::File { path, inode, .. } = &mapping.backing else {
+            return Err(error!("the mapping at {} has no file", mapping.range.start));
+        };
+        let is_same = |file: &File| file.metadata().is_ok_and(|found| found.ino() == *inode);
+        let open = |path: &Path| File::open(path).ok().filter(is_same);
+        let by_range = format!("map_files/{:x}-{:x}", mapping.range.start.0, mapping.range.end.0);
+        // The link to the mapping is always right, but only a privileged user may follow it.
+        File::open(self.path(&by_range))
+            .ok()
+            .or_else(|| open(path))
+            .or_else(|| open(&self.path("root").join(path.strip_prefix("/").ok()?)))
+            .or_else(|| open(&self.path("exe")))
+            .ok_or_else(|| error!("{} was deleted or replaced, or cannot be read", path.display()))
+    }
+}
+
+fn mapping(map: MemoryMap) -> Mapping {
+    let permissions = Permissions {
+        read: map.perms.contains(MMPermissions::READ),
+        write: map.perms.contains(MMPermissions::WRITE),
+        execute: map.perms.contains(MMPermissions::EXECUTE),
+        shared: map.perms.contains(MMPermissions::SHARED),
+    };
+    let backing = match map.pathname {
+        MMapPath::Path(path) => {
+            let name = path.to_str().and_then(|name| name.strip_suffix(DELETED)).map(PathBuf::from);
+            Backing::File { path: name.unwrap_or(path), offset: map.offset, inode: map.inode }
+        }
+        MMapPath::Heap => Backing::Heap,
+        MMapPath::Stack => Backing::Stack,
+        MMapPath::Vdso => Backing::Vdso,
+        MMapPath::Vvar => Backing::Special("vvar".into()),
+        MMapPath::Vsyscall => Backing::Special("vsyscall".into()),
+        MMapPath::Other(name) => Backing::Special(name),
+        _ => Backing::Anonymous,
+    };
+    Mapping { range: Address(map.address.0)..Address(map.address.1), permissions, backing }
+}

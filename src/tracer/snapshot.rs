@@ -1,0 +1,118 @@
+//! The registers and stacks of all threads at one moment, copied with the shortest freeze.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use lanedb_arch::register::General;
+use lanedb_arch::state::{GeneralState, VectorState};
+
+use super::Tracer;
+use super::proc_files::ProcessFiles;
+use crate::error::error;
+use crate::target::{Mapping, ProcessInfo, Target, ThreadInfo, mapping_at};
+use crate::{Address, Error, Interrupter, ProcessId, Result, ThreadId};
+
+/// Leaf functions keep data below the stack pointer.
+const RED_ZONE: u64 = 128;
+const LARGEST_STACK: u64 = 256 << 20;
+/// How much is copied of a stack whose end is not known, such as a coroutine's.
+const FOREIGN_STACK: u64 = 256 << 10;
+
+/// A process as far as backtraces need it. The process itself has long gone on.
+pub struct StackSnapshot {
+    process: ProcessInfo,
+    files: ProcessFiles,
+    threads: BTreeMap<ThreadId, (ThreadInfo, GeneralState)>,
+    stacks: BTreeMap<Address, Vec<u8>>,
+    mappings: Rc<[Mapping]>,
+}
+
+impl StackSnapshot {
+    pub fn take(id: ProcessId, interrupter: Interrupter) -> Result<Self> {
+        let tracer = Tracer::attach(id, interrupter)?;
+        let process = *tracer.processes().first().ok_or(Error::NotRunning)?;
+        let files = tracer.files(process.id);
+        // The name of the program's file lies at the very top of the main stack.
+        let main_top = files.auxiliary_value(libc::AT_EXECFN).unwrap_or(0);
+        let (mut threads, mut stacks) = (BTreeMap::new(), BTreeMap::new());
+        for thread in tracer.threads() {
+            let Ok(state) = tracer.general_state(thread.id) else { continue };
+            let start = Address(state[General::Rsp]) - RED_ZONE;
+            // The C library puts a thread's control block at the top of its stack.
+            let sizes = [state[General::FsBase], main_top].map(|top| Address(top) - start);
+            let size = sizes.into_iter().filter(|&size| size <= LARGEST_STACK).min();
+            let mut bytes = vec![0; size.unwrap_or(FOREIGN_STACK) as usize];
+            let length = files.read(start, &mut bytes);
+            bytes.truncate(length);
+            stacks.insert(start, bytes);
+            threads.insert(thread.id, (thread, state));
+        }
+        drop(tracer);
+        Ok(Self { process, files, threads, stacks, mappings: files.mappings().unwrap_or_default() })
+    }
+}
+
+impl Target for StackSnapshot {
+    fn processes(&self) -> Vec<ProcessInfo> {
+        vec![self.process]
+    }
+
+    fn threads(&self) -> Vec<ThreadInfo> {
+        let mut threads: Vec<_> = self.threads.values().map(|thread| thread.0).collect();
+        threads.sort_by_key(|thread| thread.number);
+        threads
+    }
+
+    fn thread(&self, id: ThreadId) -> Option<ThreadInfo> {
+        Some(self.threads.get(&id)?.0)
+    }
+
+    fn thread_name(&self, thread: ThreadId) -> Option<String> {
+        ProcessFiles(thread).thread_name()
+    }
+
+    fn general_state(&self, thread: ThreadId) -> Result<GeneralState> {
+        Ok(self.threads.get(&thread).ok_or(Error::NotRunning)?.1)
+    }
+
+    fn vector_state(&self, _: ThreadId) -> Result<VectorState> {
+        Err(error!("vector registers were not copied"))
+    }
+
+    /// What cannot change is read from the process. All else is known only if it was copied.
+    fn read(&self, _: ProcessId, address: Address, buffer: &mut [u8]) -> usize {
+        let stack = self.stacks.range(..=address).next_back();
+        let copied = stack
+            .and_then(|(&start, bytes)| bytes.get((address - start) as usize..))
+            .unwrap_or_default();
+        let length = copied.len().min(buffer.len());
+        buffer[..length].copy_from_slice(&copied[..length]);
+        match mapping_at(&self.mappings, address)
+            .filter(|mapping| length == 0 && !mapping.permissions.write)
+        {
+            Some(mapping) => {
+                let length = buffer.len().min((mapping.range.end - address) as usize);
+                self.files.read(address, &mut buffer[..length])
+            }
+            None => length,
+        }
+    }
+
+    fn mappings(&self, _: ProcessId) -> Rc<[Mapping]> {
+        self.mappings.clone()
+    }
+
+    fn auxiliary_value(&self, _: ProcessId, key: u64) -> Option<u64> {
+        self.files.auxiliary_value(key)
+    }
+
+    fn open_mapped_file(&self, _: ProcessId, mapping: &Mapping) -> Result<File> {
+        self.files.open_mapped_file(mapping)
+    }
+
+    fn root_folder(&self, _: ProcessId) -> PathBuf {
+        self.files.path("root")
+    }
+}
