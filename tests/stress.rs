@@ -63,7 +63,7 @@ fn stepping_goes_on_under_a_storm_of_signals() {
 fn attaching_works_while_threads_come_and_go() {
     let program = Running::until_ready(&stress(), &["churn"]);
     for _ in 0..10 {
-        invoke(["--batch", "-p", &program.id(), "-ex", "thread apply all bt 3"])
+        invoke(["--batch", "-p", &program.id(), "-ex", "thread apply all bt"])
             .has(&["churn"])
             .exits(0);
     }
@@ -126,6 +126,8 @@ fn survives(signal: Signal, is_running: bool) {
         wait_until(|| tasks().all(|task| task.stat().unwrap().state != 't'));
     }
     let guardians = children_of(debugger.0.child.id());
+    // Waiting would close its input, which is another reason to end.
+    let _input = debugger.0.child.stdin.take();
     debugger.0.signal(signal);
     assert_eq!(debugger.0.child.wait().unwrap().signal(), Some(signal as i32));
     wait_until(|| guardians.iter().all(|&guardian| has_ended(guardian)));
