@@ -5,17 +5,19 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use gimli::UnitType;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::elf::{Elf, hull};
+use super::globals::Answers;
 use super::range_map::RangeMap;
 use super::scan::map_in_parallel;
 use super::unit::{Unit, UnitSlot};
 use super::{Die, Reader, reader};
 
 /// What code lookups read, the largest first. Locations and macros are large and not among them.
-const SECTIONS: [&str; 9] = [
+const SECTIONS: [&str; 10] = [
     ".debug_info",
+    ".debug_types",
     ".debug_line",
     ".debug_str",
     ".debug_abbrev",
@@ -30,7 +32,11 @@ pub(super) struct DebugInfo {
     pub file: &'static Elf,
     code: Range<u64>,
     dwarf: OnceLock<gimli::Dwarf<Reader>>,
+    with_locations: OnceLock<gimli::Dwarf<Reader>>,
     units: OnceLock<Vec<UnitSlot>>,
+    /// The place of the type that each type unit defines.
+    by_signature: OnceLock<FxHashMap<u64, usize>>,
+    pub answers: Answers,
     /// Unit offsets by address, from `.debug_aranges`.
     listed: OnceLock<RangeMap<usize>>,
     /// The same for the units that `.debug_aranges` leaves out.
@@ -44,7 +50,10 @@ impl DebugInfo {
             file,
             code: hull(code.map(|section| section.addresses())),
             dwarf: OnceLock::new(),
+            with_locations: OnceLock::new(),
             units: OnceLock::new(),
+            by_signature: OnceLock::new(),
+            answers: Answers::default(),
             listed: OnceLock::new(),
             unlisted: OnceLock::new(),
         }
@@ -59,23 +68,54 @@ impl DebugInfo {
         if self.dwarf.get().is_none() {
             self.file.prefetch(&SECTIONS);
         }
-        self.dwarf.get_or_init(|| {
-            let Ok(dwarf) = gimli::Dwarf::load(|id| {
-                let is_needed = SECTIONS.contains(&id.name());
-                let bytes = if is_needed { self.file.section_data(id.name()) } else { &[] };
-                Ok::<_, Infallible>(reader(bytes))
-            });
-            dwarf
-        })
+        self.dwarf.get_or_init(|| self.load(&[]))
+    }
+
+    /// The same with the location lists, which are inflated now.
+    pub fn dwarf_with_locations(&self) -> &gimli::Dwarf<Reader> {
+        self.with_locations.get_or_init(|| self.load(&[".debug_loc", ".debug_loclists"]))
+    }
+
+    fn load(&self, more: &[&str]) -> gimli::Dwarf<Reader> {
+        let Ok(dwarf) = gimli::Dwarf::load(|id| {
+            let is_needed = SECTIONS.contains(&id.name()) || more.contains(&id.name());
+            let bytes = if is_needed { self.file.section_data(id.name()) } else { &[] };
+            Ok::<_, Infallible>(reader(bytes))
+        });
+        dwarf
     }
 
     /// All units, of which only the headers have been read.
     pub fn units(&'static self) -> &'static [UnitSlot] {
-        let mut headers = self.dwarf().units();
+        let dwarf = self.dwarf();
         self.units.get_or_init(|| {
-            let headers = std::iter::from_fn(|| headers.next().ok()?);
+            let headers = dwarf.units().map_while(Result::ok);
+            let headers = headers.chain(dwarf.type_units().map_while(Result::ok));
             headers.map(|header| UnitSlot::new(self, header)).collect()
         })
+    }
+
+    /// A unit's place, with `.debug_types` counted as the continuation of `.debug_info`.
+    pub fn offset_of(&self, header: &gimli::UnitHeader<Reader>) -> usize {
+        let before = match header.section() {
+            gimli::SectionId::DebugTypes => gimli::Section::reader(&self.dwarf().debug_info).len(),
+            _ => 0,
+        };
+        before + header.offset().0
+    }
+
+    /// The type that a type unit defines.
+    pub fn type_with_signature(&'static self, signature: gimli::DebugTypeSignature) -> Option<Die> {
+        let units = self.units();
+        let defined = |slot: &UnitSlot| match slot.header.type_() {
+            UnitType::Type { type_signature, type_offset }
+            | UnitType::SplitType { type_signature, type_offset } => {
+                Some((type_signature.0, slot.offset().checked_add(type_offset.0)?))
+            }
+            _ => None,
+        };
+        let types = self.by_signature.get_or_init(|| units.iter().filter_map(defined).collect());
+        self.die_at(*types.get(&signature.0)?)
     }
 
     fn unit_holding(&'static self, offset: usize) -> Option<&'static Unit> {
@@ -86,7 +126,8 @@ impl DebugInfo {
     /// The entry at an offset in `.debug_info`.
     pub fn die_at(&'static self, offset: usize) -> Option<Die> {
         let unit = self.unit_holding(offset)?;
-        Some(Die::new(unit, gimli::DebugInfoOffset(offset).to_unit_offset(&unit.raw.header)?))
+        let offset = gimli::UnitOffset(offset - self.offset_of(&unit.raw.header));
+        offset.is_in_bounds(&unit.raw.header).then(|| Die::new(unit, offset))
     }
 
     /// The first answer that a unit with code at `address` gives.

@@ -29,7 +29,32 @@ impl Die {
 
     /// The entry's place in `.debug_info`.
     pub fn section_offset(self) -> usize {
-        self.unit.raw.header.offset().0.wrapping_add(self.offset.0)
+        self.unit.info.offset_of(&self.unit.raw.header).wrapping_add(self.offset.0)
+    }
+
+    /// Tells this entry from all others, in any file.
+    pub fn key(self) -> (usize, usize) {
+        (std::ptr::from_ref(self.unit).addr(), self.offset.0)
+    }
+
+    /// The entry at the top of this one's unit.
+    pub fn unit_root(self) -> Die {
+        self.unit.root()
+    }
+
+    /// The compiler's name, version and options.
+    pub fn producer(self) -> Option<&'static str> {
+        self.unit_root().string(gimli::DW_AT_producer)
+    }
+
+    /// The entry at an offset in this one's unit.
+    pub fn in_same_unit(self, offset: UnitOffset) -> Die {
+        Self::new(self.unit, offset)
+    }
+
+    /// The entry at an offset in this one's `.debug_info`.
+    pub fn in_same_section(self, offset: gimli::DebugInfoOffset) -> Option<Die> {
+        self.unit.info.die_at(offset.0)
     }
 
     /// The entry's unit, for reading what attributes point at.
@@ -59,10 +84,19 @@ impl Die {
     }
 
     /// The entry that an attribute of this very entry refers to, in any unit.
+    /// A stand-in for a type that a type unit defines gives way to that type.
     pub fn reference(self, name: DwAt) -> Option<Die> {
+        let target = self.follow(name)?;
+        Some(target.follow(gimli::DW_AT_signature).unwrap_or(target))
+    }
+
+    fn follow(self, name: DwAt) -> Option<Die> {
         match self.attr(name)? {
-            AttributeValue::UnitRef(offset) => Some(Self::new(self.unit, offset)),
-            AttributeValue::DebugInfoRef(offset) => self.unit.info.die_at(offset.0),
+            AttributeValue::UnitRef(offset) => Some(self.in_same_unit(offset)),
+            AttributeValue::DebugInfoRef(offset) => self.in_same_section(offset),
+            AttributeValue::DebugTypesRef(signature) => {
+                self.unit.info.type_with_signature(signature)
+            }
             _ => None,
         }
     }
@@ -178,7 +212,7 @@ impl Die {
 
     /// The file address where the entry's code is entered, unless the linker dropped it.
     pub(super) fn entry_address(self) -> Option<u64> {
-        let address = |value| self.unit().attr_address(value).ok()?;
+        let address = |value| self.address_in(value);
         let start = || {
             let low = self.attr(gimli::DW_AT_low_pc).and_then(address);
             low.or_else(|| Some(self.code_ranges().first()?.start))

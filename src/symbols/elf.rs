@@ -43,6 +43,7 @@ pub(super) struct Segment {
     pub kind: elf::ProgramType,
     pub addresses: Range<u64>,
     pub file_range: Range<u64>,
+    pub alignment: u64,
     pub is_executable: bool,
 }
 
@@ -145,6 +146,7 @@ impl Elf {
             kind: segment.p_type(LE),
             addresses: span(segment.p_vaddr(LE), segment.p_memsz(LE)),
             file_range: span(segment.p_offset(LE), segment.p_filesz(LE)),
+            alignment: segment.p_align(LE),
             is_executable: segment.p_flags(LE).0 & elf::PF_X.0 != 0,
         });
         let table = header.sections(LE, bytes).unwrap_or_default();

@@ -128,6 +128,12 @@ impl Image {
         self.elf.interpreter().map(path_from_bytes)
     }
 
+    /// The size and the alignment of each thread's block of thread-local variables.
+    pub fn thread_local_segment(&self) -> Option<(u64, u64)> {
+        let segment = self.elf.segments.iter().find(|it| it.kind == object::elf::PT_TLS)?;
+        Some((segment.addresses.end - segment.addresses.start, segment.alignment))
+    }
+
     /// The GNU build-id.
     pub fn build_id(&self) -> Option<&[u8]> {
         self.elf.build_id()

@@ -87,16 +87,24 @@ impl Module {
 
     /// The demangled names of all function symbols, sorted.
     pub fn function_names(&self) -> Vec<String> {
-        let is_function =
-            |symbol: &Symbol| matches!(symbol.kind, SymbolKind::Function | SymbolKind::Indirect);
-        let mut names: Vec<_> =
-            self.image.symbols().all().filter(is_function).map(|it| it.name()).collect();
+        self.names_of([SymbolKind::Function, SymbolKind::Indirect])
+    }
+
+    /// The demangled names of all data symbols, sorted.
+    pub fn data_names(&self) -> Vec<String> {
+        self.names_of([SymbolKind::Data, SymbolKind::ThreadLocal])
+    }
+
+    fn names_of(&self, kinds: [SymbolKind; 2]) -> Vec<String> {
+        let symbols = self.image.symbols().all().filter(|symbol| kinds.contains(&symbol.kind));
+        let mut names: Vec<_> = symbols.map(|symbol| symbol.name()).collect();
         names.sort_unstable();
         names.dedup();
         names
     }
 
-    pub(super) fn symbol_at(&self, address: Address) -> Option<Symbol> {
+    /// The symbol that covers `address`.
+    pub fn symbol_at(&self, address: Address) -> Option<Symbol> {
         Some(self.image.symbols().at(self.file_address(address))?.moved_by(self.bias))
     }
 

@@ -54,7 +54,7 @@ impl Module {
 
 /// The entries with code that `query` means.
 fn copies(info: &'static DebugInfo, query: &Query) -> Vec<Die> {
-    let mut units = units_with_name(info, query);
+    let mut units = NameFinder::with_any_template_arguments(info, query.spellings()).units();
     let mut known = FxHashSet::default();
     let mut copies = Vec::new();
     while !units.is_empty() {
@@ -68,14 +68,9 @@ fn copies(info: &'static DebugInfo, query: &Query) -> Vec<Die> {
         for (meant, related) in found {
             copies.extend(meant);
             known.extend(related.iter().map(|die| die.section_offset()));
-            let may_be_origin = |die: &&Die| die.tag() == gimli::DW_TAG_subprogram;
-            origins.extend(related.iter().filter(may_be_origin).map(|die| die.section_offset()));
+            origins.extend(related.iter().filter(|die| die.tag() == gimli::DW_TAG_subprogram));
         }
-        if origins.is_empty() || !has_origins_across_units(info) {
-            break;
-        }
-        let origins = OffsetFinder::new(origins);
-        units = select_units(info, |slot| origins.occurs_in(slot.bytes()));
+        units = units_completing(info, origins);
     }
     copies
 }
@@ -127,8 +122,11 @@ fn related(unit: &'static Unit, query: &Query, known: &FxHashSet<usize>) -> Vec<
 
 /// Where a name starts in `bytes`. Linkers store a string that ends another only once, so any
 /// byte may come before it.
-fn occurrences(bytes: &[u8], name: &str) -> impl Iterator<Item = usize> {
-    let ends_name = |rest: &[u8]| matches!(rest, [0 | b'<', ..] | [b' ', b'<', ..]);
+fn occurrences(
+    bytes: &[u8],
+    name: &str,
+    ends_name: fn(&[u8]) -> bool,
+) -> impl Iterator<Item = usize> {
     let finder = memmem::Finder::new(name);
     // Matches may overlap: `aa` ends `aaa`.
     let mut from = 0;
@@ -139,25 +137,80 @@ fn occurrences(bytes: &[u8], name: &str) -> impl Iterator<Item = usize> {
     starts.filter(move |start| ends_name(&bytes[start + name.len()..]))
 }
 
-fn units_with_name(info: &'static DebugInfo, query: &Query) -> Vec<&'static UnitSlot> {
-    let strings = info.file.section_data(".debug_str");
-    let mut spellings = query.spellings();
-    let offsets: Vec<_> = spellings.iter().flat_map(|name| occurrences(strings, name)).collect();
-    spellings.retain(|name| name.len() <= LONGEST_INLINE_NAME || strings.is_empty());
-    if offsets.is_empty() && spellings.is_empty() {
+/// Tells which units may hold a name, from their raw bytes.
+pub(super) struct NameFinder {
+    info: &'static DebugInfo,
+    offsets: OffsetFinder,
+    /// Where the tables of string offsets that hold the name start.
+    bases: OffsetFinder,
+    /// The spellings that may be stored in the entry itself.
+    inline: Vec<String>,
+    ends_name: fn(&[u8]) -> bool,
+    is_absent: bool,
+}
+
+impl NameFinder {
+    pub fn exact(info: &'static DebugInfo, name: &str) -> Self {
+        Self::new(info, vec![name.into()], |rest| rest.starts_with(&[0]))
+    }
+
+    fn with_any_template_arguments(info: &'static DebugInfo, spellings: Vec<String>) -> Self {
+        Self::new(info, spellings, |rest| matches!(rest, [0 | b'<', ..] | [b' ', b'<', ..]))
+    }
+
+    fn new(
+        info: &'static DebugInfo,
+        mut inline: Vec<String>,
+        ends_name: fn(&[u8]) -> bool,
+    ) -> Self {
+        let strings = info.file.section_data(".debug_str");
+        let offsets: Vec<_> =
+            inline.iter().flat_map(|name| occurrences(strings, name, ends_name)).collect();
+        inline.retain(|name| name.len() <= LONGEST_INLINE_NAME || strings.is_empty());
+        let is_absent = offsets.is_empty() && inline.is_empty();
+        let tables =
+            if offsets.is_empty() { &[] } else { info.file.section_data(".debug_str_offsets") };
+        let offsets = OffsetFinder::new(offsets);
+        // A unit that names strings by index points just past the header of its table of offsets.
+        let tables = contributions(tables).filter(|(_, table)| offsets.occurs_in(table));
+        let header_size = |table: &[u8]| if table.starts_with(&[0xff; 4]) { 16 } else { 8 };
+        let bases = OffsetFinder::new(tables.map(|(start, table)| start + header_size(table)));
+        Self { info, offsets, bases, inline, ends_name, is_absent }
+    }
+
+    fn may_be_in(&self, slot: &UnitSlot) -> bool {
+        let is_inline =
+            |name: &String| occurrences(slot.bytes(), name, self.ends_name).next().is_some();
+        self.bases.occurs_in(slot.root_bytes())
+            || self.offsets.occurs_in(slot.bytes())
+            || self.inline.iter().any(is_inline)
+    }
+
+    pub fn units(&self) -> Vec<&'static UnitSlot> {
+        if self.is_absent {
+            Vec::new()
+        } else {
+            select_units(self.info, |slot| self.may_be_in(slot))
+        }
+    }
+
+    /// For a search that may end early.
+    pub fn units_one_by_one(self) -> impl Iterator<Item = &'static UnitSlot> {
+        let units = if self.is_absent { &[] } else { self.info.units() };
+        units.iter().filter(move |slot| self.may_be_in(slot))
+    }
+}
+
+/// The units that may complete one of `origins` from outside its own unit.
+pub(super) fn units_completing(
+    info: &'static DebugInfo,
+    origins: Vec<Die>,
+) -> Vec<&'static UnitSlot> {
+    if origins.is_empty() || !has_origins_across_units(info) {
         return Vec::new();
     }
-    let offsets = OffsetFinder::new(offsets);
-    // A unit that names strings by index points just past the header of its table of offsets.
-    let tables = contributions(info.file.section_data(".debug_str_offsets"));
-    let tables = tables.filter(|(_, table)| offsets.occurs_in(table));
-    let header_size = |table: &[u8]| if table.starts_with(&[0xff; 4]) { 16 } else { 8 };
-    let bases = OffsetFinder::new(tables.map(|(start, table)| start + header_size(table)));
-    select_units(info, |slot| {
-        bases.occurs_in(slot.root_bytes())
-            || offsets.occurs_in(slot.bytes())
-            || spellings.iter().any(|name| occurrences(slot.bytes(), name).next().is_some())
-    })
+    let origins = OffsetFinder::new(origins.into_iter().map(Die::section_offset));
+    select_units(info, |slot| origins.occurs_in(slot.bytes()))
 }
 
 fn select_units(

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use gimli::{Abbreviation, AttributeValue, UnitOffset};
 
 use super::debug_info::DebugInfo;
+use super::globals::Globals;
 use super::line_table::LineTable;
 use super::outline::Outline;
 use super::{Die, Language, Reader, SourceLine, path_from_bytes};
@@ -25,7 +26,7 @@ impl UnitSlot {
 
     /// The unit's place in `.debug_info`.
     pub fn offset(&self) -> usize {
-        self.header.offset().0
+        self.info.offset_of(&self.header)
     }
 
     /// The unit's entries, unparsed.
@@ -52,6 +53,7 @@ pub(super) struct Unit {
     files: OnceLock<Vec<OnceLock<Option<Arc<Path>>>>>,
     lines: OnceLock<LineTable>,
     outline: OnceLock<Outline>,
+    globals: OnceLock<Globals>,
 }
 
 /// An entry met on a walk. Its attributes have not been read.
@@ -63,13 +65,14 @@ pub(super) struct Visit {
 }
 
 impl Visit {
+    pub fn has(&self, name: gimli::DwAt) -> bool {
+        self.abbreviation.attributes().iter().any(|attribute| attribute.name() == name)
+    }
+
     pub fn has_code(&self) -> bool {
-        self.abbreviation.attributes().iter().any(|attribute| {
-            matches!(
-                attribute.name(),
-                gimli::DW_AT_low_pc | gimli::DW_AT_ranges | gimli::DW_AT_entry_pc
-            )
-        })
+        [gimli::DW_AT_low_pc, gimli::DW_AT_ranges, gimli::DW_AT_entry_pc]
+            .into_iter()
+            .any(|name| self.has(name))
     }
 }
 
@@ -81,8 +84,8 @@ impl Unit {
             Some(AttributeValue::Language(language)) => Language::from_dwarf(language),
             _ => Language::Other,
         };
-        let (files, lines, outline) = Default::default();
-        Some(Self { info, raw, language, files, lines, outline })
+        let (files, lines, outline, globals) = Default::default();
+        Some(Self { info, raw, language, files, lines, outline, globals })
     }
 
     pub fn root(&'static self) -> Die {
@@ -95,6 +98,10 @@ impl Unit {
 
     pub fn outline(&'static self) -> &'static Outline {
         self.outline.get_or_init(|| Outline::new(self))
+    }
+
+    pub fn globals(&'static self) -> &'static Globals {
+        self.globals.get_or_init(|| Globals::new(self))
     }
 
     /// Visits the entry at `start` and all below it, in order.

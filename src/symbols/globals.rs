@@ -1,0 +1,185 @@
+//! Finding variables, enumerators and types outside functions by name.
+
+use std::sync::{Mutex, PoisonError};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::debug_info::DebugInfo;
+use super::name_search::{NameFinder, units_completing};
+use super::scan::map_in_parallel;
+use super::unit::{Unit, UnitSlot};
+use super::{Die, Module};
+
+/// A common type is defined in thousands of units. The search ends once this many have only
+/// repeated what is known.
+const MAX_REPEATING_UNITS: usize = 8;
+
+/// The two name spaces of entries outside functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NameKind {
+    /// Global and static variables, also in namespaces, classes and modules, and enumerators.
+    Value,
+    /// Base types, typedefs, structures, classes, unions and enumerations.
+    Type,
+}
+
+impl NameKind {
+    fn of(tag: gimli::DwTag) -> Option<Self> {
+        match tag {
+            gimli::DW_TAG_variable | gimli::DW_TAG_constant | gimli::DW_TAG_enumerator => {
+                Some(Self::Value)
+            }
+            gimli::DW_TAG_base_type
+            | gimli::DW_TAG_typedef
+            | gimli::DW_TAG_structure_type
+            | gimli::DW_TAG_class_type
+            | gimli::DW_TAG_union_type
+            | gimli::DW_TAG_enumeration_type => Some(Self::Type),
+            _ => None,
+        }
+    }
+
+    fn is_defined_by(self, die: Die) -> bool {
+        let has = |name| die.attr(name).is_some();
+        match self {
+            Self::Value => has(gimli::DW_AT_location) || has(gimli::DW_AT_const_value),
+            Self::Type => !has(gimli::DW_AT_declaration) && !has(gimli::DW_AT_signature),
+        }
+    }
+}
+
+/// What a unit declares or defines outside functions.
+#[derive(Default)]
+pub(super) struct Globals {
+    by_name: FxHashMap<&'static str, Vec<(NameKind, Die)>>,
+    imports: Vec<Die>,
+}
+
+impl Globals {
+    pub fn new(unit: &'static Unit) -> Self {
+        let mut globals = Self::default();
+        let mut function_depth = None;
+        unit.walk(unit.root().offset, |visit| {
+            if function_depth.is_some_and(|depth| visit.depth > depth) {
+                return;
+            }
+            let tag = visit.abbreviation.tag();
+            function_depth = (tag == gimli::DW_TAG_subprogram).then_some(visit.depth);
+            let kind = match tag {
+                // Before DWARF 5, a static member is a member that is only declared.
+                gimli::DW_TAG_member if visit.has(gimli::DW_AT_declaration) => {
+                    Some(NameKind::Value)
+                }
+                gimli::DW_TAG_imported_unit => return globals.imports.push(visit.die),
+                _ => NameKind::of(tag),
+            };
+            if let Some(kind) = kind
+                && let Some(name) = visit.die.name()
+            {
+                globals.by_name.entry(name).or_default().push((kind, visit.die));
+            }
+        });
+        globals
+    }
+
+    fn named(&self, name: &str, kind: NameKind) -> impl Iterator<Item = Die> + use<'_> {
+        let entries = self.by_name.get(name).into_iter().flatten();
+        entries.filter(move |entry| entry.0 == kind).map(|entry| entry.1)
+    }
+}
+
+/// The answers that an image has given.
+#[derive(Default)]
+pub(super) struct Answers(Mutex<FxHashMap<(String, NameKind), Vec<Die>>>);
+
+impl Module {
+    /// The definitions outside functions whose unqualified name is `name`. Of types that many
+    /// units repeat, only the first few are found.
+    pub fn entries_named(&self, name: &str, kind: NameKind) -> Vec<Die> {
+        let Some(info) = self.image.debug_info().filter(|_| !name.is_empty()) else {
+            return Vec::new();
+        };
+        let answers = || info.answers.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let question = (name.to_owned(), kind);
+        if let Some(known) = answers().get(&question) {
+            return known.clone();
+        }
+        let found = match kind {
+            NameKind::Value => values(info, name),
+            NameKind::Type => types(info, name),
+        };
+        answers().insert(question, found.clone());
+        found
+    }
+}
+
+fn entries_in(slot: &'static UnitSlot, name: &str, kind: NameKind) -> Vec<Die> {
+    slot.unit().into_iter().flat_map(|unit| unit.globals().named(name, kind)).collect()
+}
+
+fn values(info: &'static DebugInfo, name: &str) -> Vec<Die> {
+    let kind = NameKind::Value;
+    let search = |units: Vec<&'static UnitSlot>| {
+        let bytes = units.iter().map(|slot| slot.bytes().len()).sum();
+        map_in_parallel(&units, bytes, |slot| entries_in(slot, name, kind)).concat()
+    };
+    let mut found = search(NameFinder::exact(info, name).units());
+    let declarations = found.iter().copied().filter(|&die| !kind.is_defined_by(die));
+    found.extend(search(units_completing(info, declarations.collect())));
+    let mut seen = FxHashSet::default();
+    found.retain(|&die| kind.is_defined_by(die) && seen.insert(die));
+    found
+}
+
+fn types(info: &'static DebugInfo, name: &str) -> Vec<Die> {
+    let kind = NameKind::Type;
+    let (mut found, mut seen, mut repeating) = (Vec::new(), FxHashSet::default(), 0);
+    for slot in NameFinder::exact(info, name).units_one_by_one() {
+        let mut here = entries_in(slot, name, kind);
+        here.retain(|&die| kind.is_defined_by(die));
+        let known = seen.len();
+        seen.extend(here.iter().map(|die| (die.tag(), die.qualified_name())));
+        repeating += usize::from(!here.is_empty() && seen.len() == known);
+        found.extend(here);
+        if repeating == MAX_REPEATING_UNITS {
+            break;
+        }
+    }
+    found
+}
+
+impl Die {
+    /// As [`Module::entries_named`], within this entry's unit and those that it imports.
+    pub fn unit_entries_named(self, name: &str, kind: NameKind) -> Vec<Die> {
+        let entries = self.visible_globals().into_iter().flat_map(|it| it.named(name, kind));
+        entries.filter(|&die| kind.is_defined_by(die)).collect()
+    }
+
+    /// The names that [`Die::unit_entries_named`] finds, sorted.
+    pub fn unit_names(self) -> Vec<&'static str> {
+        let mut names: Vec<_> = (self.visible_globals().into_iter())
+            .flat_map(|globals| &globals.by_name)
+            .filter(|(_, entries)| entries.iter().any(|&(kind, die)| kind.is_defined_by(die)))
+            .map(|(&name, _)| name)
+            .collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    fn visible_globals(self) -> Vec<&'static Globals> {
+        // After link-time optimisation, the types are in the unit of the entry's origin.
+        let mut pending: Vec<_> = self.origins().map(Die::unit_root).collect();
+        pending.reverse();
+        let (mut visible, mut seen) = (Vec::new(), FxHashSet::default());
+        while let Some(root) = pending.pop() {
+            if seen.insert(root) {
+                let globals = root.unit.globals();
+                let imports = globals.imports.iter().rev();
+                pending.extend(imports.filter_map(|it| it.reference(gimli::DW_AT_import)));
+                visible.push(globals);
+            }
+        }
+        visible
+    }
+}

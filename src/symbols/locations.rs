@@ -1,0 +1,53 @@
+//! The attributes of an entry that speak of addresses: location lists, ranges and indices.
+
+use gimli::{AttributeValue, DwAt, Expression};
+
+use super::{Die, Reader};
+use crate::FileAddress;
+
+impl Die {
+    /// This very entry's expression, or the one that its location list gives for `pc`.
+    pub fn expression_at(self, name: DwAt, pc: Option<FileAddress>) -> Option<Expression<Reader>> {
+        let value = self.attr(name)?;
+        if let Some(expression) = value.exprloc_value() {
+            return Some(expression);
+        }
+        let FileAddress(pc) = pc?;
+        let lists = self.unit.info.dwarf_with_locations();
+        let mut list = lists.attr_locations(&self.unit.raw, value).ok()??;
+        // The ordinary iterator hides empty ranges, which gcc gives to parameters on entry.
+        while let Some(raw) = list.next_raw().ok()? {
+            let Some(entry) = list.convert_raw(raw).ok()? else { continue };
+            let gimli::Range { begin, end } = entry.range;
+            if (begin..end).contains(&pc) || (begin == pc && end == pc && self.is_entered_at(pc)) {
+                return Some(entry.data);
+            }
+        }
+        None
+    }
+
+    fn is_entered_at(self, pc: u64) -> bool {
+        let scopes = self.unit.outline().scopes_at(pc).unwrap_or_default();
+        scopes.first().is_some_and(|function| function.entry_address() == Some(pc))
+    }
+
+    /// An entry of the unit's table in `.debug_addr`.
+    pub fn indexed_address(self, index: gimli::DebugAddrIndex) -> Option<u64> {
+        self.unit().address(index).ok()
+    }
+
+    /// An attribute of this very entry that holds an address, directly or by index.
+    pub fn address(self, name: DwAt) -> Option<FileAddress> {
+        self.attr(name).and_then(|value| self.address_in(value)).map(FileAddress)
+    }
+
+    pub(super) fn address_in(self, value: AttributeValue<Reader>) -> Option<u64> {
+        self.unit().attr_address(value).ok()?
+    }
+
+    /// Whether `pc` is in the entry's code. `None` if the entry states no ranges.
+    pub fn covers(self, pc: FileAddress) -> Option<bool> {
+        self.attr(gimli::DW_AT_high_pc).or_else(|| self.attr(gimli::DW_AT_ranges))?;
+        Some(self.code_ranges().iter().any(|range| range.contains(&pc.0)))
+    }
+}
