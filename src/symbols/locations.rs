@@ -1,6 +1,6 @@
 //! The attributes of an entry that speak of addresses: location lists, ranges and indices.
 
-use gimli::{AttributeValue, DwAt, Expression};
+use gimli::{AttributeValue, DwAt, Expression, RawLocListEntry};
 
 use super::{Die, Reader};
 use crate::FileAddress;
@@ -15,11 +15,12 @@ impl Die {
         let FileAddress(pc) = pc?;
         let lists = self.unit.info.dwarf_with_locations();
         let mut list = lists.attr_locations(&self.unit.raw, value).ok()??;
-        // The ordinary iterator hides empty ranges, which gcc gives to parameters on entry.
-        while let Some(raw) = list.next_raw().ok()? {
-            let Some(entry) = list.convert_raw(raw).ok()? else { continue };
-            let gimli::Range { begin, end } = entry.range;
-            if (begin..end).contains(&pc) || (begin == pc && end == pc && self.is_entered_at(pc)) {
+        while let Some(mut raw) = list.next_raw().ok()? {
+            let was_empty = widen_if_empty(&mut raw);
+            if let Some(entry) = list.convert_raw(raw).ok()?
+                && (entry.range.begin..entry.range.end).contains(&pc)
+                && (!was_empty || self.is_entered_at(pc))
+            {
                 return Some(entry.data);
             }
         }
@@ -50,4 +51,20 @@ impl Die {
         self.attr(gimli::DW_AT_high_pc).or_else(|| self.attr(gimli::DW_AT_ranges))?;
         Some(self.code_ranges().iter().any(|range| range.contains(&pc.0)))
     }
+}
+
+/// gimli passes over empty ranges, which gcc gives to parameters on entry. This makes one a byte
+/// long, and says whether it did.
+fn widen_if_empty(entry: &mut RawLocListEntry<Reader>) -> bool {
+    let (begin, end) = match entry {
+        RawLocListEntry::AddressOrOffsetPair { begin, end, .. }
+        | RawLocListEntry::OffsetPair { begin, end, .. }
+        | RawLocListEntry::StartEnd { begin, end, .. } => (*begin, end),
+        RawLocListEntry::StartLength { length, .. }
+        | RawLocListEntry::StartxLength { length, .. } => (0, length),
+        _ => return false,
+    };
+    let is_empty = begin == *end;
+    *end = end.saturating_add(is_empty.into());
+    is_empty
 }
