@@ -4,6 +4,7 @@ mod cli;
 mod console;
 mod demo;
 mod json;
+mod panes;
 mod prompt;
 mod signals;
 mod stacks;
@@ -34,6 +35,10 @@ fn debug(cli: Cli) -> anyhow::Result<ExitCode> {
     let console = Console::new(cli.session.json, interrupter.clone());
     if let Some(cli::Tool::Stacks { process }) = &cli.tool {
         return stacks::run(process, &console).map(|()| ExitCode::SUCCESS);
+    }
+    let wants_lines = cli.session.batch || cli.session.no_tui || cli.session.json;
+    if !wants_lines && panes::has_terminal() {
+        return panes::run(startup, interrupter);
     }
     if !cli.session.batch {
         return prompt::run(&startup, &console, interrupter);

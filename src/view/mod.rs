@@ -5,6 +5,7 @@ mod frames;
 mod lanes;
 mod listing;
 mod registers;
+pub mod snapshot;
 mod stacks;
 mod stop;
 

@@ -12,6 +12,9 @@ use lanedb::command::Reply;
 use lanedb::view::{Displayed, ListingLine, RegisterView};
 use unicode_width::UnicodeWidthStr;
 
+pub use breakpoints::names as breakpoint_names;
+pub use stop::{headline, lane_sentence};
+
 /// `text` without anything that a terminal would obey. Line ends and tabs stay.
 pub fn harmless(text: &str) -> String {
     let is_reordering = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

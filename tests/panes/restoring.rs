@@ -1,0 +1,23 @@
+//! The user's terminal: it may take any size, and it is given back as it was found.
+
+use std::os::unix::process::ExitStatusExt;
+
+use nix::sys::signal::Signal;
+
+use crate::terminal::Terminal;
+
+#[test]
+fn a_signal_that_ends_lanedb_restores_the_terminal() {
+    for signal in [Signal::SIGTERM, Signal::SIGHUP] {
+        let mut terminal = Terminal::open((80, 24), ["/bin/true"]);
+        terminal.shows(&["q quit"]).signal(signal);
+        assert_eq!(terminal.ends().signal(), Some(signal as i32));
+    }
+}
+
+#[test]
+fn the_panes_follow_the_size_of_the_terminal() {
+    let mut terminal = Terminal::open((80, 24), ["/bin/true"]);
+    terminal.shows(&["q quit"]).resize((1, 1)).resize((250, 70));
+    terminal.until("hints in the last row", |it| it.rows()[69].contains("q quit"));
+}

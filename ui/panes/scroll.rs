@@ -1,0 +1,119 @@
+//! Which part of a pane's rows is in view.
+
+use std::ops::Range;
+
+use super::cells::LONGEST_LINE;
+
+const SIDEWAYS_STEP: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Motion {
+    Up,
+    Down,
+    PageUp,
+    PageDown,
+    Start,
+    End,
+    Left,
+    Right,
+}
+
+/// Where a view goes when the program has moved.
+#[derive(Clone, Copy)]
+pub enum Home {
+    /// The cursor goes to this row, with some rows around it in view.
+    Row(usize),
+    /// The cursor goes to the first of these rows, with as many of the others in view as fit.
+    Rows(usize, usize),
+    /// The view stays at the end as rows are added.
+    End,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Scroll {
+    pub top: usize,
+    pub cursor: usize,
+    /// The first column in view.
+    pub left: usize,
+    length: usize,
+    height: usize,
+    has_cursor: bool,
+    stays_at_end: bool,
+    /// Whether it has been to its home since the program last moved.
+    pub has_been_home: bool,
+}
+
+impl Scroll {
+    /// Takes the pane's present measures.
+    pub fn fit(&mut self, length: usize, height: usize, has_cursor: bool) {
+        (self.length, self.height, self.has_cursor) = (length, height.max(1), has_cursor);
+        self.settle();
+    }
+
+    pub fn go_home(&mut self, home: Home) {
+        (self.has_been_home, self.stays_at_end, self.left) = (true, false, 0);
+        match home {
+            Home::Row(row) => {
+                let margin = self.height / 4;
+                if !(self.top + margin..self.top + self.height - margin).contains(&row) {
+                    self.top = row.saturating_sub(self.height / 2);
+                }
+                self.cursor = row;
+            }
+            Home::Rows(first, end) => {
+                (self.cursor, self.top) = (first, if end <= self.height { 0 } else { first })
+            }
+            Home::End => self.stays_at_end = true,
+        }
+        self.settle();
+    }
+
+    pub fn apply(&mut self, motion: Motion) {
+        let page = self.height as isize;
+        let rows = match motion {
+            Motion::Left => return self.left = self.left.saturating_sub(SIDEWAYS_STEP),
+            Motion::Right => return self.left = LONGEST_LINE.min(self.left + SIDEWAYS_STEP),
+            Motion::Up => -1,
+            Motion::Down => 1,
+            Motion::PageUp => -page,
+            Motion::PageDown => page,
+            Motion::Start => isize::MIN,
+            Motion::End => isize::MAX,
+        };
+        self.cursor = self.cursor.saturating_add_signed(rows);
+        if !self.has_cursor || rows.unsigned_abs() > 1 {
+            self.top = self.top.saturating_add_signed(rows);
+        }
+        self.stays_at_end =
+            motion == Motion::End || !self.has_cursor && self.top >= self.last_top();
+        self.settle();
+    }
+
+    pub fn visible(&self) -> Range<usize> {
+        self.top..self.length.min(self.top + self.height)
+    }
+
+    /// The rows in view and a page on each side, so that scrolling need not wait for the engine.
+    pub fn nearby(&self) -> Range<usize> {
+        self.top.saturating_sub(self.height)..self.top + 2 * self.height
+    }
+
+    pub fn has_more_below(&self) -> bool {
+        self.top < self.last_top()
+    }
+
+    fn last_top(&self) -> usize {
+        self.length.saturating_sub(self.height)
+    }
+
+    fn settle(&mut self) {
+        if self.stays_at_end {
+            (self.top, self.cursor) = (usize::MAX, usize::MAX);
+        }
+        self.cursor = self.cursor.min(self.length.saturating_sub(1));
+        self.top = self.top.min(self.last_top());
+        if self.has_cursor {
+            self.top = self.top.clamp((self.cursor + 1).saturating_sub(self.height), self.cursor);
+        }
+    }
+}
