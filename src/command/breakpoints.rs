@@ -21,6 +21,7 @@ pub const COMMANDS: &[Command] = &[
         set_break(s, text, true)
     })
     .or(&["tb"]),
+    Command::new("rbreak REGEX", "Stop at each function of the program that matches", break_matching),
     Command::new("dprintf LOCATION,FORMAT[,EXPR...]", "Print at a place, and go on", dprintf),
     Command::new(
         "watch [-l] EXPR [if EXPR]",
@@ -62,6 +63,7 @@ pub const COMMANDS: &[Command] = &[
     Command::new("catch exec", "Stop after an exec", |s, text| {
         catch(s, text, Trigger::Event(Catch::Exec))
     }),
+    Command::new("tcatch EVENT", "Like catch, for one stop", catch_once),
     Command::new(
         "condition N [EXPR]",
         "Stop there only if this is true; a mask is true if any lane is",
@@ -75,7 +77,7 @@ pub const COMMANDS: &[Command] = &[
     ),
     Command::new(
         "enable [N...]",
-        "Switch breakpoints on; `once` or `delete` before the numbers, for one stop",
+        "Switch breakpoints on; `once`, `count N` or `delete` before the numbers limits their stops",
         |s, text| enable(s, text, true),
     )
     .or(&["en"]),
@@ -83,8 +85,8 @@ pub const COMMANDS: &[Command] = &[
         .or(&["dis", "disa"]),
     Command::new("delete [N...]", "Delete breakpoints, or all", delete).or(&["d", "del"]),
     Command::new("clear [LOCATION]", "Delete the breakpoints at a place", clear),
-    Command::new("info breakpoints [N...]", "List breakpoints with their hit counts", list)
-        .or(&["info watchpoints"]),
+    Command::new("info breakpoints [N...]", "List breakpoints with their hit counts", |s, text| list(s, text, false)),
+    Command::new("info watchpoints [N...]", "List the watchpoints alone", |s, text| list(s, text, true)),
 ];
 
 /// Splits `TEXT [thread N] [if EXPR]`.
@@ -181,6 +183,9 @@ impl Session {
 
     fn chosen_breakpoints(&mut self, text: &str) -> Result<Vec<u32>> {
         let (existing, (word, rest)) = (self.breakpoints.numbers(), first_word(text));
+        if text.contains('.') {
+            bail!("a breakpoint's locations go together; for one alone, use `break *ADDRESS`");
+        }
         let chosen = numbers(
             self,
             if word.starts_with('b') && "breakpoints".starts_with(word) { rest } else { text },
@@ -206,6 +211,25 @@ fn set_break(session: &mut Session, arguments: &str, temporary: bool) -> Result<
     let (place, thread, condition) = split_clauses(arguments);
     let location = session.breakpoint_location(place)?;
     session.add_breakpoint(Trigger::Code(location), temporary, thread, condition)
+}
+
+fn break_matching(session: &mut Session, pattern: &str) -> Result<Reply> {
+    let regex = regex_lite::Regex::new(required(pattern, "a regular expression")?)
+        .map_err(|cause| error!("\"{pattern}\" is not a regular expression: {cause}"))?;
+    let program = session.debuggee.modules(session.process()).main();
+    let mut names = program.map(|program| program.function_names()).unwrap_or_default();
+    // A stub, or a part that the optimiser split off, is reached through its function.
+    names.retain(|name| regex.is_match(name) && !name.contains('@') && !name.contains(".cold"));
+    if names.is_empty() {
+        bail!("no function of the program matches \"{pattern}\"");
+    }
+    let mut breakpoints = Vec::new();
+    for name in names {
+        let number = session.breakpoints.add(Trigger::Code(Location::function(&name))).number;
+        breakpoints.push(session.breakpoint_view(session.breakpoints.get(number)?));
+        session.interrupter.check()?;
+    }
+    Ok(Reply::Breakpoints { breakpoints })
 }
 
 fn dprintf(session: &mut Session, arguments: &str) -> Result<Reply> {
@@ -235,6 +259,15 @@ fn catch(session: &mut Session, arguments: &str, trigger: Trigger) -> Result<Rep
         ("", thread, condition) => session.add_breakpoint(trigger, false, thread, condition),
         (extra, ..) => bail!("this catchpoint takes no argument such as \"{extra}\""),
     }
+}
+
+fn catch_once(session: &mut Session, event: &str) -> Result<Reply> {
+    let mut reply = session.dispatch(&format!("catch {event}"))?;
+    if let Reply::BreakpointSet(view) = &mut reply {
+        view.temporary = true;
+        session.breakpoints.get_mut(view.number)?.temporary = true;
+    }
+    Ok(reply)
 }
 
 fn catch_system_calls(session: &mut Session, arguments: &str) -> Result<Reply> {
@@ -295,11 +328,17 @@ fn commands(session: &mut Session, arguments: &str) -> Result<Reply> {
 
 fn enable(session: &mut Session, arguments: &str, enabled: bool) -> Result<Reply> {
     let (mode, which) = Some(first_word(arguments))
-        .filter(|(word, _)| enabled && ["once", "delete"].contains(word))
+        .filter(|(word, _)| enabled && ["once", "count", "delete"].contains(word))
         .unwrap_or(("", arguments));
+    let (stops_left, which) = match (mode, first_word(which)) {
+        ("count", (stops, rest)) => {
+            (Some(super::count(session, required(stops, "a count")?)?), rest)
+        }
+        _ => ((mode == "once").then_some(1), which),
+    };
     for number in session.chosen_breakpoints(which)? {
         let breakpoint = session.breakpoints.get_mut(number)?;
-        (breakpoint.enabled, breakpoint.once) = (enabled, mode == "once");
+        (breakpoint.enabled, breakpoint.stops_left) = (enabled, stops_left);
         breakpoint.temporary |= mode == "delete";
     }
     Ok(Reply::NOTHING)
@@ -339,9 +378,11 @@ fn clear(session: &mut Session, place: &str) -> Result<Reply> {
     )))
 }
 
-fn list(session: &mut Session, arguments: &str) -> Result<Reply> {
-    let chosen = session.chosen_breakpoints(arguments)?;
+fn list(session: &mut Session, arguments: &str, only_watchpoints: bool) -> Result<Reply> {
+    let mut chosen = session.chosen_breakpoints(arguments)?;
+    let is_watchpoint = |number| session.breakpoints.get(number).is_ok_and(|b| b.watch().is_some());
+    chosen.retain(|&number| !only_watchpoints || is_watchpoint(number));
     let mut breakpoints = session.breakpoint_views();
-    breakpoints.retain(|view| arguments.is_empty() || chosen.contains(&view.number));
+    breakpoints.retain(|view| chosen.contains(&view.number));
     Ok(Reply::Breakpoints { breakpoints })
 }

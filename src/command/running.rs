@@ -65,6 +65,11 @@ pub const COMMANDS: &[Command] = &[
         force_return,
     ),
     Command::new("signal SIGNAL", "Go on with this signal, or with none for 0", signal),
+    Command::new(
+        "queue-signal SIGNAL",
+        "Give the thread this signal when it goes on",
+        queue_signal,
+    ),
     Command::new("kill", "End the program", kill).or(&["k"]),
     Command::new(
         "skip [FUNCTION | -file NAME | -gfile GLOB | -rfunction REGEX]",
@@ -191,8 +196,10 @@ fn resume(session: &mut Session, times: &str) -> Result<Reply> {
     if let Some(Reason::Hit { hits }) =
         session.stop.as_ref().map(|stop| stop.reason.clone()).filter(|_| !times.is_empty())
     {
-        for hit in hits.iter().filter(|hit| !hit.temporary) {
-            session.breakpoints.get_mut(hit.number)?.ignore_count = passes;
+        for hit in hits {
+            if let Ok(breakpoint) = session.breakpoints.get_mut(hit.number) {
+                breakpoint.ignore_count = passes;
+            }
         }
     }
     session.go(false, |runner| runner.run_freely())
@@ -262,7 +269,7 @@ fn force_return(session: &mut Session, value: &str) -> Result<Reply> {
     if frame.is_inlined() {
         bail!("this call is inlined, so there is no frame to pop");
     }
-    let caller = session.debuggee.call_frame(frame.thread, frame.call_index + 1)?;
+    let caller = session.debuggee.call_frame(frame.thread, frame.returning_call() + 1)?;
     let caller = caller.ok_or_else(|| error!("this frame has no caller that can be found"))?;
     let mut state = session.debuggee.target().cpu_state(frame.thread)?;
     if !value.is_empty() {
@@ -287,17 +294,25 @@ pub(super) fn parse_signal(name: &str) -> Result<Signal> {
         .ok_or_else(|| error!("\"{name}\" is not a signal; `info signals` lists them"))
 }
 
-fn signal(session: &mut Session, arguments: &str) -> Result<Reply> {
+fn queue_signal(session: &mut Session, arguments: &str) -> Result<Reply> {
     let name = required(first_word(arguments).0, "a signal, or 0 for none")?;
     let signal = (name != "0").then(|| parse_signal(name)).transpose()?;
     let thread = session.thread()?;
-    let held = session.debuggee.control()?.signal(thread);
+    let control = session.debuggee.control()?;
+    let held = control.signal(thread).filter(|held| Some(held.signal()) == signal);
     let sent =
         signal.map(|signal| SignalInfo::new(signal, libc::SI_USER, std::process::id().into()));
-    session.go(false, |runner| {
-        runner.set_signal(held.filter(|held| Some(held.signal()) == signal).or(sent))?;
-        runner.run_freely()
-    })
+    control.set_signal(thread, held.or(sent));
+    // The choice is made, so `handle … nopass` no longer applies to the signal of this stop.
+    if let Some(stop) = session.stop.as_mut().filter(|stop| stop.thread == thread) {
+        stop.reason = Reason::Arrived;
+    }
+    Ok(Reply::NOTHING)
+}
+
+fn signal(session: &mut Session, arguments: &str) -> Result<Reply> {
+    queue_signal(session, arguments)?;
+    session.go(false, |runner| runner.run_freely())
 }
 
 fn kill(session: &mut Session, _: &str) -> Result<Reply> {

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use super::runner::Plan;
 use super::{Site, watch};
 use crate::symbols::{Module, Modules};
-use crate::target::mapping_at;
+use crate::target::{HardwareWatch, WATCH_SLOTS, mapping_at};
 use crate::{Address, ProcessId, Result, Session};
 
 /// The empty function that loaders call, for debuggers, around each change to the libraries.
@@ -65,13 +66,10 @@ impl Session {
         Binding { modules, sites, loader_hooks }
     }
 
-    /// Sets the traps and watches of every process, with `extra` traps in `focus`.
-    pub(super) fn arm(&mut self, focus: ProcessId, extra: &BTreeSet<Address>) -> Result<()> {
-        if self
-            .breakpoints
-            .armed
-            .as_ref()
-            .is_some_and(|armed| armed.0 == focus && armed.1 == *extra)
+    /// Sets the traps and watches of every process, with those of `plan` in `focus`.
+    pub(super) fn arm(&mut self, focus: ProcessId, plan: &Plan) -> Result<()> {
+        let extra = &plan.traps;
+        if self.breakpoints.armed.as_ref().is_some_and(|armed| armed.0 == focus && armed.1 == *plan)
         {
             return Ok(());
         }
@@ -88,13 +86,15 @@ impl Session {
                 traps.extend(binding.sites.keys().chain(&binding.loader_hooks));
                 traps.extend(watch::exit_traps(&self.breakpoints, process));
             }
-            let watches =
-                watch::slots(&self.breakpoints, process).into_iter().map(|slot| slot.1).collect();
+            let own = plan.return_slot.filter(|_| process == focus);
+            let own = own.map(|address| HardwareWatch { address, size: 8, reads_too: true });
+            let users = watch::slots(&self.breakpoints, process).into_iter().map(|slot| slot.1);
+            let watches = users.chain(own).take(WATCH_SLOTS).collect();
             let control = self.debuggee.control_unseen()?;
             control.set_traps(process, traps);
             control.set_watches(process, watches);
         }
-        self.breakpoints.armed = Some((focus, extra.clone()));
+        self.breakpoints.armed = Some((focus, plan.clone()));
         Ok(())
     }
 

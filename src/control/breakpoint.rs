@@ -1,11 +1,12 @@
 //! The user's breakpoints, watchpoints and catchpoints.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
 use super::binding::Binding;
 use super::calls::Escapes;
+use super::runner::Plan;
 use super::{Location, Watch};
 use crate::error::error;
 use crate::expr::Expression;
@@ -38,8 +39,8 @@ pub struct Breakpoint {
     pub enabled: bool,
     /// Deleted at its first stop.
     pub temporary: bool,
-    /// Disabled at its next stop.
-    pub once: bool,
+    /// Disabled after this many more stops.
+    pub stops_left: Option<u64>,
     /// The only thread that it applies to.
     pub thread: Option<ThreadId>,
     pub ignore_count: u64,
@@ -88,8 +89,10 @@ pub struct Breakpoints {
     all: BTreeMap<u32, Breakpoint>,
     last_number: u32,
     pub(super) bindings: FxHashMap<ProcessId, Binding>,
-    /// The extra traps that the target was last given, unless anything has changed since.
-    pub(super) armed: Option<(ProcessId, BTreeSet<Address>)>,
+    /// The plan that the target was last given, unless anything has changed since.
+    pub(super) armed: Option<(ProcessId, Plan)>,
+    /// The copies of watchpoints in forked children, each with its own last value.
+    pub(super) inherited_watches: BTreeMap<(u32, ProcessId), Watch>,
     /// Whether loading a library traps, so that the list of modules is known to be current.
     pub(super) loader_is_watched: bool,
     pub(super) escapes: Escapes,
@@ -104,7 +107,7 @@ impl Breakpoints {
             trigger,
             enabled: true,
             temporary: false,
-            once: false,
+            stops_left: None,
             thread: None,
             ignore_count: 0,
             hits: 0,
@@ -156,11 +159,19 @@ impl Breakpoints {
         self.armed = None;
     }
 
+    /// Drops what belonged to the program that `process` ran.
+    pub(super) fn forget_process(&mut self, process: ProcessId) {
+        self.bindings.remove(&process);
+        self.inherited_watches.retain(|key, _| key.1 != process);
+        self.armed = None;
+    }
+
     /// Drops what belonged to one run. A watch on a local variable, or a breakpoint for one
     /// thread, has no meaning in the next.
     pub fn forget_processes(&mut self) {
         self.changed();
         self.loader_is_watched = false;
+        self.inherited_watches.clear();
         self.all.retain(|_, b| b.thread.is_none() && !b.watch().is_some_and(Watch::is_local));
         for breakpoint in self.all.values_mut() {
             breakpoint.parsed.clear();

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use iced_x86::FlowControl;
 use lanedb_arch::register::General;
 
-use super::{Flow, Location, Reason, Runner, Site};
+use super::{Flow, Location, Reason, Runner, Site, watch};
 use crate::error::error;
-use crate::target::Memory;
+use crate::target::{Memory, WATCH_SLOTS};
 use crate::{Address, Result};
 
 const LONG_JUMPS: [&str; 4] = ["longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"];
@@ -16,6 +16,8 @@ const SET_LANDING_PAD: [&str; 1] = ["_Unwind_SetIP"];
 /// Where a jmp_buf holds the pc, and the thread control block the key that glibc scrambles it with.
 const JUMP_BUFFER_PC: u64 = 7 * 8;
 const POINTER_GUARD: u64 = 0x30;
+/// After this many traps in deeper frames, a debug register is worth its cost.
+const RECURSION_HITS: u64 = 16;
 
 /// The functions through which control leaves frames without returning.
 pub(super) struct Escapes {
@@ -58,19 +60,26 @@ impl Runner<'_> {
         let escapes = &self.session.breakpoints.escapes;
         let (long_jumps, landing_pads) =
             (entries(&escapes.long_jumps), entries(&escapes.landing_pads));
-        let mut goals = addresses.clone();
+        let (mut landed, mut deeper_hits) = (BTreeSet::new(), 0);
         loop {
-            let traps = goals
+            // A recursive call would trap at every level, so its own return is waited for instead.
+            let return_slot = (deeper_hits == RECURSION_HITS).then(|| self.return_slot(floor));
+            let return_slot = return_slot.flatten();
+            let traps = addresses
                 .iter()
+                .filter(|_| return_slot.is_none())
+                .chain(&landed)
                 .chain(anywhere)
                 .chain(&long_jumps)
                 .chain(&landing_pads)
                 .copied()
                 .collect();
-            let pc = self.run_to(&traps)?;
-            if anywhere.contains(&pc) || goals.contains(&pc) && self.frame_address()? >= floor {
+            let pc = self.run_to_or_return(&traps, return_slot)?;
+            let is_goal = addresses.contains(&pc) || landed.contains(&pc);
+            if anywhere.contains(&pc) || is_goal && self.frame_address()? >= floor {
                 return Ok(());
             }
+            deeper_hits = if return_slot.is_some() { 0 } else { deeper_hits + u64::from(is_goal) };
             let registers = self.session.debuggee.target().general_state(self.thread)?;
             let memory = self.session.debuggee.memory(self.process);
             let mut landings = Vec::new();
@@ -87,12 +96,22 @@ impl Runner<'_> {
             let is_code = |&address: &Address| {
                 modules.at(address).is_some_and(|module| module.is_code(address))
             };
-            goals.extend(landings.into_iter().map(Address).find(is_code));
+            landed.extend(landings.into_iter().map(Address).find(is_code));
         }
     }
 
+    /// Where the stack holds the address at which the frame at `floor` goes on, if the thread is
+    /// sure to read it there and a debug register is free to notice.
+    fn return_slot(&self, floor: Address) -> Option<Address> {
+        let debuggee = &self.session.debuggee;
+        let mut calls = (0..).map_while(|index| debuggee.call_frame(self.thread, index).ok()?);
+        let call = calls.find(|call| call.guessed || call.cfa >= Some(floor))?;
+        let is_free = watch::slots(&self.session.breakpoints, self.process).len() < WATCH_SLOTS;
+        call.return_slot().filter(|slot| is_free && slot.0.is_multiple_of(8))
+    }
+
     /// Where the real call at `index` returns to, and the lowest frame address outside it.
-    fn way_out(&self, index: usize) -> Result<(Address, Address)> {
+    pub(super) fn way_out(&self, index: usize) -> Result<(Address, Address)> {
         let debuggee = &self.session.debuggee;
         let (call, caller) = (
             debuggee.call_frame(self.thread, index)?,
@@ -129,11 +148,12 @@ impl Runner<'_> {
     /// its caller, as opposed to being inlined or left by a jump.
     pub fn finish(&mut self, level: usize) -> Flow<bool> {
         let frame = self.session.debuggee.frame(self.thread, level)?;
-        if !frame.is_inlined() {
-            let (address, _) = self.way_out(frame.call_index)?;
-            self.run_out_of_call(frame.call_index)?;
+        self.end_step_locking();
+        if !frame.is_inlined() || frame.call.is_tail_call {
+            let (address, _) = self.way_out(frame.returning_call())?;
+            self.run_out_of_call(frame.returning_call())?;
             self.show_caller_of_next_call()?;
-            return Ok(self.pc()? == address);
+            return Ok(self.pc()? == address && !frame.is_inlined());
         }
         if let Some(inner_call) = frame.call_index.checked_sub(1) {
             self.run_out_of_call(inner_call)?;
@@ -161,9 +181,11 @@ impl Runner<'_> {
     ) -> Flow<Reason> {
         let frame = self.session.debuggee.frame(self.thread, level)?;
         let addresses: Vec<_> = sites.iter().map(|site| site.address).collect();
-        let way_out = self.way_out(frame.call_index).ok();
+        self.end_step_locking();
+        let way_out = self.way_out(frame.returning_call()).ok();
         let goals = addresses.iter().copied().chain(way_out.map(|way| way.0)).collect();
-        let own_frame = frame.call.cfa.unwrap_or_default();
+        let own_call = self.session.debuggee.call_frame(self.thread, frame.returning_call())?;
+        let own_frame = own_call.and_then(|call| call.cfa).unwrap_or_default();
         loop {
             self.run_to_frame(&goals, own_frame, if in_any_frame { &addresses } else { &[] })?;
             let pc = self.pc()?;

@@ -111,8 +111,8 @@ impl Session {
             breakpoint.ignore_count -= 1;
             return Ok(None);
         }
-        let (temporary, once, commands) =
-            (breakpoint.temporary, breakpoint.once, breakpoint.commands.clone());
+        let (temporary, stops_left, commands) =
+            (breakpoint.temporary, breakpoint.stops_left, breakpoint.commands.clone());
         if let (Trigger::Print(_, arguments), None) = (&breakpoint.trigger, &condition_error) {
             let arguments = arguments.clone();
             let frame = self.debuggee.frame(thread, 0).ok();
@@ -126,9 +126,10 @@ impl Session {
         }
         if temporary {
             self.breakpoints.remove(number)?;
-        } else if once {
+        } else if let Some(stops) = stops_left {
             let breakpoint = self.breakpoints.get_mut(number)?;
-            (breakpoint.enabled, breakpoint.once) = (false, false);
+            breakpoint.stops_left = (stops > 1).then(|| stops - 1);
+            breakpoint.enabled = stops > 1;
         }
         Ok(Some(Hit { number, temporary, detail, lanes, condition_error, commands }))
     }

@@ -19,6 +19,8 @@ use crate::symbols::{Function, Modules, SourceLine};
 
 /// A stub or the lazy resolver that takes more steps than this is something else.
 const LONGEST_TRAMPOLINE: usize = 500;
+/// How many frames without source a step returns through to get back to some.
+const DEEPEST_LIBRARY: usize = 256;
 
 /// `step`, `next` and `until`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +80,7 @@ impl Stepping {
                 source if Some(&source) == self.line.as_ref() && !has_left => Verdict::GoOn,
                 // The optimiser has moved an instruction of another line here.
                 source
-                    if starts_row && !row.is_statement
+                    if !row.is_statement
                         || source.is_intrinsic_header()
                             && common > 0
                             && !self.is_in_intrinsic() =>
@@ -118,7 +120,11 @@ impl Stepping {
 
     fn is_trampoline(&self, pc: Address) -> bool {
         let Some(module) = self.modules.at(pc) else { return false };
-        module.section_at(pc).is_some_and(|(name, _)| name.starts_with(".plt") || name == ".iplt")
+        // A C++ thunk adjusts `this` and jumps on, unless the method is inlined into it.
+        let is_thunk = |name: &str| name.starts_with("_ZTh") || name.starts_with("_ZTv");
+        module.is_in_stub(pc)
+            || module.symbol_at(pc).is_some_and(|symbol| is_thunk(symbol.raw))
+                && self.modules.scopes_at(pc).len() <= 1
     }
 
     fn enters(&self, entry: Address, skipping: &Skipping) -> bool {
@@ -140,13 +146,20 @@ impl Runner<'_> {
     /// Steps `count` lines.
     pub fn step_lines(&mut self, kind: LineStep, count: u64) -> Flow<Reason> {
         let start = self.innermost_frame()?;
+        let mut enters_handler = kind == LineStep::Into && self.holds_shown_signal()?;
+        if kind == LineStep::Until {
+            self.end_step_locking();
+        }
         for _ in 0..count {
             let frame = self.innermost_frame()?;
             let mut stepping = self.stepping(kind, &frame)?;
             if kind == LineStep::Until {
                 stepping.not_before = frame.call.pc;
             }
-            if frame.source.is_none() {
+            if std::mem::take(&mut enters_handler) {
+                self.step_instruction(true)?;
+            }
+            if frame.source.is_none() && self.frame_address()? == stepping.frame_address {
                 let name = stepping
                     .modules
                     .symbol_at(frame.call.pc)
@@ -183,11 +196,12 @@ impl Runner<'_> {
             line: frame.source.clone(),
             not_before: Address(0),
             is_leaving: false,
-            needs_source: frame
-                .source
-                .as_ref()
-                .is_some_and(|line| self.session.sources.get(&line.file).is_some()),
+            needs_source: self.has_source(frame),
         })
+    }
+
+    fn has_source(&self, frame: &Frame) -> bool {
+        frame.source.as_ref().is_some_and(|line| self.session.sources.get(&line.file).is_some())
     }
 
     fn skipping(&self, stepping: &Stepping) -> Skipping<'_> {
@@ -234,18 +248,55 @@ impl Runner<'_> {
             let interrupted = self.session.debuggee.call_frame(self.thread, 1)?;
             self.run_to(&interrupted.map(|call| call.pc).into_iter().collect())?;
         }
-        let (pc, frame) = (self.pc()?, self.innermost_frame()?);
-        let row = stepping.modules.line_at(pc).or_else(|| stepping.modules.line_at(pc - 1));
-        let starts_statement =
-            row.as_ref().is_some_and(|row| row.range.start == pc && row.is_statement);
-        if row.is_none() || starts_statement || stepping.is_leaving {
-            self.show_caller_of_next_call()?;
+        if stepping.needs_source && !stepping.is_leaving && !self.return_to_source(stepping)? {
             return Ok(false);
+        }
+        // The line that goes on is that of the call, whatever the optimiser has put behind it.
+        self.show_caller_of_next_call()?;
+        let (pc, modules) = (self.pc()?, self.session.debuggee.modules(self.process));
+        let frames = self.session.debuggee.frames(self.thread, 0..modules.scopes_at(pc).len())?;
+        let shown = frames.into_iter().find(|frame| {
+            frame.call_index == 0 && (!stepping.needs_source || self.has_source(frame))
+        });
+        let Some(mut frame) = shown.filter(|frame| frame.source.is_some() && !stepping.is_leaving)
+        else {
+            return Ok(false);
+        };
+        let is_innermost = frame.depth == modules.scopes_at(pc).len();
+        let row = modules.line_at(pc).filter(|row| row.range.start == pc);
+        if frame.level == 0 && row.as_ref().is_some_and(|row| row.is_statement) {
+            return Ok(false);
+        }
+        if is_innermost && row.is_some() && modules.scopes_at(pc - 1) == modules.scopes_at(pc) {
+            frame.source = modules.line_at(pc - 1).map(|row| row.source).or(frame.source);
         }
         *stepping = Stepping {
             needs_source: stepping.needs_source,
             ..self.stepping(stepping.kind, &frame)?
         };
+        Ok(true)
+    }
+
+    /// After a callback has returned into code without source, runs on to the code that called
+    /// that. Returns false if the callback is called again first, where the step ends.
+    fn return_to_source(&mut self, stepping: &Stepping) -> Flow<bool> {
+        let callback = stepping.scopes.first().map(|f| stepping.modules.after_prologue(f.entry()));
+        // With the other threads locked, the library might wait for them for ever.
+        while !self.alone {
+            let frames = (0..DEEPEST_LIBRARY)
+                .map_while(|level| self.session.debuggee.frame(self.thread, level).ok());
+            let mut frames = frames.filter(|frame| !frame.call.is_tail_call);
+            let with_source = frames.find(|frame| self.has_source(frame));
+            if with_source.is_none_or(|frame| frame.call_index == 0) {
+                break;
+            }
+            let (address, floor) = self.way_out(0)?;
+            self.run_to_frame(&[address].into(), floor, callback.as_slice())?;
+            if let Some(body) = Some(self.pc()?).filter(|&pc| Some(pc) == callback) {
+                self.session.debuggee.set_shown_depth(self.thread, body, 1);
+                return Ok(false);
+            }
+        }
         Ok(true)
     }
 

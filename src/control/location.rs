@@ -103,6 +103,9 @@ impl Location {
             let line = u32::try_from(line).map_err(|_| error!("there is no line {line}"))?;
             return Ok(Self::line(&here.file.to_string_lossy(), line));
         }
+        if text.starts_with('-') {
+            return Self::parse(session, &explicit_location(text)?);
+        }
         let unquoted = text.replace(['"', '\''], "");
         Ok(match split_file(&unquoted).and_then(|(file, rest)| Some((file, rest.parse().ok()?))) {
             Some((file, line)) => Self::line(file, line),
@@ -228,6 +231,22 @@ impl Location {
             Target::InFile { .. } | Target::Absolute(_) => Vec::new(),
         }
     }
+}
+
+/// Rewrites gdb's `-source FILE`, `-function NAME` and `-line N` as `FILE:NAME` or `FILE:N`.
+fn explicit_location(text: &str) -> Result<String> {
+    let (mut file, mut place) = (String::new(), None);
+    for clause in format!(" {text}").split(" -").skip(1) {
+        let (option, value) = clause.split_once(' ').unwrap_or((clause, ""));
+        let is = |name: &str| !option.is_empty() && name.starts_with(option);
+        match value.trim() {
+            value if is("source") => file = format!("{value}:"),
+            value if is("function") || is("line") => place = Some(value.to_owned()),
+            _ => bail!("unknown option -{option}; a location takes -source, -function and -line"),
+        }
+    }
+    let place = place.filter(|place| !place.is_empty() && !place.starts_with('-'));
+    Ok(file + &place.ok_or_else(|| error!("give -function NAME or -line NUMBER"))?)
 }
 
 fn real_path(module: Module) -> PathBuf {

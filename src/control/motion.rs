@@ -28,16 +28,28 @@ impl Runner<'_> {
 
     /// Runs until the thread comes to one of `addresses`, in any frame.
     pub(super) fn run_to(&mut self, addresses: &BTreeSet<Address>) -> Flow<Address> {
-        let plan = Plan { traps: addresses.clone(), ..Plan::default() };
+        self.run_to_or_return(addresses, None)
+    }
+
+    /// Like [`Self::run_to`], and also stops once the thread has read `return_slot`.
+    pub(super) fn run_to_or_return(
+        &mut self,
+        addresses: &BTreeSet<Address>,
+        return_slot: Option<Address>,
+    ) -> Flow<Address> {
+        let plan = Plan { traps: addresses.clone(), return_slot, ..Plan::default() };
         loop {
             if watch::stepped(&self.session.breakpoints, self.process).is_empty() {
-                if let Arrival::Trap(address) = self.follow(&plan)? {
-                    return Ok(address);
+                match self.follow(&plan)? {
+                    Arrival::Trap(address) => return Ok(address),
+                    Arrival::ReadReturnSlot => return Ok(self.pc()?),
+                    Arrival::Stepped | Arrival::Signalled => continue,
                 }
-                continue;
             }
             self.step_instruction(false)?;
-            if let Some(pc) = Some(self.pc()?).filter(|pc| addresses.contains(pc)) {
+            if let Some(pc) =
+                Some(self.pc()?).filter(|pc| addresses.contains(pc) || return_slot.is_some())
+            {
                 return Ok(pc);
             }
         }
@@ -76,13 +88,16 @@ impl Runner<'_> {
         Ok(())
     }
 
+    /// Whether the thread is yet to get a signal that has stopped it, so that the user knows of it.
+    pub(super) fn holds_shown_signal(&mut self) -> Flow<bool> {
+        let signal = self.session.debuggee.control_unseen()?.signal(self.thread);
+        Ok(signal.is_some_and(|info| self.session.signals.get(info.signal()).stop))
+    }
+
     /// `stepi` and `nexti`.
     pub fn step_instructions(&mut self, count: u64, over_calls: bool) -> Flow<Reason> {
         let start = self.innermost_frame()?;
-        // Only a signal that stopped the program is still in hand here, and the user has seen it.
-        let signal = self.session.debuggee.control_unseen()?.signal(self.thread);
-        let mut enters_handler =
-            signal.is_some_and(|info| self.session.signals.get(info.signal()).stop);
+        let mut enters_handler = self.holds_shown_signal()?;
         for _ in 0..count {
             match over_calls {
                 true => self.step_over_instruction()?,

@@ -50,12 +50,15 @@ pub(super) enum Arrival {
     Stepped,
     /// A signal that does not stop came in the way of a single step.
     Signalled,
+    ReadReturnSlot,
 }
 
 /// How one stretch of running goes.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Plan {
     pub traps: BTreeSet<Address>,
+    /// A return address on the stack, to watch with a debug register.
+    pub return_slot: Option<Address>,
     pub single_step: bool,
     /// Where the thread only comes back to, so that breakpoints there have been counted already.
     pub revisits: Option<Address>,
@@ -68,7 +71,8 @@ pub struct Runner<'a> {
     pub(super) process: ProcessId,
     /// Whether the command is about `thread`, so that its end is news.
     is_focused: bool,
-    alone: bool,
+    /// Whether the other threads stand still.
+    pub(super) alone: bool,
 }
 
 impl Session {
@@ -169,6 +173,11 @@ impl Runner<'_> {
         Ok(Address(self.session.debuggee.target().general_state(self.thread)?[General::Rip]))
     }
 
+    /// As in gdb, `scheduler-locking step` does not hold for `finish`, `until` and `advance`.
+    pub(super) fn end_step_locking(&mut self) {
+        self.alone &= self.session.settings.scheduler_locking == SchedulerLocking::On;
+    }
+
     /// Replaces the signal that the thread gets when it goes on.
     pub fn set_signal(&mut self, signal: Option<SignalInfo>) -> Result<()> {
         self.session.debuggee.control_unseen()?.set_signal(self.thread, signal);
@@ -177,7 +186,7 @@ impl Runner<'_> {
 
     /// Runs until the thread does what `plan` waits for.
     pub(super) fn follow(&mut self, plan: &Plan) -> Flow<Arrival> {
-        let no_traps = BTreeSet::new();
+        let no_plan = Plan::default();
         // After an exec, the plan's addresses mean nothing, and the program just runs.
         let mut is_void = false;
         let is_catching =
@@ -185,7 +194,7 @@ impl Runner<'_> {
         let system_calls = self.session.breakpoints.enabled().any(is_catching);
         let quiet_signals = self.session.signals.quiet();
         loop {
-            self.session.arm(self.process, if is_void { &no_traps } else { &plan.traps })?;
+            self.session.arm(self.process, if is_void { &no_plan } else { plan })?;
             let focus = (self.is_focused || plan.single_step).then_some(self.thread);
             let how = Resume {
                 focus,
@@ -197,7 +206,7 @@ impl Runner<'_> {
             let report = self.session.debuggee.control()?.resume(&how)?;
             is_void |= report.event == Event::Exec && report.process == self.process;
             match self.on_report(report, plan)? {
-                Some(Arrival::Trap(_)) if is_void => {}
+                Some(Arrival::Trap(_) | Arrival::ReadReturnSlot) if is_void => {}
                 Some(arrival) => return Ok(arrival),
                 None => {}
             }
@@ -227,13 +236,18 @@ impl Runner<'_> {
                     }
                     _ => (0, true),
                 };
+                // The plan's debug register comes after those of the user's watchpoints.
+                let has_returned = is_ours
+                    && plan.return_slot.is_some()
+                    && slots >> super::watch::slots(&self.session.breakpoints, process).len() != 0;
                 let mut hits = self.session.watch_hits(thread, process, slots)?;
-                if stepped && hits.is_empty() {
+                if (stepped || has_returned) && hits.is_empty() {
                     self.session.debuggee.control_unseen()?.set_trap_passed(thread, true);
                     hits = self.session.hits_at(thread, process, self.pc()?)?;
                 }
                 stop_for(hits)?;
-                return Ok(stepped.then_some(Arrival::Stepped));
+                let returned = has_returned.then_some(Arrival::ReadReturnSlot);
+                return Ok(stepped.then_some(Arrival::Stepped).or(returned));
             }
             Event::Signal(info) => {
                 let is_passed = self.on_signal(report, info)?;
@@ -281,6 +295,9 @@ impl Runner<'_> {
     fn on_fork(&mut self, parent: ProcessId, child: ProcessId, shares_memory: bool) -> Result<()> {
         self.session.debuggee.inherit_modules(parent, child);
         self.session.breakpoints.armed = None;
+        if !shares_memory {
+            super::watch::inherit(&mut self.session.breakpoints, parent, child);
+        }
         if self.session.family.follow == Some(Follow::Child) && parent == self.process {
             self.move_to(child)?;
         }
@@ -343,8 +360,7 @@ impl Runner<'_> {
     /// Drops what was known of the program that `process` ran.
     fn forget(&mut self, process: ProcessId) -> Result<()> {
         self.session.debuggee.forget_modules(process);
-        self.session.breakpoints.bindings.remove(&process);
-        self.session.breakpoints.armed = None;
+        self.session.breakpoints.forget_process(process);
         let released = self.session.family.on_exec_or_end(process);
         self.release(released)
     }
@@ -352,6 +368,7 @@ impl Runner<'_> {
     fn release(&mut self, processes: impl IntoIterator<Item = ProcessId>) -> Result<()> {
         for process in processes {
             self.session.debuggee.control()?.detach(process)?;
+            self.session.breakpoints.forget_process(process);
             self.session.debuggee.forget_modules(process);
         }
         Ok(())

@@ -174,7 +174,22 @@ fn covering_slots(mut range: Range<Address>, reads_too: bool) -> Vec<HardwareWat
 }
 
 fn watches(breakpoints: &Breakpoints) -> impl Iterator<Item = (u32, &Watch)> {
-    breakpoints.enabled().filter_map(|breakpoint| Some((breakpoint.number, breakpoint.watch()?)))
+    let is_enabled = |number| breakpoints.get(number).is_ok_and(|breakpoint| breakpoint.enabled);
+    let copies = breakpoints.inherited_watches.iter().map(|(key, watch)| (key.0, watch));
+    breakpoints
+        .enabled()
+        .filter_map(|breakpoint| Some((breakpoint.number, breakpoint.watch()?)))
+        .chain(copies.filter(move |copy| is_enabled(copy.0)))
+}
+
+/// Gives a forked child its parent's hardware watchpoints on static and heap memory.
+pub(super) fn inherit(breakpoints: &mut Breakpoints, parent: ProcessId, child: ProcessId) {
+    let place = Some((child, ThreadId(child.0)));
+    let copies: Vec<_> = watches_in(breakpoints, parent)
+        .filter(|(_, watch)| !watch.is_local() && watch.is_hardware())
+        .map(|(number, watch)| ((number, child), Watch { place, ..watch.clone() }))
+        .collect();
+    breakpoints.inherited_watches.extend(copies);
 }
 
 fn watches_in(
@@ -216,11 +231,19 @@ pub(super) fn exit_traps(breakpoints: &Breakpoints, process: ProcessId) -> Vec<A
 }
 
 fn store(session: &mut Session, number: u32, new: Watch) {
-    if let Ok(Trigger::Watch(watch)) = session.breakpoints.tally(number).map(|b| &mut b.trigger) {
-        let moved = watch.last.slots != new.last.slots;
-        **watch = new;
-        session.breakpoints.armed.take_if(|_| moved);
-    }
+    let breakpoints = &mut session.breakpoints;
+    let copy =
+        new.place.and_then(|place| breakpoints.inherited_watches.get_mut(&(number, place.0)));
+    let watch = match copy {
+        Some(copy) => copy,
+        None => match breakpoints.tally(number).map(|breakpoint| &mut breakpoint.trigger) {
+            Ok(Trigger::Watch(watch)) => watch,
+            _ => return,
+        },
+    };
+    let moved = watch.last.slots != new.last.slots;
+    *watch = new;
+    breakpoints.armed.take_if(|_| moved);
 }
 
 /// Looks afresh at each watched value: the user may have changed it, or it may be newly loaded.
@@ -312,7 +335,8 @@ impl Session {
         process: ProcessId,
         was_touched: bool,
     ) -> Result<Option<Hit>> {
-        let Some(old) = self.breakpoints.get(number)?.watch().cloned() else { return Ok(None) };
+        let found = watches_in(&self.breakpoints, process).find(|watch| watch.0 == number);
+        let Some(old) = found.map(|watch| watch.1.clone()) else { return Ok(None) };
         if old.is_local() && old.place.is_some_and(|place| place.1 != thread) {
             // The owner's frame can only be found while it stands still.
             self.debuggee.control()?.stop()?;

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use lanedb_arch::register::General;
+use rustc_hash::FxHashMap;
 
 use super::Debuggee;
 use crate::error::error;
 use crate::symbols::{Function, Modules, SourceLine};
-use crate::unwind::{CallFrame, FrameRegisters, Stack, StackEnd};
+use crate::unwind::{CallFrame, FrameRegisters, Stack, StackEnd, tail_calls};
 use crate::{Address, Error, ProcessId, Result, ThreadId};
 
 /// One function on a stack.
@@ -17,7 +18,8 @@ pub struct Frame {
     pub level: usize,
     pub thread: ThreadId,
     pub process: ProcessId,
-    /// The real call that holds this frame, and its position among the real calls.
+    /// The real call that holds this frame, and its position among the real calls. A tail call
+    /// has the position of its caller.
     pub call: CallFrame,
     pub call_index: usize,
     /// How many functions deep this frame is within that call: 1 for the real function, and 0
@@ -45,6 +47,11 @@ impl Frame {
         self.depth > 1
     }
 
+    /// The position of the real call whose return is this frame's.
+    pub fn returning_call(&self) -> usize {
+        self.call_index - usize::from(self.call.is_tail_call)
+    }
+
     /// Whether this is the body of an intrinsic, which is no code of the user's.
     pub fn is_intrinsic(&self) -> bool {
         self.source.as_ref().is_some_and(SourceLine::is_intrinsic_header)
@@ -60,11 +67,18 @@ pub fn without_intrinsics(scopes: &[Function]) -> usize {
     first_intrinsic.unwrap_or(scopes.len())
 }
 
+/// Whether this is Rust's `main` or Fortran's `program`, which a C `main` calls.
+fn is_main_program(frame: &Frame) -> bool {
+    frame.function.is_some_and(|f| f.die().inherited_attr(gimli::DW_AT_main_subprogram).is_some())
+}
+
 pub(super) struct ThreadStack {
     process: ProcessId,
     calls: Stack,
     frames: Vec<Frame>,
     is_complete: bool,
+    /// By return address and callee. Deep stacks repeat few of them.
+    tail_calls: FxHashMap<(Address, Address), Vec<Address>>,
 }
 
 impl Debuggee {
@@ -93,7 +107,8 @@ impl Debuggee {
         let state = self.target.general_state(thread)?;
         let registers = FrameRegisters::new(General::INTEGER.map(|register| state[register]));
         let calls = Stack::new(Address(state[General::Rip]), registers);
-        Ok(ThreadStack { process, calls, frames: Vec::new(), is_complete: false })
+        let (frames, tail_calls) = Default::default();
+        Ok(ThreadStack { process, calls, frames, is_complete: false, tail_calls })
     }
 
     /// The real call at `index`, without the work of finding its functions and lines.
@@ -144,9 +159,38 @@ impl Debuggee {
             stack.is_complete = true;
             return;
         };
-        let pc = call.lookup_pc();
+        let callee = stack.frames.last().and_then(|frame| frame.function);
+        if let Some(entry) = callee.filter(|_| call.is_return_address).map(|f| f.entry()) {
+            let find = || tail_calls(call.pc, entry, modules, &self.memory(process));
+            for pc in stack.tail_calls.entry((call.pc, entry)).or_insert_with(find).clone() {
+                self.add_functions(thread, stack, modules, &call.tail_call(pc), call_index);
+            }
+        }
+        let first = stack.frames.len();
+        self.add_functions(thread, stack, modules, &call, call_index);
+        // As in gdb, the runtime's start-up code below the main function is left out.
+        if let Some(at) = stack.frames[first..].iter().position(is_main_program) {
+            stack.frames.truncate(first + at + 1);
+            stack.is_complete = true;
+        } else if modules.symbol_at(call.lookup_pc()).is_some_and(|symbol| symbol.raw == "main") {
+            stack.is_complete = !self.is_called_by_program(stack, call_index, modules);
+        }
+    }
+
+    /// Adds a frame for the function of `call`, and for each that is inlined at its pc.
+    fn add_functions(
+        &self,
+        thread: ThreadId,
+        stack: &mut ThreadStack,
+        modules: &Modules,
+        call: &CallFrame,
+        call_index: usize,
+    ) {
+        let (process, pc) = (stack.process, call.lookup_pc());
         let scopes = modules.scopes_at(pc);
         let row = modules.line_at(pc);
+        let line = row.as_ref().map(|row| row.source.clone());
+        let line = line.or_else(|| modules.at(pc)?.line_before(pc));
         let shown = self.shown_depths.get(&thread).filter(|&&(at, _)| call_index == 0 && at == pc);
         let innermost =
             shown.map_or(scopes.len(), |shown| shown.1.max(1)).min(without_intrinsics(&scopes));
@@ -162,16 +206,12 @@ impl Debuggee {
                 call_index,
                 depth,
                 function: depth.checked_sub(1).map(|index| scopes[index]),
-                source: inner_call
-                    .map_or(row.as_ref().map(|row| row.source.clone()), Function::call_site),
+                source: inner_call.map_or(line.clone(), Function::call_site),
                 is_at_line_start: depth < innermost
                     || !call.is_return_address
                         && (starts_row || inner_call.is_some_and(|f| f.entry() == pc)),
             });
         }
-        // As in gdb, the C library's start-up code below `main` is left out.
-        let is_main = || modules.symbol_at(pc).is_some_and(|symbol| symbol.raw == "main");
-        stack.is_complete = is_main() && !self.is_called_by_program(stack, call_index, modules);
     }
 
     fn is_called_by_program(

@@ -14,6 +14,7 @@ use super::line_table::Row;
 use super::scan::{OffsetFinder, contributions, map_in_parallel};
 use super::unit::Unit;
 use super::{CodeSite, Function, Module, Reader, SourceLine, path_from_bytes, reader};
+use crate::Address;
 
 /// A unit, and the indices that it has for the file in question.
 struct FileUse {
@@ -49,6 +50,15 @@ impl Module {
                 .sites_of_rows(&uses, |row| row.is_statement && Some(row.line) == next_statement);
         }
         self.first_in_each_copy(sites)
+    }
+
+    /// For code that the compiler gave no line: the last line before it in its function.
+    pub fn line_before(&self, address: Address) -> Option<SourceLine> {
+        let start = self.file_address(self.code_range(address)?.start);
+        self.ask_unit_at(address, |unit, at| {
+            let row = unit.lines().within(start..at).filter(|row| row.line != 0).last()?;
+            unit.source_line(row.file.into(), row.line.into())
+        })
     }
 
     /// Every source file that the line tables name, sorted.

@@ -8,13 +8,21 @@ use rustc_hash::FxHashMap;
 use super::elf::{Elf, Section, span};
 use super::range_map::RangeMap;
 use super::symbol_table::Table;
-use super::{Symbol, SymbolKind};
+use super::{Module, Symbol, SymbolKind};
 use crate::Address;
 
 const LARGEST_STUB: u64 = 16;
+const STUB_SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 
 pub(super) fn holds_stubs(section: &Section) -> bool {
-    matches!(section.name, ".plt" | ".plt.sec" | ".plt.got" | ".iplt")
+    STUB_SECTIONS.contains(&section.name)
+}
+
+impl Module {
+    /// Whether `address` lies in the procedure linkage table.
+    pub fn is_in_stub(&self, address: Address) -> bool {
+        self.section_at(address).is_some_and(|(name, _)| STUB_SECTIONS.contains(&name))
+    }
 }
 
 /// Names each stub after the relocation of the slot that it jumps through.

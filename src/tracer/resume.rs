@@ -290,6 +290,7 @@ impl Control for Tracer {
         let Some(process) = self.processes.get_mut(&id).filter(|p| p.watches != watches) else {
             return;
         };
+        let kept = process.watches.iter().zip(&watches).take_while(|(old, new)| old == new).count();
         process.watches = watches;
         self.has_trapped = true;
         if let Some(guardian) = self.guardian.as_ref().filter(|_| process.watch_entry.is_none()) {
@@ -297,8 +298,14 @@ impl Control for Tracer {
         }
         // Only a stopped thread takes new watches. A failure to wait shows at the next resume.
         let _ = self.halt(Some(id));
-        // The slots of hits that wait would name other watches now.
-        self.pending.retain(|r| r.process != id || !matches!(r.event, Event::Watch { .. }));
+        // In hits that wait, the slots that have changed would name other watches now.
+        self.pending.retain_mut(|report| match &mut report.event {
+            Event::Watch { slots, .. } if report.process == id => {
+                *slots &= (1 << kept) - 1;
+                *slots != 0
+            }
+            _ => true,
+        });
     }
 
     fn set_trap_passed(&mut self, thread: ThreadId, passed: bool) {

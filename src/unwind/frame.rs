@@ -69,6 +69,8 @@ pub struct CallFrame {
     pub interrupted_context: Option<Address>,
     /// Whether the frame was found without call frame information.
     pub guessed: bool,
+    /// Whether the function has left the stack by a jump. It has no `cfa` then.
+    pub is_tail_call: bool,
     /// By DWARF number, the pc last. Zero stands for none, which halves the size.
     slots: [Address; 17],
 }
@@ -83,8 +85,15 @@ impl CallFrame {
             is_signal_trampoline: false,
             interrupted_context: None,
             guessed: false,
+            is_tail_call: false,
             slots: Default::default(),
         }
+    }
+
+    /// The frame of a function that this one called, and that ended in the jump before `pc`. It
+    /// had put this frame's registers back by then.
+    pub fn tail_call(&self, pc: Address) -> Self {
+        Self { pc, cfa: None, is_tail_call: true, ..self.clone() }
     }
 
     /// The address to look up lines and functions with. After a call that never returns, `pc`
@@ -96,6 +105,11 @@ impl CallFrame {
     /// The stack slot where an inner frame saved this frame's register; 16 is the pc.
     pub fn saved_at(&self, number: u16) -> Option<Address> {
         self.slots.get(usize::from(number)).copied().filter(|slot| slot.0 != 0)
+    }
+
+    /// The stack slot that a `ret` will take this frame's pc from, if that is certain.
+    pub fn return_slot(&self) -> Option<Address> {
+        self.saved_at(RIP).filter(|_| self.is_return_address && !self.guessed)
     }
 
     pub(super) fn stack_pointer(&self) -> Option<Address> {

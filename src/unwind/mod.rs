@@ -5,9 +5,11 @@ mod guess;
 mod rules;
 mod signal;
 mod stack;
+mod tail_calls;
 
 pub use frame::{CallFrame, FrameRegisters};
 pub use stack::{Stack, StackEnd};
+pub use tail_calls::tail_calls;
 
 use crate::Address;
 use crate::symbols::Modules;

@@ -19,13 +19,18 @@ pub fn names(kind: BreakpointKind) -> (&'static str, &'static str) {
     }
 }
 
+/// "Breakpoint", or "Temporary breakpoint".
+pub fn title(name: &str, temporary: bool) -> String {
+    if temporary { format!("Temporary {}", name.to_lowercase()) } else { name.into() }
+}
+
 fn has_address(breakpoint: &BreakpointView) -> bool {
     matches!(breakpoint.kind, BreakpointKind::Breakpoint | BreakpointKind::Dprintf)
 }
 
 pub fn announce(breakpoint: &BreakpointView) -> String {
     let BreakpointView { number, what, .. } = breakpoint;
-    let name = if breakpoint.temporary { "Temporary breakpoint" } else { names(breakpoint.kind).0 };
+    let name = title(names(breakpoint.kind).0, breakpoint.temporary);
     match &breakpoint.locations[..] {
         _ if breakpoint.kind == BreakpointKind::Catchpoint => format!("{name} {number} ({what})\n"),
         _ if !has_address(breakpoint) => format!("{name} {number}: {what}\n"),

@@ -89,12 +89,12 @@ fn notes(hit: &Hit) -> String {
 
 fn hit(hit: &Hit, who: Option<&str>) -> String {
     let (number, start) = (hit.number, who.map_or("\n".into(), |who| format!("\n{who} hit ")));
+    let title = |name| breakpoints::title(name, hit.temporary);
     match &hit.detail {
-        Detail::Breakpoint => format!(
-            "{start}{} {number}, ",
-            if hit.temporary { "Temporary breakpoint" } else { "Breakpoint" }
-        ),
-        Detail::Catchpoint { event } => format!("{start}Catchpoint {number} ({event}), "),
+        Detail::Breakpoint => format!("{start}{} {number}, ", title("Breakpoint")),
+        Detail::Catchpoint { event } => {
+            format!("{start}{} {number} ({event}), ", title("Catchpoint"))
+        }
         Detail::WatchpointEnded => {
             format!(
                 "\nWatchpoint {number} deleted because the program has left the block in\nwhich its expression is valid.\n"
