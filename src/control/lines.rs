@@ -99,7 +99,9 @@ impl Stepping {
             return Verdict::Stop(common);
         }
         let is_entered = |function: &Function| {
-            !skipping.skips(&|| function.name(), function.declared_at().as_ref())
+            // A lambda has no declaration.
+            let source = function.declared_at().unwrap_or_else(|| row.source.clone());
+            !skipping.skips(&|| function.name(), Some(&source))
         };
         let mut entered =
             (common..without_intrinsics(&scopes)).filter(|&depth| is_entered(&scopes[depth]));
