@@ -19,7 +19,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork, setsid};
 
 use super::sys::{self, Motion, Status};
-use super::{attach, debug_registers, space};
+use super::{attach, debug_registers, space, task};
 use crate::error::Context;
 use crate::{Address, ProcessId, Result, ThreadId};
 
@@ -187,6 +187,9 @@ fn clear_watches(thread: ThreadId) {
     let _ = ptrace::interrupt(sys::pid(thread));
     while let Ok(Some((_, status))) = sys::wait(Some(thread)) {
         let _ = debug_registers::set(thread, &[]);
+        if let Some(registers) = sys::general_state(thread).ok().and_then(task::uninterrupted) {
+            let _ = sys::set_general_state(thread, &registers);
+        }
         let (motion, signal) = match status {
             Status::Ended(_) => return,
             // A watch that fired meanwhile must not reach the program.

@@ -104,18 +104,19 @@ impl Task {
             || self.system_call().is_some_and(|(_, result)| RESTART_CODES.contains(&result))
     }
 
-    /// Keeps an EINTR from a program that would not have seen it untraced.
+    /// See [`uninterrupted`].
     pub fn hide_interruption(&self) -> nix::Result<()> {
-        let interrupted = |(number, result)| {
-            result == -i64::from(libc::EINTR) && NEVER_RESTARTED.contains(&number)
-        };
-        if !self.system_call().is_some_and(interrupted) {
-            return Ok(());
-        }
-        let mut registers = self.registers()?;
-        registers[General::Rax] = ERESTARTNOHAND as u64;
-        self.set_registers(&registers)
+        uninterrupted(self.registers()?).map_or(Ok(()), |registers| self.set_registers(&registers))
     }
+}
+
+/// The registers that keep an EINTR from a program that would not have seen it untraced. `None`
+/// if the stop has made no system call fail.
+pub fn uninterrupted(mut registers: GeneralState) -> Option<GeneralState> {
+    let has_failed = registers[General::Rax] as i64 == -i64::from(libc::EINTR)
+        && NEVER_RESTARTED.contains(&(registers[General::OrigRax] as i64));
+    registers[General::Rax] = ERESTARTNOHAND as u64;
+    has_failed.then_some(registers)
 }
 
 /// All traced threads, indexed by state so that one event costs the same among any number.
