@@ -68,10 +68,29 @@ fn operator_length(text: &str) -> Option<usize> {
 
 /// A list of types in a form where `const char *` equals `char const*`, and `long int` `long`.
 #[derive(PartialEq)]
-struct TypeList<'a>(Vec<(bool, Vec<&'a str>)>);
+struct TypeList(Vec<(bool, String)>);
 
-impl<'a> TypeList<'a> {
-    fn new(list: &'a str) -> Self {
+/// The standard library's types as people write them: `std::string`, `std::vector<int>`.
+fn without_defaults(list: &str) -> String {
+    const DEFAULTS: [&str; 6] =
+        ["allocator", "char_traits", "default_delete", "equal_to", "hash", "less"];
+    let mut list = list.replace("::__cxx11", "").replace("::__1", "");
+    for default in DEFAULTS.map(|name| format!(", std::{name}<")) {
+        while let Some(start) = list.find(&default) {
+            let mut depth = 0;
+            let length = list[start..].find(|character| {
+                depth += i32::from(character == '<') - i32::from(character == '>');
+                character == '>' && depth == 0
+            });
+            list.drain(start..length.map_or(list.len(), |length| start + length + 1));
+        }
+    }
+    list.replace(" >", ">").replace("basic_string<char>", "string")
+}
+
+impl TypeList {
+    fn new(list: &str) -> Self {
+        let list = &without_defaults(list);
         let commas = top_level(list).filter(|&(_, character)| character == ',').map(|(at, _)| at);
         let mut start = 0;
         let types = commas.chain([list.len()]).map(|end| {
@@ -85,9 +104,9 @@ impl<'a> TypeList<'a> {
                 tokens.sort_unstable();
             }
             tokens.extend(text.matches(['*', '&']));
-            (is_const, tokens)
+            (is_const, tokens.join(" "))
         });
-        Self(types.filter(|(_, tokens)| !matches!(tokens[..], [] | ["void"])).collect())
+        Self(types.filter(|(_, tokens)| !matches!(&**tokens, "" | "void")).collect())
     }
 }
 
@@ -300,6 +319,13 @@ mod tests {
             ("f(void)", "f()", true),
             ("f(const char *, unsigned)", "f(char const*, unsigned int)", true),
             ("f(char)", "f(char*)", false),
+            ("vector<int>::at", "std::vector<int, std::allocator<int> >::at(long)", true),
+            ("f(std::vector<int>)", "f(std::vector<long, std::allocator<long> >)", false),
+            (
+                "f(const std::string &)",
+                "f(std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> > const&)",
+                true,
+            ),
             ("f() const", "A::f()", false),
             ("f<long>", "f<long int>", true),
             ("f<int>", "f<char>(char)", false),
