@@ -20,6 +20,9 @@ const LARGEST_STACK: u64 = 256 << 20;
 /// How much is copied of a stack whose end is not known, such as a coroutine's.
 const FOREIGN_STACK: u64 = 256 << 10;
 
+/// How much stack a signal's handler may have used for its signal frame to be found.
+const DEEPEST_HANDLER: usize = 1 << 20;
+
 /// A process as far as backtraces need it. The process itself has long gone on.
 pub struct StackSnapshot {
     process: ProcessInfo,
@@ -39,19 +42,57 @@ impl StackSnapshot {
         let (mut threads, mut stacks) = (BTreeMap::new(), BTreeMap::new());
         for thread in tracer.threads() {
             let Ok(state) = tracer.general_state(thread.id) else { continue };
-            let start = Address(state[General::Rsp]) - RED_ZONE;
             // The C library puts a thread's control block at the top of its stack.
-            let sizes = [state[General::FsBase], main_top].map(|top| Address(top) - start);
-            let size = sizes.into_iter().filter(|&size| size <= LARGEST_STACK).min();
-            let mut bytes = vec![0; size.unwrap_or(FOREIGN_STACK) as usize];
-            let length = files.read(start, &mut bytes);
-            bytes.truncate(length);
+            let copy = |pointer| copy_stack(files, pointer, [state[General::FsBase], main_top]);
+            let pointer = Address(state[General::Rsp]);
+            let (start, bytes) = copy(pointer);
+            stacks.extend(pointer_before_alternate_stack(start, &bytes, pointer).map(copy));
             stacks.insert(start, bytes);
             threads.insert(thread.id, (thread, state));
         }
         drop(tracer);
         Ok(Self { process, files, threads, stacks, mappings: files.mappings().unwrap_or_default() })
     }
+}
+
+/// The bytes from just below `pointer` up to the nearest of `tops`, and their address.
+fn copy_stack(files: ProcessFiles, pointer: Address, tops: [u64; 2]) -> (Address, Vec<u8>) {
+    let start = pointer - RED_ZONE;
+    let sizes = tops.map(|top| Address(top) - start);
+    let size = sizes.into_iter().filter(|&size| size <= LARGEST_STACK).min();
+    let mut bytes = vec![0; size.unwrap_or(FOREIGN_STACK) as usize];
+    let length = files.read(start, &mut bytes);
+    bytes.truncate(length);
+    (start, bytes)
+}
+
+/// If `pointer` is on a signal's alternate stack, where it was when the signal came. Unwinding
+/// would take too long while the process is frozen, so `bytes` is searched for the kernel's
+/// `ucontext_t`, which gives itself away by describing the very stack that it lies on.
+fn pointer_before_alternate_stack(
+    start: Address,
+    bytes: &[u8],
+    pointer: Address,
+) -> Option<Address> {
+    // Words of a `ucontext_t`.
+    const LINK: usize = 1;
+    const STACK_START: usize = 2;
+    const STACK_SIZE: usize = 4;
+    const RSP: usize = 20;
+    let misalignment = start.0.wrapping_neg() as usize % 8;
+    let (words, _) = bytes.get(misalignment..)?.as_chunks::<8>();
+    let contexts = words.windows(RSP + 1).zip((start.0 + misalignment as u64..).step_by(8));
+    contexts.take(DEEPEST_HANDLER / 8).find_map(|(context, address)| {
+        let word = |index: usize| u64::from_le_bytes(context[index]);
+        let stack = word(STACK_START)..word(STACK_START).checked_add(word(STACK_SIZE))?;
+        let is_it = word(LINK) == 0
+            && word(STACK_SIZE) <= LARGEST_STACK
+            && stack.start > 0
+            && stack.contains(&pointer.0)
+            && stack.contains(&address)
+            && !stack.contains(&word(RSP));
+        is_it.then(|| Address(word(RSP)))
+    })
 }
 
 impl Target for StackSnapshot {
@@ -83,9 +124,11 @@ impl Target for StackSnapshot {
 
     /// What cannot change is read from the process. All else is known only if it was copied.
     fn read(&self, _: ProcessId, address: Address, buffer: &mut [u8]) -> usize {
-        let stack = self.stacks.range(..=address).next_back();
-        let copied = stack
-            .and_then(|(&start, bytes)| bytes.get((address - start) as usize..))
+        // An alternate stack can be a variable on the ordinary one, so two copies may overlap.
+        let stacks = self.stacks.range(..=address).rev().take(2);
+        let copied = stacks
+            .filter_map(|(&start, bytes)| bytes.get((address - start) as usize..))
+            .max_by_key(|rest| rest.len())
             .unwrap_or_default();
         let length = copied.len().min(buffer.len());
         buffer[..length].copy_from_slice(&copied[..length]);
