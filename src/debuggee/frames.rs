@@ -72,6 +72,11 @@ fn is_main_program(frame: &Frame) -> bool {
     frame.function.is_some_and(|f| f.die().inherited_attr(gimli::DW_AT_main_subprogram).is_some())
 }
 
+/// gcc moves the unlikely parts of a function, such as its handlers, to a symbol of their own.
+fn is_in_main(pc: Address, modules: &Modules) -> bool {
+    modules.symbol_at(pc).is_some_and(|symbol| matches!(symbol.raw, "main" | "main.cold"))
+}
+
 pub(super) struct ThreadStack {
     process: ProcessId,
     calls: Stack,
@@ -172,7 +177,7 @@ impl Debuggee {
         if let Some(at) = stack.frames[first..].iter().position(is_main_program) {
             stack.frames.truncate(first + at + 1);
             stack.is_complete = true;
-        } else if modules.symbol_at(call.lookup_pc()).is_some_and(|symbol| symbol.raw == "main") {
+        } else if is_in_main(call.lookup_pc(), modules) {
             stack.is_complete = !self.is_called_by_program(stack, call_index, modules);
         }
     }
@@ -221,7 +226,6 @@ impl Debuggee {
         modules: &Modules,
     ) -> bool {
         let caller = stack.calls.frame(index + 1, modules, &self.memory(stack.process));
-        let symbol = caller.and_then(|caller| modules.symbol_at(caller.lookup_pc()));
-        symbol.is_some_and(|symbol| symbol.raw == "main")
+        caller.is_some_and(|caller| is_in_main(caller.lookup_pc(), modules))
     }
 }

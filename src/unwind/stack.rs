@@ -115,6 +115,9 @@ impl Stack {
                 Step::Rules(row.clone()),
             ),
             Code::SignalTrampoline => (signal::cfa(frame, memory), true, Step::Signal),
+            Code::Unknown if is_loader_entry(frame.lookup_pc(), modules) => {
+                (None, false, Step::End(StackEnd::Outermost))
+            }
             Code::Unknown => match (Guesser { frame, modules, memory }).layout() {
                 Ok(layout) => (Some(layout.cfa()), false, Step::Guess(layout)),
                 Err(end) => (None, false, Step::End(end)),
@@ -154,4 +157,10 @@ impl Stack {
         }
         Ok(caller)
     }
+}
+
+/// glibc's loader starts with code that nobody has called, and that has no information to say so.
+fn is_loader_entry(pc: Address, modules: &Modules) -> bool {
+    modules.at(pc).is_some_and(|module| pc == Address(module.image.entry().0) + module.bias)
+        || modules.symbol_at(pc).is_some_and(|s| matches!(s.raw, "_start" | "_dl_start_user"))
 }
