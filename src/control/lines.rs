@@ -79,12 +79,7 @@ impl Stepping {
             return match row.source {
                 source if Some(&source) == self.line.as_ref() && !has_left => Verdict::GoOn,
                 // The optimiser has moved an instruction of another line here.
-                source
-                    if !row.is_statement
-                        || source.is_intrinsic_header()
-                            && common > 0
-                            && !self.is_in_intrinsic() =>
-                {
+                source if !row.is_statement || common > 0 && self.is_stray(&source, &scopes) => {
                     Verdict::GoOn
                 }
                 _ if starts_row => Verdict::Stop(common),
@@ -95,7 +90,10 @@ impl Stepping {
         let starts_statement = starts_row && row.is_statement;
         let starts_call = call.entry() == pc
             || starts_statement && call.ranges().iter().any(|range| range.start == pc);
-        if starts_call && (has_left || call.call_site() != self.line) {
+        let is_on_other_line = |site: Option<SourceLine>| {
+            site != self.line && !site.is_some_and(|site| self.is_stray(&site, &scopes[..common]))
+        };
+        if starts_call && (has_left || is_on_other_line(call.call_site())) {
             return Verdict::Stop(common);
         }
         let is_entered = |function: &Function| {
@@ -116,8 +114,16 @@ impl Stepping {
         }
     }
 
-    fn is_in_intrinsic(&self) -> bool {
-        self.line.as_ref().is_some_and(SourceLine::is_intrinsic_header)
+    /// Whether `source` is a line of a header that is all that remains of an inlined call, so that
+    /// it seems to be a line of the last of `scopes`.
+    fn is_stray(&self, source: &SourceLine, scopes: &[Function]) -> bool {
+        let is_header = source.file.extension().is_none_or(|extension| {
+            ["h", "hh", "hpp", "hxx", "tcc"].iter().any(|known| extension == *known)
+        });
+        let own = || scopes.last().and_then(Function::declared_at);
+        is_header
+            && self.line.as_ref().is_none_or(|line| line.file != source.file)
+            && own().is_some_and(|own| own.file != source.file)
     }
 
     fn is_trampoline(&self, pc: Address) -> bool {
