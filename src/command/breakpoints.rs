@@ -20,7 +20,7 @@ pub const COMMANDS: &[Command] = &[
     Command::new("tbreak [LOCATION] [if EXPR]", "Like break, for one stop", |s, text| {
         set_break(s, text, true)
     })
-    .or(&["tb"]),
+    .or(&["tb", "thbreak"]),
     Command::new("rbreak REGEX", "Stop at each function of the program that matches", break_matching),
     Command::new("dprintf LOCATION,FORMAT[,EXPR...]", "Print at a place, and go on", dprintf),
     Command::new(
@@ -81,7 +81,7 @@ pub const COMMANDS: &[Command] = &[
         |s, text| enable(s, text, true),
     )
     .or(&["en"]),
-    Command::new("disable [N...]", "Switch breakpoints off", |s, text| enable(s, text, false))
+    Command::new("disable [N...]", "Switch breakpoints off, or with 1.2 one location of one", |s, text| enable(s, text, false))
         .or(&["dis", "disa"]),
     Command::new("delete [N...]", "Delete breakpoints, or all", delete).or(&["d", "del"]),
     Command::new("clear [LOCATION]", "Delete the breakpoints at a place", clear),
@@ -184,7 +184,7 @@ impl Session {
     fn chosen_breakpoints(&mut self, text: &str) -> Result<Vec<u32>> {
         let (existing, (word, rest)) = (self.breakpoints.numbers(), first_word(text));
         if text.contains('.') {
-            bail!("a breakpoint's locations go together; for one alone, use `break *ADDRESS`");
+            bail!("one location of a breakpoint can only be enabled or disabled");
         }
         let chosen = numbers(
             self,
@@ -336,12 +336,37 @@ fn enable(session: &mut Session, arguments: &str, enabled: bool) -> Result<Reply
         }
         _ => ((mode == "once").then_some(1), which),
     };
-    for number in session.chosen_breakpoints(which)? {
+    let (sites, whole): (Vec<_>, Vec<_>) = which.split_whitespace().partition(|w| w.contains('.'));
+    sites.iter().try_for_each(|label| enable_sites(session, label, enabled))?;
+    if whole.is_empty() && !sites.is_empty() {
+        return Ok(Reply::NOTHING);
+    }
+    for number in session.chosen_breakpoints(&whole.join(" "))? {
         let breakpoint = session.breakpoints.get_mut(number)?;
         (breakpoint.enabled, breakpoint.stops_left) = (enabled, stops_left);
         breakpoint.temporary |= mode == "delete";
     }
     Ok(Reply::NOTHING)
+}
+
+/// `label` is `1.2` or `1.2-4`.
+fn enable_sites(session: &mut Session, label: &str, enabled: bool) -> Result<()> {
+    let (number, which) = label.split_once('.').unwrap_or_default();
+    let (number, modules) =
+        (session.numbered(number)?.0, session.debuggee.modules(session.process()));
+    let sites = session.breakpoints.get(number)?.location().map(|at| at.sites(&modules));
+    let sites = sites.unwrap_or_default();
+    let chosen = numbers(session, which, &(1..=sites.len() as u32).collect::<Vec<_>>())?;
+    let breakpoint = session.breakpoints.get_mut(number)?;
+    for index in chosen {
+        let site = (index as usize).checked_sub(1).and_then(|index| sites.get(index));
+        match site.zip(breakpoint.location()) {
+            None => bail!("breakpoint {number} has no location {index}"),
+            Some(_) if sites.len() == 1 => breakpoint.enabled = enabled,
+            Some((site, location)) => location.enable_site(&modules, site.address, enabled),
+        }
+    }
+    Ok(())
 }
 
 fn delete(session: &mut Session, arguments: &str) -> Result<Reply> {

@@ -2,19 +2,33 @@
 
 use super::running::parse_signal;
 use super::table::{Command, match_words};
-use super::{Reply, first_word, required};
-use crate::control::Reason;
-use crate::error::{bail, error};
+use super::{Reply, first_word, numbers, required};
+use crate::control::{Parting, Reason};
+use crate::error::{Context, bail, error};
 use crate::session::Selection;
 use crate::signal::Signal;
-use crate::target::{Backing, ThreadInfo};
+use crate::target::{Backing, ProcessInfo, ThreadInfo};
 use crate::tracer::{Tracer, running_processes};
 use crate::{Error, Output, ProcessId, Result, Session};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("attach PID | NAME", "Take hold of a running process", attach),
-    Command::new("detach", "Let the program go on without lanedb", detach),
-    Command::new("info threads", "List the threads of all processes", threads),
+    Command::new("detach", "Let the program go on without lanedb", |s, _| {
+        part(s, s.debuggee.target().processes(), Parting::Detach)
+    }),
+    Command::new("kill", "End the program", |s, _| {
+        part(s, s.debuggee.target().processes(), Parting::Kill)
+    })
+    .or(&["k"]),
+    Command::new(
+        "detach inferiors N...",
+        "Let these processes go on without lanedb",
+        |s, which| drop_inferiors(s, which, Parting::Detach),
+    ),
+    Command::new("kill inferiors N...", "End these processes", |s, which| {
+        drop_inferiors(s, which, Parting::Kill)
+    }),
+    Command::new("info threads [N...]", "List the threads of all processes, or these", threads),
     Command::new("thread [N]", "Select a thread: `2`, or `3.2` for thread 2 of inferior 3", thread),
     Command::new(
         "thread apply {all | N...} COMMAND",
@@ -23,6 +37,11 @@ pub const COMMANDS: &[Command] = &[
     ),
     Command::new("info inferiors", "List the processes", inferiors),
     Command::new("inferior [N]", "Select a process", inferior),
+    Command::new(
+        "info proc",
+        "Show the process's id, command line, folder and file",
+        describe_process,
+    ),
     Command::new("info proc mappings", "Show the memory map", mappings),
     Command::new("info sharedlibrary", "List the loaded libraries", libraries),
     Command::new(
@@ -53,6 +72,25 @@ impl Session {
             .into_iter()
             .find(is_it)
             .ok_or_else(|| error!("no thread {label}; `info threads` lists them"))
+    }
+
+    /// The threads that a label or a range such as `2-5` names.
+    fn find_threads(&self, label: &str) -> Result<Vec<ThreadInfo>> {
+        let ends = label.split_once('-');
+        let range = ends.and_then(|(first, last)| Some(first.parse().ok()?..=last.parse().ok()?));
+        let Some(range) = range else { return Ok(vec![self.find_thread(label)?]) };
+        let mut threads = self.debuggee.target().threads();
+        threads.retain(|thread| thread.process == self.process() && range.contains(&thread.number));
+        Ok(threads)
+    }
+
+    fn find_inferior(&self, number: &str) -> Result<ProcessInfo> {
+        let is_it = |process: &ProcessInfo| match number {
+            "" => process.id == self.process(),
+            _ => number.parse() == Ok(process.number),
+        };
+        let found = self.debuggee.target().processes().into_iter().find(is_it);
+        found.ok_or_else(|| error!("no inferior {number}; `info inferiors` lists them"))
     }
 
     fn select_thread(&mut self, thread: ThreadInfo) -> Result<Reply> {
@@ -108,27 +146,29 @@ fn attach(session: &mut Session, name: &str) -> Result<Reply> {
     session.first_stop(Reason::Arrived)
 }
 
-fn detach(session: &mut Session, _: &str) -> Result<Reply> {
-    session.debuggee.control()?;
-    let processes = session.debuggee.target().processes();
-    session.detach_all()?;
-    let lines: Vec<_> = processes
-        .iter()
-        .map(|p| format!("[Inferior {} (process {}) detached]", p.number, p.id))
-        .collect();
-    Ok(Reply::message(lines.join("\n")))
+/// Ends or lets go some processes, or all.
+fn part(session: &mut Session, processes: Vec<ProcessInfo>, how: Parting) -> Result<Reply> {
+    session.part_with(processes.iter().map(|process| process.id).collect(), how)?;
+    let done = if how == Parting::Kill { "killed" } else { "detached" };
+    let line = |p: &ProcessInfo| format!("[Inferior {} (process {}) {done}]", p.number, p.id);
+    Ok(Reply::message(processes.iter().map(line).collect::<Vec<_>>().join("\n")))
 }
 
-fn threads(session: &mut Session, _: &str) -> Result<Reply> {
-    Ok(Reply::Threads {
-        threads: session
-            .debuggee
-            .target()
-            .threads()
-            .into_iter()
-            .map(|thread| session.thread_view(thread, true))
-            .collect(),
-    })
+fn drop_inferiors(session: &mut Session, which: &str, how: Parting) -> Result<Reply> {
+    let existing: Vec<_> = session.debuggee.target().processes().iter().map(|p| p.number).collect();
+    let chosen = numbers(session, required(which, "the inferiors' numbers")?, &existing)?;
+    let processes = chosen.iter().map(|number| session.find_inferior(&number.to_string()));
+    part(session, processes.collect::<Result<_>>()?, how)
+}
+
+fn threads(session: &mut Session, labels: &str) -> Result<Reply> {
+    let mut threads =
+        if labels.is_empty() { session.debuggee.target().threads() } else { Vec::new() };
+    for label in labels.split_whitespace() {
+        threads.extend(session.find_threads(label)?);
+    }
+    let threads = threads.into_iter().map(|thread| session.thread_view(thread, true)).collect();
+    Ok(Reply::Threads { threads })
 }
 
 fn thread(session: &mut Session, label: &str) -> Result<Reply> {
@@ -145,30 +185,20 @@ fn thread(session: &mut Session, label: &str) -> Result<Reply> {
 
 fn apply(session: &mut Session, arguments: &str) -> Result<Reply> {
     let original = session.selection.ok_or(Error::NotRunning)?;
-    let (mut threads, mut command, mut goes_on) = (Vec::new(), arguments, false);
+    let (mut threads, mut command) = (Vec::new(), arguments);
+    let (mut goes_on, mut hides_errors, mut is_quiet) = (false, false, false);
     loop {
         let (word, rest) = first_word(command);
-        match word
-            .split_once('-')
-            .and_then(|(first, last)| Some(first.parse::<u32>().ok()?..=last.parse().ok()?))
-        {
-            Some(range) => threads.extend(
-                session
-                    .debuggee
-                    .target()
-                    .threads()
-                    .into_iter()
-                    .filter(|t| t.process == session.process() && range.contains(&t.number)),
-            ),
-            None if word == "all" => {
-                threads.extend(session.debuggee.target().threads().into_iter().rev())
+        match word {
+            "all" => threads.extend(session.debuggee.target().threads().into_iter().rev()),
+            "-ascending" => threads.reverse(),
+            "-c" => goes_on = true,
+            "-s" => hides_errors = true,
+            "-q" => is_quiet = true,
+            _ if word.starts_with(|c: char| c.is_ascii_digit()) => {
+                threads.extend(session.find_threads(word)?)
             }
-            None if word == "-ascending" => threads.reverse(),
-            None if word == "-c" || word == "-s" => goes_on = true,
-            None if word.starts_with(|c: char| c.is_ascii_digit()) => {
-                threads.push(session.find_thread(word)?)
-            }
-            None => break,
+            _ => break,
         }
         command = rest;
     }
@@ -179,13 +209,12 @@ fn apply(session: &mut Session, arguments: &str) -> Result<Reply> {
         session.interrupter.check()?;
         let view = session.thread_view(thread, false);
         session.selection = Some(Selection { thread: thread.id, level: 0 });
-        session.notify(format!(
-            "\nThread {} (LWP {} \"{}\"):",
-            view.id,
-            view.tid,
-            view.name.unwrap_or_default()
-        ));
+        if !is_quiet {
+            let name = view.name.unwrap_or_default();
+            session.notify(format!("\nThread {} (LWP {} \"{name}\"):", view.id, view.tid));
+        }
         match session.dispatch(command) {
+            Err(_) if hides_errors => {}
             Err(error) if !goes_on => return Err(error),
             result => session.emit(Output::Reply {
                 command: format!("thread apply {} {command}", view.id),
@@ -222,15 +251,7 @@ fn inferiors(session: &mut Session, _: &str) -> Result<Reply> {
 }
 
 fn inferior(session: &mut Session, number: &str) -> Result<Reply> {
-    let target = session.debuggee.target();
-    let is_it = |p: &crate::target::ProcessInfo| {
-        if number.is_empty() { p.id == session.process() } else { number.parse() == Ok(p.number) }
-    };
-    let process = target
-        .processes()
-        .into_iter()
-        .find(is_it)
-        .ok_or_else(|| error!("no inferior {number}; `info inferiors` lists them"))?;
+    let (target, process) = (session.debuggee.target(), session.find_inferior(number)?);
     if number.is_empty() {
         return Ok(Reply::message(format!(
             "[Current inferior is {} (process {})]",
@@ -239,6 +260,19 @@ fn inferior(session: &mut Session, number: &str) -> Result<Reply> {
     }
     let thread = target.threads().into_iter().find(|thread| thread.process == process.id);
     session.select_thread(thread.ok_or_else(|| error!("inferior {number} is ending"))?)
+}
+
+fn describe_process(session: &mut Session, _: &str) -> Result<Reply> {
+    session.debuggee.control_unseen()?;
+    let id = session.process();
+    let process = procfs::process::Process::new(id.0).context("cannot read the process")?;
+    let [folder, file] = [process.cwd(), process.exe()].map(Result::unwrap_or_default);
+    Ok(Reply::message(format!(
+        "process {id}\ncmdline = '{}'\ncwd = '{}'\nexe = '{}'",
+        process.cmdline().unwrap_or_default().join(" "),
+        folder.display(),
+        file.display()
+    )))
 }
 
 fn mappings(session: &mut Session, _: &str) -> Result<Reply> {

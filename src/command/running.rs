@@ -70,7 +70,6 @@ pub const COMMANDS: &[Command] = &[
         "Give the thread this signal when it goes on",
         queue_signal,
     ),
-    Command::new("kill", "End the program", kill).or(&["k"]),
     Command::new(
         "skip [FUNCTION | -file NAME | -gfile GLOB | -rfunction REGEX]",
         "Keep `step` out of a function or a file",
@@ -313,15 +312,4 @@ fn queue_signal(session: &mut Session, arguments: &str) -> Result<Reply> {
 fn signal(session: &mut Session, arguments: &str) -> Result<Reply> {
     queue_signal(session, arguments)?;
     session.go(false, |runner| runner.run_freely())
-}
-
-fn kill(session: &mut Session, _: &str) -> Result<Reply> {
-    session.debuggee.control()?;
-    let mut lines = Vec::new();
-    for process in session.debuggee.target().processes() {
-        session.debuggee.control()?.kill(process.id)?;
-        lines.push(format!("[Inferior {} (process {}) killed]", process.number, process.id));
-    }
-    session.rest();
-    Ok(Reply::message(lines.join("\n")))
 }

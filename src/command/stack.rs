@@ -15,6 +15,9 @@ pub const COMMANDS: &[Command] = &[
     .or(&["bt", "where", "info stack"]),
     Command::new("frame [N | FUNCTION]", "Select a frame, or show the selected one", frame)
         .or(&["f"]),
+    Command::new("select-frame [N | FUNCTION]", "Select a frame without showing it", |s, which| {
+        frame(s, which).map(|_| Reply::NOTHING)
+    }),
     Command::new("up [N]", "Select the caller", |s, n| climb(s, n, 1)).repeats(Repeat::Same),
     Command::new("down [N]", "Select the callee", |s, n| climb(s, n, -1))
         .or(&["do"])

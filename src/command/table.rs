@@ -183,5 +183,8 @@ pub(super) fn parse(line: &str) -> Result<(&'static Command, String)> {
         bail!("unknown command \"{}\"; try \"help\"", super::first_word(&line).0);
     }
     let (command, arguments) = found.or_explain("command")?;
+    if command.usage == command.name() && !arguments.trim().is_empty() {
+        bail!("\"{}\" takes no argument such as \"{}\"", command.name(), arguments.trim());
+    }
     Ok((command, arguments.trim_end_matches([' ', '\t']).into()))
 }

@@ -50,7 +50,7 @@ impl Session {
             for site in location
                 .sites(&modules)
                 .into_iter()
-                .filter(|s| !location.is_absolute() || is_code(s.address))
+                .filter(|s| s.enabled && (!location.is_absolute() || is_code(s.address)))
             {
                 sites.entry(site.address).or_default().push((breakpoint.number, site));
             }

@@ -20,6 +20,8 @@ pub struct Site {
     pub source: Option<SourceLine>,
     /// How many of the functions at the address count as entered when a thread stops here.
     pub depth: Option<usize>,
+    /// False after `disable 1.2`.
+    pub enabled: bool,
 }
 
 #[derive(Clone)]
@@ -46,7 +48,7 @@ pub struct Location {
     pub text: String,
     target: Target,
     /// The sites in each image that has been searched, at the file's own addresses.
-    found: RefCell<FxHashMap<*const Image, Rc<[Site]>>>,
+    found: RefCell<FxHashMap<*const Image, Vec<Site>>>,
 }
 
 impl Location {
@@ -133,7 +135,7 @@ impl Location {
             let mut found = self.found.borrow_mut();
             let found = found
                 .entry(module.image)
-                .or_insert_with(|| self.search(Module { bias: 0, ..module }).into());
+                .or_insert_with(|| self.search(Module { bias: 0, ..module }));
             sites.extend(
                 found
                     .iter()
@@ -151,6 +153,16 @@ impl Location {
             }
         }
         sites
+    }
+
+    /// Switches the site at `address` on or off, in every process, until its file is rebuilt.
+    pub fn enable_site(&self, modules: &Modules, address: Address, enabled: bool) {
+        let Some(module) = modules.at(address) else { return };
+        let mut found = self.found.borrow_mut();
+        let sites = found.get_mut(&std::ptr::from_ref(module.image)).into_iter().flatten();
+        sites
+            .filter(|site| site.address + module.bias == address)
+            .for_each(|s| s.enabled = enabled);
     }
 
     /// The sites in the selected process. Fails if there are none.
@@ -214,6 +226,10 @@ impl Location {
                     split_file(text).map_or((None, &**text), |(file, name)| (Some(file), name));
                 let mut sites = described(module.functions_named(name));
                 sites.extend(indirect_targets(module, name).into_iter().map(at));
+                // A Rust program's own `main` is called by one that the compiler has made.
+                if name == "main" && sites.iter().any(|site| site.source.is_some()) {
+                    sites.retain(|site| site.source.is_some());
+                }
                 sites.retain(|site| {
                     file.is_none_or(|file| {
                         site.source.as_ref().is_some_and(|s| s.file.ends_with(file))
@@ -269,7 +285,13 @@ fn describe(modules: &Modules, site: CodeSite) -> Site {
         site.function.map(|f| f.name()).or_else(|| Some(modules.symbol_at(site.address)?.name()));
     let depth =
         site.function.map(|function| std::iter::successors(Some(function), |f| f.caller()).count());
-    Site { address: site.address, function: name.map(Rc::from), source: site.source, depth }
+    Site {
+        address: site.address,
+        function: name.map(Rc::from),
+        source: site.source,
+        depth,
+        enabled: true,
+    }
 }
 
 fn site_at(modules: &Modules, address: Address) -> Site {

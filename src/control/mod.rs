@@ -19,7 +19,7 @@ pub use breakpoint::{Breakpoint, Breakpoints, Catch, Trigger};
 pub use family::{Family, Follow};
 pub use lines::LineStep;
 pub use location::{Location, Site, relocate_addresses};
-pub use runner::{Flow, Runner, SchedulerLocking};
+pub use runner::{Flow, Parting, Runner, SchedulerLocking};
 pub use signals::{Handling, SignalPolicy};
 pub use skip::{Skip, SkipRule};
 pub use stop::{Detail, Hit, Reason, Stop};

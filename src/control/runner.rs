@@ -22,6 +22,13 @@ pub enum SchedulerLocking {
     On,
 }
 
+/// The ways to stop debugging a process.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Parting {
+    Detach,
+    Kill,
+}
+
 /// What ends a command's plan early.
 pub enum Halt {
     Stop(Box<Stop>),
@@ -151,13 +158,39 @@ impl Session {
         Ok(())
     }
 
-    /// Lets every process go.
-    pub(crate) fn detach_all(&mut self) -> Result<()> {
-        self.withhold_stop_signal()?;
-        for process in self.debuggee.target().processes().iter().rev() {
-            self.debuggee.control()?.detach(process.id)?;
+    /// Ends or lets go `processes`. The others are still debugged.
+    pub(crate) fn part_with(&mut self, mut processes: Vec<ProcessId>, how: Parting) -> Result<()> {
+        self.debuggee.control()?;
+        let (selected, stopped) = (self.thread()?, self.stop.as_ref().map(|stop| stop.thread));
+        let stopped = stopped.and_then(|thread| self.debuggee.target().thread(thread));
+        if stopped.is_some_and(|thread| processes.contains(&thread.process)) {
+            self.withhold_stop_signal()?;
         }
-        self.rest();
+        // A child may share its parent's memory, and with it the traps.
+        processes.reverse();
+        for process in processes {
+            self.release(process, how)?;
+        }
+        let remaining = self.debuggee.target().processes();
+        if let Some(heir) = remaining
+            .first()
+            .filter(|_| !remaining.iter().any(|p| Some(p.id) == self.family.root()))
+        {
+            self.family.start_with(heir.id);
+        }
+        if self.debuggee.target().thread(selected).is_none() {
+            self.settle(selected)?;
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, process: ProcessId, how: Parting) -> Result<()> {
+        match how {
+            Parting::Detach => self.debuggee.control()?.detach(process)?,
+            Parting::Kill => self.debuggee.control()?.kill(process)?,
+        }
+        self.breakpoints.forget_process(process);
+        self.debuggee.forget_modules(process);
         Ok(())
     }
 }
@@ -340,7 +373,8 @@ impl Runner<'_> {
                     child.id
                 ));
             }
-            self.session.detach_all()?;
+            self.release(others.iter().rev().map(|child| child.id))?;
+            self.session.rest();
             return Err(stop);
         }
         if process == self.process && self.is_focused {
@@ -366,12 +400,7 @@ impl Runner<'_> {
     }
 
     fn release(&mut self, processes: impl IntoIterator<Item = ProcessId>) -> Result<()> {
-        for process in processes {
-            self.session.debuggee.control()?.detach(process)?;
-            self.session.breakpoints.forget_process(process);
-            self.session.debuggee.forget_modules(process);
-        }
-        Ok(())
+        processes.into_iter().try_for_each(|process| self.session.release(process, Parting::Detach))
     }
 
     /// Makes a thread of `process` the one that the command is about.

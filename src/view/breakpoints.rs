@@ -28,6 +28,7 @@ pub struct SiteView {
     pub function: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
+    pub enabled: bool,
     #[serde(skip)]
     pub path: Option<Arc<Path>>,
 }
@@ -53,6 +54,7 @@ impl From<Site> for SiteView {
     fn from(site: Site) -> Self {
         Self {
             address: site.address,
+            enabled: site.enabled,
             function: site.function.as_deref().map(String::from),
             file: site.source.as_ref().map(|source| file_name(&source.file)),
             line: site.source.as_ref().map(|source| source.line),

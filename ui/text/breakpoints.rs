@@ -61,7 +61,7 @@ pub fn list(breakpoints: &[BreakpointView]) -> String {
         ["Num    ", "Type          ", "Disp", "Enb", "Address", "What"].map(String::from).to_vec(),
     ];
     for breakpoint in breakpoints {
-        let enabled = String::from(if breakpoint.enabled { "y" } else { "n" });
+        let yes_or_no = |is_on| String::from(if is_on { "y" } else { "n" });
         let place = match &breakpoint.locations[..] {
             [] => [
                 if has_address(breakpoint) { "<PENDING>" } else { "" }.into(),
@@ -75,7 +75,7 @@ pub fn list(breakpoints: &[BreakpointView]) -> String {
             breakpoint.number.to_string(),
             names(breakpoint.kind).1.into(),
             disposition.into(),
-            enabled.clone(),
+            yes_or_no(breakpoint.enabled),
         ];
         rows.push([&start[..], &place].concat());
         rows.extend(details(breakpoint).into_iter().map(|detail| vec![format!("\t{detail}")]));
@@ -86,7 +86,7 @@ pub fn list(breakpoints: &[BreakpointView]) -> String {
                 format!("{}.{number}", breakpoint.number),
                 String::new(),
                 String::new(),
-                enabled.clone(),
+                yes_or_no(site.enabled),
             ];
             rows.push([&start[..], &site_cells(site)].concat());
         }
