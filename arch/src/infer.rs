@@ -1,5 +1,7 @@
 //! A register's lane type, inferred from the instructions that use it.
 
+use std::collections::HashMap;
+
 use iced_x86::{FlowControl, Instruction, MemorySize, OpKind};
 
 use crate::decode::{branch_target, mnemonic, register_uses};
@@ -55,6 +57,12 @@ fn element_type(instruction: &Instruction) -> Option<LaneType> {
         MemorySize::BFloat16 => LaneKind::BrainFloat,
         // The decoder calls sign-agnostic lanes unsigned. Wide ones mostly hold `int` or `long`.
         _ if element.is_signed() || element.size() >= 4 => LaneKind::Signed,
+        // Words mostly hold `short`, and bytes pixels or text.
+        _ if element.size() == 2
+            && !["us", "uw", "avg"].iter().any(|mark| mnemonic(instruction).contains(mark)) =>
+        {
+            LaneKind::Signed
+        }
         _ => LaneKind::Unsigned,
     };
     LaneType::new(kind, element.size())
@@ -211,6 +219,75 @@ fn last_use(before: &[Instruction], mut number: u8, firm: Judge) -> Option<Evide
         }
     }
     None
+}
+
+/// Where unoptimised code keeps a value: a register, or a slot at a fixed address.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Holder {
+    Register(usize),
+    Slot(iced_x86::Register, u64),
+}
+
+fn holder(instruction: &Instruction, operand: u32) -> Option<Holder> {
+    match instruction.op_kind(operand) {
+        OpKind::Register if instruction.op_register(operand).is_vector_register() => {
+            Some(Holder::Register(instruction.op_register(operand).number()))
+        }
+        OpKind::Memory if instruction.memory_index() == iced_x86::Register::None => {
+            Some(Holder::Slot(instruction.memory_base(), instruction.memory_displacement64()))
+        }
+        _ => None,
+    }
+}
+
+fn new_value(made_as: &mut Vec<Option<LaneType>>, lane_type: Option<LaneType>) -> usize {
+    made_as.push(lane_type);
+    made_as.len() - 1
+}
+
+/// The lane type with which `code` uses a vector in memory. `is_slot` says whether an
+/// instruction's memory operand is that vector. Unoptimised code copies a value through several
+/// slots before it computes with it, so copies are followed both ways.
+pub fn slot_type(code: &[Instruction], is_slot: impl Fn(&Instruction) -> bool) -> Option<LaneType> {
+    // Each value has a number. A copy shares that of its source.
+    let mut held: HashMap<Holder, usize> = HashMap::new();
+    let (mut made_as, mut used_as) = (Vec::<Option<LaneType>>::new(), HashMap::new());
+    let mut in_slot = Vec::new();
+    for instruction in code {
+        let mut value_in =
+            |holder| *held.entry(holder).or_insert_with(|| new_value(&mut made_as, None));
+        let operands: Vec<_> = (0..instruction.op_count())
+            .filter_map(|n| Some((n, holder(instruction, n)?)))
+            .collect();
+        if !operands.iter().any(|operand| matches!(operand.1, Holder::Register(_))) {
+            continue;
+        }
+        let firm =
+            |operand| operand_type(instruction, operand).filter(|e| e.is_firm).map(|e| e.lane_type);
+        if let Some(lane_type) = index_type(instruction) {
+            used_as
+                .entry(value_in(Holder::Register(instruction.memory_index().number())))
+                .or_insert(lane_type);
+        }
+        let mut last_source = None;
+        for &(operand, source) in operands.iter().filter(|operand| operand.0 > 0) {
+            let value = *last_source.insert(value_in(source));
+            in_slot.extend(
+                (matches!(source, Holder::Slot(..)) && is_slot(instruction)).then_some(value),
+            );
+            if let Some(lane_type) = firm(operand) {
+                used_as.entry(value).or_insert(lane_type);
+            }
+        }
+        let Some(&(0, result)) = operands.first() else { continue };
+        let copied = last_source.filter(|_| instruction.op_count() == 2 && firm(0).is_none());
+        let value = copied.unwrap_or_else(|| new_value(&mut made_as, firm(0)));
+        in_slot
+            .extend((matches!(result, Holder::Slot(..)) && is_slot(instruction)).then_some(value));
+        held.insert(result, value);
+    }
+    let used = in_slot.iter().find_map(|value| used_as.get(value).copied());
+    used.or_else(|| in_slot.iter().find_map(|&value| made_as[value]))
 }
 
 #[cfg(test)]

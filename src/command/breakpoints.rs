@@ -3,7 +3,7 @@
 use super::script::{split_block, statements};
 use super::table::Command;
 use super::{Reply, first_word, numbers, required};
-use crate::control::{Catch, Location, Trigger, Watch, WatchKind};
+use crate::control::{Catch, Location, Site, Trigger, Watch, WatchKind};
 use crate::error::{bail, error, suggestion};
 use crate::target::mapping_at;
 use crate::types::Type;
@@ -114,7 +114,9 @@ impl Session {
     ) -> Result<Reply> {
         let thread =
             thread.map(|label| self.find_thread(label)).transpose()?.map(|thread| thread.id);
-        condition.map(|condition| self.check_condition(&trigger, condition)).transpose()?;
+        condition
+            .map(|condition| self.check_condition(self.sites_of(&trigger), condition))
+            .transpose()?;
         let breakpoint = self.breakpoints.add(trigger);
         (breakpoint.temporary, breakpoint.thread) = (temporary, thread);
         breakpoint.set_condition(condition.map(String::from));
@@ -123,13 +125,16 @@ impl Session {
         Ok(Reply::BreakpointSet(self.breakpoint_view(self.breakpoints.get(number)?).into()))
     }
 
+    /// `None` for a watchpoint or a catchpoint.
+    fn sites_of(&self, trigger: &Trigger) -> Option<Vec<Site>> {
+        let (Trigger::Code(location) | Trigger::Print(location, _)) = trigger else { return None };
+        Some(location.sites(&self.debuggee.modules(self.process())))
+    }
+
     /// A condition must make sense at one site at least. That of a pending breakpoint is only
     /// checked once there is code for it.
-    fn check_condition(&self, trigger: &Trigger, condition: &str) -> Result<()> {
-        let (Trigger::Code(location) | Trigger::Print(location, _)) = trigger else {
-            return crate::expr::check_at(self, None, condition);
-        };
-        let sites = location.sites(&self.debuggee.modules(self.process()));
+    fn check_condition(&mut self, sites: Option<Vec<Site>>, condition: &str) -> Result<()> {
+        let Some(sites) = sites else { return crate::expr::check_at(self, None, condition) };
         let mut results =
             sites.iter().map(|site| crate::expr::check_at(self, Some(site), condition));
         let first = results.next().unwrap_or(Ok(()));
@@ -294,7 +299,8 @@ fn condition(session: &mut Session, arguments: &str) -> Result<Reply> {
         session.breakpoints.get_mut(number)?.set_condition(None);
         return Ok(Reply::message(format!("Breakpoint {number} now unconditional.")));
     }
-    session.check_condition(&session.breakpoints.get(number)?.trigger, condition)?;
+    let sites = session.sites_of(&session.breakpoints.get(number)?.trigger);
+    session.check_condition(sites, condition)?;
     session.breakpoints.get_mut(number)?.set_condition(Some(condition.into()));
     Ok(Reply::NOTHING)
 }

@@ -22,10 +22,11 @@ pub const COMMANDS: &[Command] = &[
     ),
     Command::new(
         "print[/FMT] [EXPR]",
-        "Show a value; FMT is x, d, u, o, t, z, a, c, f or s",
+        "Show a value; FMT is x, d, u, o, t, z, a, c, f or s, and r shows a container's own members",
         print,
     )
     .or(&["p", "inspect"]),
+    Command::new("call EXPR", "Call a function of the program; all registers are restored afterwards", call),
     Command::new("output[/FMT] EXPR", "Show a value alone, with no number and no line end", output),
     Command::new("printf FORMAT[,EXPR...]", "Print values as C would", |session, text| {
         Ok(Reply::Printed { text: printf(&mut session.evaluator(), text)? })
@@ -73,10 +74,11 @@ fn split_format<'a>(session: &Session, arguments: &'a str) -> Result<(Format, &'
     };
     let (letters, text) =
         rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric()).unwrap_or(rest.len()));
+    let format = Format { is_raw: letters.contains('r'), ..session.settings.format };
     match letters.replace('r', "").as_bytes() {
-        [] if !letters.is_empty() => Ok((session.settings.format, text.trim())),
+        [] if !letters.is_empty() => Ok((format, text.trim())),
         &[letter] if b"xduotzacfs".contains(&letter) => {
-            Ok((Format { letter: Some(letter.into()), ..session.settings.format }, text.trim()))
+            Ok((Format { letter: Some(letter.into()), ..format }, text.trim()))
         }
         _ => bail!("unknown format /{letters}; there are x, d, u, o, t, z, a, c, f and s"),
     }
@@ -87,6 +89,7 @@ impl Session {
         let (format, text) = split_format(self, arguments)?;
         let mut evaluator = self.evaluator();
         let value = evaluator.evaluate_text(if text.is_empty() { "$" } else { text })?;
+        let value = value.as_vector(evaluator.scope()).filter(|_| !format.is_raw).unwrap_or(value);
         let text = Renderer::new(evaluator.scope(), format).standalone(&value)?;
         Ok((value, text))
     }
@@ -132,13 +135,23 @@ impl Session {
 
 fn print(session: &mut Session, arguments: &str) -> Result<Reply> {
     let (value, text) = session.shown(arguments)?;
+    Ok(value_reply(session, value, text))
+}
+
+fn call(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let (value, text) = session.shown(required(arguments, "a call, as in: call f(1)")?)?;
+    let is_void = matches!(value.ty.kind(), crate::types::Kind::Void);
+    Ok(if is_void { Reply::NOTHING } else { value_reply(session, value, text) })
+}
+
+fn value_reply(session: &mut Session, value: Value, text: String) -> Reply {
     let is_list = text.ends_with('}') && value.ty.lanes().is_some();
     let lanes = text
         .split_once('{')
         .filter(|_| is_list)
         .map(|(_, list)| list.trim_end_matches('}').split(", ").map(String::from).collect());
     let type_name = value.ty.to_string();
-    Ok(Reply::Value { history: session.remember(value), value: text, type_name, lanes })
+    Reply::Value { history: session.remember(value), value: text, type_name, lanes }
 }
 
 fn output(session: &mut Session, arguments: &str) -> Result<Reply> {
@@ -156,6 +169,7 @@ fn lanes(session: &mut Session, arguments: &str) -> Result<Reply> {
     let mut rows = Vec::new();
     for text in evaluator.split_list(arguments) {
         let value = evaluator.evaluate_text(text)?;
+        let value = evaluator.indexable(value)?;
         rows.push(LaneRow::of_value(text, &value, evaluator.scope())?);
     }
     // A k register has 64 bits, and only those under the other rows matter.

@@ -16,6 +16,7 @@ mod settings;
 mod skip;
 mod stack;
 mod table;
+mod variables;
 
 pub(crate) use printf::printf;
 pub use processes::find_process;

@@ -66,6 +66,9 @@ pub enum Reply {
     },
     Variables {
         variables: Vec<Variable>,
+        /// What is said if there are none.
+        #[serde(skip)]
+        none: &'static str,
     },
     Displays {
         displays: Vec<Displayed>,

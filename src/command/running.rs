@@ -224,7 +224,17 @@ fn finish(session: &mut Session, _: &str) -> Result<Reply> {
     if session.debuggee.frame(frame.thread, frame.level + 1).is_err() {
         bail!("\"finish\" is not meaningful in the outermost frame");
     }
-    session.go(true, |runner| runner.finish(frame.level).map(|_| Reason::Arrived))
+    let has_returned = std::cell::Cell::new(false);
+    let run = |runner: &mut Runner| {
+        runner
+            .finish(frame.level)
+            .map(|returned| has_returned.set(returned))
+            .map(|()| Reason::Arrived)
+    };
+    session.go_and_amend(true, false, run, |session, view| {
+        let function = frame.function.filter(|_| has_returned.get());
+        view.returned = function.and_then(|function| session.returned_value(function));
+    })
 }
 
 fn until(session: &mut Session, place: &str) -> Result<Reply> {
@@ -272,7 +282,7 @@ fn force_return(session: &mut Session, value: &str) -> Result<Reply> {
     let caller = caller.ok_or_else(|| error!("this frame has no caller that can be found"))?;
     let mut state = session.debuggee.target().cpu_state(frame.thread)?;
     if !value.is_empty() {
-        state.general[General::Rax] = session.evaluator().integer(value)? as u64;
+        session.set_return_value(&frame, value, &mut state)?;
     }
     for (number, register) in (0..).zip(General::INTEGER) {
         state.general[register] = caller.registers.get(number).unwrap_or(state.general[register]);

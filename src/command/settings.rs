@@ -160,6 +160,12 @@ const SETTINGS: &[Setting] = &[
         set: |session, text| limit(text).map(|limit| session.settings.format.elements = limit),
         get: |session| shown_limit(session.settings.format.elements),
     },
+    choice!(
+        "print pretty",
+        "off (default) or on: whether each member of a struct gets a line",
+        settings.format.is_pretty,
+        ON_OFF
+    ),
     Setting {
         name: "listsize",
         help: "How many lines `list` shows (10)",
@@ -172,7 +178,9 @@ const SETTINGS: &[Setting] = &[
 
 /// gdb's settings for things that lanedb never does, such as paging and asking. Scripts set them.
 #[rustfmt::skip]
-const WITHOUT_EFFECT: [&str; 12] = [
+const WITHOUT_EFFECT: &[&str] = &[
+    "print object", "print static-members", "print vtbl", "print demangle", "print asm-demangle",
+    "max-value-size", "unwindonsignal", "unwind-on-signal",
     "pagination", "confirm", "height", "width", "verbose", "style", "print thread-events",
     "print inferior-events", "debuginfod enabled", "auto-load", "history", "editing",
 ];
@@ -247,7 +255,7 @@ fn names() -> impl Iterator<Item = (&'static str, Option<&'static Setting>)> {
     SETTINGS
         .iter()
         .map(|setting| (setting.name, Some(setting)))
-        .chain(WITHOUT_EFFECT.map(|name| (name, None)))
+        .chain(WITHOUT_EFFECT.iter().map(|name| (*name, None)))
 }
 
 fn set(session: &mut Session, text: &str) -> Result<Reply> {

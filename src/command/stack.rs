@@ -4,12 +4,13 @@ use super::table::{Command, Repeat};
 use super::{Reply, first_word};
 use crate::error::{bail, error};
 use crate::session::Selection;
+use crate::view::Listed;
 use crate::{Result, Session};
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
-        "backtrace [N | -N]",
-        "Show the stack, or its innermost or outermost N frames",
+        "backtrace [full] [N | -N]",
+        "Show the stack, or its innermost or outermost N frames; `full` adds their locals",
         backtrace,
     )
     .or(&["bt", "where", "info stack"]),
@@ -43,8 +44,10 @@ impl Session {
 fn backtrace(session: &mut Session, arguments: &str) -> Result<Reply> {
     let thread =
         session.thread().map_err(|_| error!("there is no stack: the program is not being run"))?;
+    let (full, count): (Vec<_>, Vec<_>) =
+        arguments.split_whitespace().partition(|word| ["full", "-full"].contains(word));
     let limit =
-        (!arguments.is_empty()).then(|| session.evaluator().integer(arguments)).transpose()?;
+        (!count.is_empty()).then(|| session.evaluator().integer(&count.join(" "))).transpose()?;
     let wanted = limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
     let mut frames = session.debuggee.frames(thread, 0..wanted.saturating_add(1))?;
     let more = frames.len() > wanted;
@@ -58,7 +61,11 @@ fn backtrace(session: &mut Session, arguments: &str) -> Result<Reply> {
     let problem = session.debuggee.stack_problem(thread).filter(|_| !more);
     Ok(Reply::Backtrace {
         frames: views.collect::<Result<_>>()?,
-        locals: Vec::new(),
+        locals: frames[skipped..]
+            .iter()
+            .filter(|_| !full.is_empty())
+            .map(|frame| session.variable_views(frame, Listed::Locals))
+            .collect(),
         more,
         problem,
     })

@@ -1,6 +1,8 @@
 //! The table of commands, which drives parsing, abbreviations, completion and help.
 
-use super::{Reply, breakpoints, code, data, general, processes, running, script, settings, stack};
+use super::{
+    Reply, breakpoints, code, data, general, processes, running, script, settings, stack, variables,
+};
 use crate::error::{bail, suggestion};
 use crate::{Result, Session};
 
@@ -56,6 +58,7 @@ pub struct Topic {
 
 pub const TOPICS: &[Topic] = &[
     Topic { name: "data", commands: data::COMMANDS },
+    Topic { name: "variables", commands: variables::COMMANDS },
     Topic { name: "running", commands: running::COMMANDS },
     Topic { name: "breakpoints", commands: breakpoints::COMMANDS },
     Topic { name: "stack", commands: stack::COMMANDS },

@@ -5,6 +5,7 @@ mod binding;
 mod breakpoint;
 mod calls;
 mod family;
+mod function_call;
 mod hits;
 mod lines;
 mod location;
@@ -17,6 +18,7 @@ mod watch;
 
 pub use breakpoint::{Breakpoint, Breakpoints, Catch, Trigger};
 pub use family::{Family, Follow};
+pub use function_call::Argument;
 pub use lines::LineStep;
 pub use location::{Location, Site, relocate_addresses};
 pub use runner::{Flow, Parting, Runner, SchedulerLocking};

@@ -127,7 +127,7 @@ impl Session {
     }
 
     /// Stops every thread, and selects `wanted` or else one that is left.
-    fn settle(&mut self, wanted: ThreadId) -> Result<Option<ThreadId>> {
+    pub(super) fn settle(&mut self, wanted: ThreadId) -> Result<Option<ThreadId>> {
         if self.debuggee.is_live() {
             self.debuggee.control()?.stop()?;
             self.doubt_unwatched_modules();

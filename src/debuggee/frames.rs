@@ -138,6 +138,34 @@ impl Debuggee {
         frames.pop().ok_or_else(|| error!("no frame at level {level}"))
     }
 
+    /// A frame at `pc` of which nothing else is known, in which names can be looked up.
+    pub fn imagined_frame(
+        &self,
+        process: ProcessId,
+        pc: Address,
+        depth: Option<usize>,
+    ) -> Option<Frame> {
+        let modules = self.modules(process);
+        let call = Stack::new(pc, FrameRegisters::default())
+            .frame(0, &modules, &self.memory(process))?
+            .clone();
+        let scopes = modules.scopes_at(pc);
+        let depth = depth.map_or(usize::MAX, |depth| depth.max(1)).min(without_intrinsics(&scopes));
+        let function = scopes[..depth].last().copied();
+        // As in a frame that has made a call, no register is saved.
+        Some(Frame {
+            level: 1,
+            thread: ThreadId(0),
+            process,
+            call,
+            call_index: 1,
+            depth,
+            function,
+            source: None,
+            is_at_line_start: false,
+        })
+    }
+
     /// The innermost frame for which `is_wanted` holds.
     pub fn find_frame(
         &self,

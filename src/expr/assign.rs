@@ -1,16 +1,24 @@
 //! Conversions between types, and writing values back to the program.
 
-use super::{Evaluator, lanes};
+use super::{Evaluator, complex, lanes, operators};
 use crate::error::{bail, error};
-use crate::types::{Kind, Type};
+use crate::symbols::Language;
+use crate::types::{FieldPlace, Kind, Type};
 use crate::value::{Place, Value};
-use crate::{Error, Result};
+use crate::{Address, Error, Result};
 
 impl Evaluator<'_> {
     /// C's cast. Between vectors it keeps the bits.
     pub(super) fn cast(&mut self, value: Value, ty: &Type) -> Result<Value> {
+        let ty = &self.scope().completed(ty);
         let is_same_size = value.ty.size() == ty.size();
         match (ty.kind(), value.ty.kind()) {
+            (_, Kind::Opaque(_)) if value.address().is_some() => Ok(value.part(0, ty.clone())),
+            (Kind::Record(_), _) => match value.as_base(ty, self.scope()) {
+                Some(base) => Ok(base),
+                None if is_same_size || value.address().is_some() => Ok(value.part(0, ty.clone())),
+                None => self.convert(value, ty),
+            },
             (Kind::Void, _) => Ok(Value::new(Type::void(), [0])),
             (Kind::Vector { .. } | Kind::Array(_), Kind::Vector { .. }) if is_same_size => {
                 Ok(value.part(0, ty.clone()))
@@ -23,17 +31,36 @@ impl Evaluator<'_> {
     }
 
     /// What assigning `value` to something of type `ty` would store.
-    pub(super) fn convert(&mut self, value: Value, ty: &Type) -> Result<Value> {
+    pub fn convert(&mut self, value: Value, ty: &Type) -> Result<Value> {
         let mismatch = || error!("a value of type {} cannot become one of type {ty}", value.ty);
+        if let Some(vector) =
+            ty.as_vector().filter(|vector| ty.record().is_some() && vector.size() == ty.size())
+        {
+            return Ok(self.convert(value, &vector)?.part(0, ty.clone()));
+        }
+        let value = &value.as_vector(self.scope()).unwrap_or(value.clone());
         let (element, count) = match (ty.kind(), ty.lanes()) {
+            (Kind::Record(_), _) => return self.convert_to_record(value, ty)?.ok_or_else(mismatch),
+            (Kind::Complex(part), _) => {
+                let value = self.operand(value.clone())?;
+                return Ok(complex::converted(&value, part, self.scope())?.part(0, ty.clone()));
+            }
+            (Kind::Pointer(target), _)
+                if let Some(address) = self.related_object(value, target) =>
+            {
+                return Ok(Value::integer(ty.clone(), address.0.into()));
+            }
             (_, Some(lanes)) => lanes,
             (Kind::Array(array), _) => (&array.element, array.count.ok_or_else(mismatch)?),
             _ => {
-                return Ok(self
-                    .operand(value.clone())?
-                    .number(self.scope())
-                    .map_err(|_| mismatch())?
-                    .to_value(ty));
+                let operand = self.operand(value.clone())?;
+                let scalar = if complex::is_complex(&operand) {
+                    complex::parts(&operand).0
+                } else {
+                    operand
+                };
+                scalar.bytes(self.scope())?;
+                return Ok(scalar.number(self.scope()).map_err(|_| mismatch())?.to_value(ty));
             }
         };
         if ty.size() > crate::value::LARGEST_VALUE {
@@ -54,34 +81,116 @@ impl Evaluator<'_> {
                 };
                 (0..count).map(item).collect()
             }
-            _ if ty.lanes().is_some() && !lanes::is_vector(&value) => {
-                vec![self.operand(value)?; count as usize]
+            _ if ty.lanes().is_some() && !lanes::is_vector(value) => {
+                vec![self.operand(value.clone())?; count as usize]
             }
             _ => return Err(mismatch()),
         };
         Ok(lanes::join(element, &values, self.scope())?.part(0, ty.clone()))
     }
 
+    /// A copy of a record or of its base, or a list of numbers for its members in order.
+    fn convert_to_record(&mut self, value: &Value, ty: &Type) -> Result<Option<Value>> {
+        let (scope, Kind::Array(list)) = (self.scope(), value.ty.kind()) else {
+            let same = value.as_base(ty, self.scope()).filter(|same| same.ty.size() == ty.size());
+            return same.map(|same| same.part(0, ty.clone()).fetched(self.scope())).transpose();
+        };
+        let has_bit_fields = ty.record().is_some_and(|record| {
+            record.fields().iter().any(|field| matches!(field.place, FieldPlace::Bits { .. }))
+        });
+        let Some(leaves) = ty.leaves(64).filter(|leaves| {
+            list.count == Some(leaves.len() as u64) && !has_bit_fields && ty.size() <= 4096
+        }) else {
+            return Ok(None);
+        };
+        let mut bytes = vec![0; ty.size() as usize];
+        for (index, (offset, leaf)) in (0..).zip(leaves) {
+            let member =
+                value.element(list, index, scope)?.number(scope)?.to_value(&leaf).bytes(scope)?;
+            bytes
+                .iter_mut()
+                .skip(offset as usize)
+                .zip(member.iter())
+                .for_each(|(to, from)| *to = *from);
+        }
+        Ok(Some(Value::new(ty.clone(), bytes)))
+    }
+
+    /// Where the `class` is that a C++ pointer's object is part of, or has as a base.
+    fn related_object(&self, pointer: &Value, class: &Type) -> Option<Address> {
+        let scope = self.scope();
+        pointer
+            .ty
+            .pointee()?
+            .record()
+            .and(class.record())
+            .filter(|_| class.language() == Language::Cpp)?;
+        let object =
+            pointer.target(scope).ok().filter(|object| object.address() != Some(Address(0)))?;
+        let downwards = || {
+            let start = object.address()?;
+            let base =
+                Value::in_memory(scope.completed(class), start).as_base(&object.ty, scope)?;
+            Some(start - (base.address()? - start))
+        };
+        let whole = object.dynamic_object(scope).unwrap_or(object.clone());
+        whole.as_base(class, scope).map_or_else(downwards, |base| base.address())
+    }
+
+    /// A string literal as a pointer to a copy on the program's heap, as in gdb.
+    fn allocated(&mut self, literal: &Value) -> Result<Value> {
+        let malloc = self
+            .scope()
+            .global("malloc")
+            .ok_or_else(|| error!("a string needs the program's malloc, and it has none"))??;
+        let (pointer, size) =
+            (Type::void().pointer_to(), Value::integer(Type::long(), literal.ty.size().into()));
+        let address = Address(
+            self.call_at(&malloc, vec![size], Some(&pointer))?.number(self.scope())?.integer()
+                as u64,
+        );
+        if !self.is_dry {
+            self.write(&Place::Memory(address), &literal.bytes(self.scope())?)?;
+        }
+        Ok(operators::pointer(&Type::character(), address))
+    }
+
     /// Stores `value` in `target`, and returns what was stored.
     pub(super) fn assign(&mut self, target: &Value, value: Value) -> Result<Value> {
         if let Place::Convenience { name, offset: None } = &target.place {
-            let value = if matches!(value.ty.kind(), Kind::Function) {
+            let value = if matches!(value.ty.kind(), Kind::Function(_)) {
                 self.operand(value)?
             } else {
-                value.fetched(self.scope())?
+                value.as_vector(self.scope()).unwrap_or(value).fetched(self.scope())?
             };
             if !self.is_dry {
                 self.session.values.set(name, value.clone());
             }
             return Ok(value);
         }
+        if let Some((absence, _)) = target.absence().filter(|_| !self.is_dry) {
+            bail!("the value is {absence}, so it cannot be changed");
+        }
+        if !target.ty.is_contiguous() {
+            bail!("an array section with gaps cannot be assigned as a whole");
+        }
+        let is_literal = matches!(value.ty.kind(), Kind::Array(_))
+            && matches!(value.place, Place::Nowhere)
+            && value.absence().is_none();
+        let value = if is_literal && target.ty.pointee().is_some() {
+            self.allocated(&value)?
+        } else {
+            value
+        };
+        let vector = target.as_vector(self.scope());
+        let target = vector.as_ref().unwrap_or(target);
         let stored = self.convert(value, &target.ty)?;
         if self.is_dry {
             return Ok(stored);
         }
         let Place::Bits { whole, first, count } = &target.place else {
-            self.write(target, &stored.bytes(self.scope())?)?;
-            return Ok(stored.at(target.place.clone()));
+            self.write(&target.place, &stored.bytes(self.scope())?)?;
+            return Ok(stored.at(target.place.clone()).with_settled_lanes());
         };
         let new = stored.number(self.scope())?.integer();
         let mut bytes = whole.bytes(self.scope())?.to_vec();
@@ -92,7 +201,7 @@ impl Evaluator<'_> {
             *byte =
                 *byte & !(1 << (at % 8)) | ((new.unbounded_shr(bit as u32) & 1) as u8) << (at % 8);
         }
-        self.write(whole, &bytes)?;
+        self.write(&whole.place, &bytes)?;
         Value::new(whole.ty.clone(), bytes).bit_field(
             *first,
             *count,
@@ -101,8 +210,8 @@ impl Evaluator<'_> {
         )
     }
 
-    fn write(&mut self, target: &Value, bytes: &[u8]) -> Result<()> {
-        match &target.place {
+    fn write(&mut self, place: &Place, bytes: &[u8]) -> Result<()> {
+        match place {
             Place::Memory(address) => {
                 self.session.debuggee.control()?.write_memory(self.process, *address, bytes)?
             }
@@ -119,15 +228,21 @@ impl Evaluator<'_> {
                 part.ok_or_else(|| error!("that lies outside ${name}"))?.copy_from_slice(bytes);
                 self.session.values.set(name, Value::new(old.ty, whole));
             }
-            Place::Nowhere | Place::Bits { .. } => match target.absence() {
-                Some((absence, _)) => bail!("the value is {absence}, so it cannot be changed"),
-                None => bail!("the left side is a computed value, so it cannot be changed"),
-            },
+            Place::Pieces(pieces)
+                if pieces
+                    .iter()
+                    .all(|piece| matches!(piece.1, Place::Memory(_) | Place::Register { .. })) =>
+            {
+                for (range, place) in pieces.iter() {
+                    self.write(
+                        place,
+                        bytes.get(range.start as usize..range.end as usize).unwrap_or_default(),
+                    )?;
+                }
+            }
+            _ => bail!("the left side is a computed value, so it cannot be changed"),
         }
-        // The frame holds copies of registers.
-        let place = self.frame.as_ref().map(|frame| (frame.thread, frame.level));
-        self.frame =
-            place.and_then(|(thread, level)| self.session.debuggee.frame(thread, level).ok());
+        self.reload_frame();
         Ok(())
     }
 }

@@ -2,21 +2,15 @@
 
 use std::ops::Range;
 
-use lanedb_arch::lane::LaneType;
-use lanedb_arch::register::{General, Register};
-use lanedb_arch::state::VectorState;
-
-use super::parser::{Vocabulary, parse};
+use super::parser::parse;
 use super::syntax::{Binary, Expression, Node, Syntax, Unary, mistake};
-use super::{lanes, names, operators};
+use super::{complex, lanes, names, operators, text};
 use crate::debuggee::Frame;
 use crate::error::{bail, error};
 use crate::symbols::Language;
-use crate::types::{Array, Kind, Type};
-use crate::value::{Number, Place, Scope, Value};
+use crate::types::{Kind, Type};
+use crate::value::{Content, Number, Place, Scope, Value};
 use crate::{Address, Error, ProcessId, Result, Session};
-
-const MOST_LIST_ITEMS: usize = 1000;
 
 /// Evaluates expressions in one frame.
 pub struct Evaluator<'a> {
@@ -104,69 +98,6 @@ impl<'a> Evaluator<'a> {
         self.operand(value)?.number(self.scope())
     }
 
-    /// The values of expressions with commas between them.
-    pub fn evaluate_list(&mut self, text: &str) -> Result<Vec<Value>> {
-        self.split_at_commas(text).into_iter().map(|part| self.evaluate_text(part)).collect()
-    }
-
-    fn split_at_commas<'t>(&self, text: &'t str) -> Vec<&'t str> {
-        self.split_where(text, ',')
-    }
-
-    /// Expressions with commas or spaces between them.
-    pub fn split_list<'t>(&self, text: &'t str) -> Vec<&'t str> {
-        let split_further = |part| {
-            if self.parse(part).is_ok() && !part.contains(" %") {
-                vec![part]
-            } else {
-                self.split_where(part, ' ')
-            }
-        };
-        self.split_at_commas(text).into_iter().flat_map(split_further).collect()
-    }
-
-    /// Splits at each `separator` that has a whole expression before it.
-    fn split_where<'t>(&self, text: &'t str, separator: char) -> Vec<&'t str> {
-        let (mut parts, mut start) = (Vec::new(), 0);
-        for (at, _) in text.match_indices(separator).take(MOST_LIST_ITEMS) {
-            let is_operator = |rest: &str| {
-                separator == ' '
-                    && rest.split(' ').next().is_some_and(|word| {
-                        word.chars().all(|c| c.is_ascii_punctuation() && c != '$')
-                    })
-            };
-            if !is_operator(text[at..].trim_start()) && self.parse(&text[start..at]).is_ok() {
-                parts.push(text[start..at].trim());
-                start = at + 1;
-            }
-        }
-        parts.push(text[start..].trim());
-        parts
-    }
-
-    /// The names that could follow `before`, for completion.
-    pub fn names_after(&mut self, before: &str, only_registers: bool) -> Vec<String> {
-        if before.ends_with('.') {
-            return LaneType::all().map(|lane_type| lane_type.to_string()).collect();
-        }
-        let registers = General::LISTED
-            .map(Register::from)
-            .into_iter()
-            .chain(VectorState::initial(64).registers().collect::<Vec<_>>());
-        let mut names: Vec<_> = registers
-            .flat_map(|register| {
-                [format!("${register}"), register.to_string()]
-                    .into_iter()
-                    .take(1 + usize::from(only_registers))
-            })
-            .collect();
-        if !only_registers {
-            names.extend(self.session.values.convenience.keys().map(|name| format!("${name}")));
-            names.extend(names::visible(self.scope()));
-        }
-        names
-    }
-
     /// The address that an expression gives, as `x` and `break *` take it.
     pub fn address(&mut self, text: &str) -> Result<Address> {
         self.integer(text).map(|value| Address(value as u64))
@@ -185,15 +116,48 @@ impl<'a> Evaluator<'a> {
     }
 
     fn note_input(&mut self, value: &Value) {
-        match &value.place {
-            Place::Memory(address) => self.inputs.push(*address..*address + value.ty.size()),
+        self.note_place(&value.place, value.ty.size());
+    }
+
+    fn note_place(&mut self, place: &Place, size: u64) {
+        match place {
+            Place::Memory(address) => self.inputs.push(*address..*address + size),
             Place::Bits { whole, .. } => self.note_input(whole),
-            Place::Register { .. } => self.depends_on_registers = true,
+            Place::Pieces(pieces) => pieces
+                .iter()
+                .for_each(|(bytes, place)| self.note_place(place, bytes.end - bytes.start)),
+            Place::Register { .. } | Place::PointsInto { .. } => self.depends_on_registers = true,
             Place::Nowhere | Place::Convenience { .. } => {}
         }
     }
 
-    fn dry<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+    /// Reads the frame again, after the program has been changed: it holds copies of registers.
+    pub(super) fn reload_frame(&mut self) {
+        let place = self.frame.as_ref().map(|frame| (frame.thread, frame.level));
+        self.frame =
+            place.and_then(|(thread, level)| self.session.debuggee.frame(thread, level).ok());
+    }
+
+    /// What a C++ reference refers to, or else the value itself.
+    pub(super) fn referent(&mut self, value: Value) -> Result<Value> {
+        if matches!(value.ty.kind(), Kind::Reference(_)) { self.follow(value) } else { Ok(value) }
+    }
+
+    fn follow(&mut self, pointer: Value) -> Result<Value> {
+        self.note_input(&pointer);
+        match pointer.target(self.scope()) {
+            Err(_) if self.is_dry => Value::integer(pointer.ty, 1).target(self.scope()),
+            target => target,
+        }
+    }
+
+    /// The value of `node`, seen through any reference.
+    pub(super) fn object(&mut self, node: &Node) -> Result<Value> {
+        let value = self.value(node)?;
+        self.referent(value)
+    }
+
+    pub(super) fn dry<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let was_dry = std::mem::replace(&mut self.is_dry, true);
         let result = work(self);
         self.is_dry = was_dry;
@@ -202,7 +166,9 @@ impl<'a> Evaluator<'a> {
 
     /// A value that is about to be computed with.
     pub(super) fn operand(&mut self, value: Value) -> Result<Value> {
-        if !matches!(value.ty.kind(), Kind::Array(_) | Kind::Function) {
+        let value = self.referent(value)?;
+        let value = value.as_vector(self.scope()).unwrap_or(value);
+        if !matches!(value.ty.kind(), Kind::Array(_) | Kind::Function(_)) {
             self.note_input(&value);
         }
         let value = operators::decayed(value, self.scope())?;
@@ -226,7 +192,7 @@ impl<'a> Evaluator<'a> {
         self.operand(value)
     }
 
-    fn integer_of(&mut self, node: &Node) -> Result<i64> {
+    pub(super) fn integer_of(&mut self, node: &Node) -> Result<i64> {
         let value = self.operand_of(node)?;
         if value.ty.integer_signedness().is_none() {
             bail!("an index or a count must be an integer, not {}", value.ty);
@@ -235,8 +201,13 @@ impl<'a> Evaluator<'a> {
     }
 
     /// A mask or a vector is true if any lane is.
-    fn truth(&mut self, value: Value) -> Result<bool> {
-        let value = self.operand(value)?;
+    pub(super) fn truth(&mut self, value: Value) -> Result<bool> {
+        let value = self.referent(value)?;
+        let value = match value.container(self.scope(), 0).map(|container| container.content) {
+            Some(Content::Optional(inner)) => return Ok(inner.is_some()),
+            Some(Content::Pointer(pointer)) => self.operand(pointer)?,
+            _ => self.operand(value)?,
+        };
         let Some(lanes) = lanes::true_lanes(&value, self.scope())? else {
             return Ok(!value.number(self.scope())?.is_zero());
         };
@@ -244,7 +215,7 @@ impl<'a> Evaluator<'a> {
         Ok(!self.true_lanes.is_empty())
     }
 
-    fn truth_value(&self, truth: bool) -> Value {
+    pub(super) fn truth_value(&self, truth: bool) -> Value {
         let is_c = matches!(self.scope().language(), Language::C | Language::Other);
         Value::integer(if is_c { Type::int() } else { Type::boolean() }, truth.into())
     }
@@ -265,72 +236,97 @@ impl<'a> Evaluator<'a> {
                 self.conditional(condition, chosen, otherwise)
             }
             Syntax::Assign { operator, target, value, yields_old } => {
-                let target = self.value(target)?;
+                let target = self.object(target)?;
                 let (old, new) = match operator {
                     Some(operator) => {
                         let (old, change) =
                             (self.operand(target.clone())?, self.operand_of(value)?);
                         (Some(old.clone()), self.combine(*operator, &old, &change)?)
                     }
-                    None => (None, self.value(value)?),
+                    None => (None, self.object(value)?),
                 };
                 let stored = self.assign(&target, new)?;
                 Ok(old.filter(|_| *yields_old).map_or(stored, |old| old.at(Place::Nowhere)))
             }
             Syntax::Cast(ty, operand) => {
-                let value = self.value(operand)?;
+                let value = match &operand.kind {
+                    Syntax::Call(function, arguments) => {
+                        self.call(function, arguments, Some(ty))?
+                    }
+                    _ => self.value(operand)?,
+                };
+                let value = self.referent(value)?;
                 self.cast(value, ty)
             }
             Syntax::Member(whole, name) => {
-                let whole = self.value(whole)?;
-                self.member(whole, name).map_err(|error| at_node(error.to_string()))
+                let whole = self.object(whole)?;
+                self.member(whole, name)?.map_err(at_node)
             }
             Syntax::Index(array, index) => {
-                let array = self.value(array)?;
+                let array = self.object(array)?;
                 self.subscript(array, index)
             }
-            Syntax::Call(function, arguments) => self.call(function, arguments),
+            Syntax::Call(function, arguments) => self.call(function, arguments, None),
             Syntax::List(items) => self.list(items),
         }
     }
 
-    fn name(&mut self, name: &str) -> Result<Option<Value>> {
+    pub(super) fn name(&mut self, name: &str) -> Result<Option<Value>> {
         let constant = || match name {
             "true" | "false" => Some(Value::integer(Type::boolean(), (name == "true").into())),
             "NULL" | "nullptr" => Some(operators::pointer(&Type::void(), Address(0))),
             _ => None,
         };
-        if let Some(local) = names::local(name, self.scope()).filter(|_| self.sees_locals) {
-            self.uses_frame = true;
-            return local.map(Some);
-        }
-        Ok(names::find(name, self.scope())?.or_else(constant))
+        let local = self.sees_locals.then(|| self.scope().local(name)).flatten();
+        self.uses_frame |= local.is_some();
+        let found = local
+            .or_else(|| constant().map(Ok))
+            .or_else(|| names::outside_frame(name, self.scope()));
+        Ok(found.transpose()?.map(|value| self.session.values.formatted(name, value, self.scope())))
     }
 
     fn unary(&mut self, operator: Unary, operand: &Node) -> Result<Value> {
         if operator == Unary::SizeOf {
             let ty = match &operand.kind {
-                Syntax::Type(ty) => ty.clone(),
-                _ => self.dry(|evaluator| evaluator.value(operand))?.ty,
+                Syntax::Type(ty) => self.scope().completed(ty),
+                _ => self.dry(|evaluator| evaluator.object(operand))?.ty,
             };
+            if ty.record().is_some_and(|record| record.is_declaration()) {
+                bail!("the size of {ty} is not known: the debug information only declares it");
+            }
             return Ok(Value::integer(Type::integer(8, false), ty.size().into()));
         }
-        let value = self.value(operand)?;
+        let value = self.object(operand)?;
         match (operator, &value.place) {
             (Unary::AddressOf, Place::Memory(address)) => {
                 Ok(operators::pointer(&value.ty, *address))
             }
+            (Unary::AddressOf, _) if self.is_dry => Ok(operators::pointer(&value.ty, Address(1))),
             (Unary::AddressOf, Place::Register { register, .. }) => {
                 bail!("the value has no address: it is in {register}")
             }
-            (Unary::AddressOf, _) => bail!("the value has no address: it is not in memory"),
+            (Unary::AddressOf, _) => match value.absence() {
+                Some((absence, _)) => bail!("the value has no address: it is {absence}"),
+                None => bail!("the value has no address: it is not in memory"),
+            },
             (Unary::Dereference, _) => self.dereference(value),
+            (Unary::Not, _) if value.ty.record().is_some() && value.ty.as_vector().is_none() => {
+                self.truth(value).map(|truth| self.truth_value(!truth))
+            }
             _ => {
-                let value = self.operand(value)?;
+                let (value, is_rust) =
+                    (self.operand(value)?, self.scope().language() == Language::Rust);
+                let is_bitwise = is_rust && matches!(value.ty.kind(), Kind::Integer { .. });
                 match lanes::unary(operator, &value, self.scope())? {
                     Some(result) => Ok(result),
+                    None if operator == Unary::Not && is_bitwise => {
+                        Ok(Value::integer(value.ty.clone(), !value.number(self.scope())?.integer()))
+                    }
                     None if operator == Unary::Not => {
                         self.truth(value).map(|truth| self.truth_value(!truth))
+                    }
+                    None if complex::is_complex(&value) => {
+                        complex::unary(operator, &value, self.scope())
                     }
                     None => operators::unary(operator, &value, self.scope()),
                 }
@@ -338,21 +334,37 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn dereference(&mut self, value: Value) -> Result<Value> {
-        let value = self.operand(value)?;
-        let target = match value.ty.kind() {
-            Kind::Pointer(target) if matches!(target.kind(), Kind::Void) => {
+    pub(super) fn dereference(&mut self, value: Value) -> Result<Value> {
+        match (value.container(self.scope(), 0).map(|container| container.content), value.ty.kind())
+        {
+            (Some(Content::Pointer(pointer)), _) => self.follow(pointer),
+            (Some(Content::Optional(inner)), _) => {
+                inner.ok_or_else(|| error!("the optional is empty"))
+            }
+            (Some(Content::Elements(array) | Content::Text(array)), _)
+                if value.ty.language() == Language::Rust =>
+            {
+                Ok(array)
+            }
+            (_, Kind::Pointer(target)) if matches!(target.kind(), Kind::Void) => {
                 bail!("a void pointer cannot be followed; cast it first, as in *(int *) p")
             }
-            Kind::Pointer(target) => target.clone(),
-            Kind::Integer { .. } => Type::int(),
-            _ => bail!("a value of type {} is not a pointer", value.ty),
-        };
-        Ok(Value::in_memory(target, Address(value.number(self.scope())?.integer() as u64)))
+            (_, Kind::Pointer(_)) => self.follow(value),
+            (_, Kind::Array(array)) => value.element(array, 0, self.scope()),
+            (_, Kind::Function(_)) => Ok(value),
+            (_, Kind::Integer { .. }) => {
+                Ok(Value::in_memory(Type::int(), Address(self.number(value)?.integer() as u64)))
+            }
+            // The iterator of a vector or a string holds nothing but a pointer.
+            _ => match value.member("_M_current", self.scope()) {
+                Some(pointer) => self.follow(pointer?),
+                None => bail!("a value of type {} is not a pointer", value.ty),
+            },
+        }
     }
 
     fn binary(&mut self, operator: Binary, left: &Node, right: &Node) -> Result<Value> {
-        let left = self.value(left)?;
+        let left = self.object(left)?;
         match operator {
             Binary::Comma => self.value(right),
             Binary::Repeat => {
@@ -365,7 +377,11 @@ impl<'a> Evaluator<'a> {
             }
             Binary::LogicalAnd | Binary::LogicalOr => self.logical(operator, left, right),
             _ => {
-                let (left, right) = (self.operand(left)?, self.operand_of(right)?);
+                let right = self.object(right)?;
+                if let Some(truth) = text::compare(operator, &left, &right, self.scope())? {
+                    return Ok(self.truth_value(truth));
+                }
+                let (left, right) = (self.operand(left)?, self.operand(right)?);
                 self.combine(operator, &left, &right)
             }
         }
@@ -374,11 +390,15 @@ impl<'a> Evaluator<'a> {
     fn logical(&mut self, operator: Binary, left: Value, right: &Node) -> Result<Value> {
         let decides = operator == Binary::LogicalOr;
         // Two masks combine lane by lane, so a mask on the left decides nothing alone.
-        if lanes::mask_lanes(&left).is_none() && self.truth(left.clone())? == decides {
+        if lanes::mask_lanes(&left).is_none()
+            && self.truth(left.clone())? == decides
+            && !self.is_dry
+        {
             return Ok(self.truth_value(decides));
         }
-        let right = self.operand_of(right)?;
+        let right = self.object(right)?;
         if lanes::mask_lanes(&left).is_some() {
+            let (left, right) = (self.operand(left)?, self.operand(right.clone())?);
             if let Some(mask) = lanes::binary(operator, &left, &right, self.scope())? {
                 return Ok(mask);
             }
@@ -393,6 +413,12 @@ impl<'a> Evaluator<'a> {
         let scope = self.scope();
         match lanes::binary(operator, left, right, scope)? {
             Some(result) => Ok(result),
+            None if complex::is_complex(left) || complex::is_complex(right) => match operator {
+                Binary::Equal | Binary::NotEqual => Ok(self.truth_value(
+                    complex::are_equal(left, right, scope)? == (operator == Binary::Equal),
+                )),
+                _ => complex::arithmetic(operator, left, right, scope),
+            },
             None if operator.is_comparison() => {
                 Ok(self.truth_value(operators::compare(operator, left, right, scope)?))
             }
@@ -421,111 +447,6 @@ impl<'a> Evaluator<'a> {
         Ok(value.number(self.scope())?.to_value(&operators::common_type(&value.ty, &other.ty)?))
     }
 
-    fn member(&mut self, whole: Value, name: &str) -> Result<Value> {
-        lanes::view(&whole, name).ok_or_else(|| match lanes::is_vector(&whole) {
-            true => error!(
-                "no lane type \"{name}\"; there are i8-i64, u8-u64, x8-x64, f16, bf16, f32 and f64"
-            ),
-            false => error!("a value of type {} has no member \"{name}\"", whole.ty),
-        })
-    }
-
-    fn subscript(&mut self, whole: Value, index: &Node) -> Result<Value> {
-        if let Syntax::Range { first, end, is_inclusive } = &index.kind {
-            let first = first.as_ref().map(|node| self.integer_of(node)).transpose()?;
-            let end = end.as_ref().map(|node| self.integer_of(node)).transpose()?;
-            return self.slice(
-                whole,
-                first,
-                end.map(|end| end.saturating_add((*is_inclusive).into())),
-            );
-        }
-        let index = self.integer_of(index)?;
-        if let Some(lanes) = lanes::mask_lanes(&whole) {
-            let lane = u32::try_from(index)
-                .ok()
-                .filter(|&lane| lane < lanes)
-                .ok_or_else(|| no_lane(index, lanes.into()))?;
-            return whole.bit_field(lane, 1, Type::integer(4, false), self.scope());
-        }
-        if let Some((_, count)) = whole.ty.lanes() {
-            return whole.lane(index as u64).ok_or_else(|| no_lane(index, count));
-        }
-        let (whole, array) = self.as_array(whole)?;
-        let position = index.wrapping_sub(array.first_index);
-        // C programs index past declared bounds on purpose.
-        let is_unchecked = whole.address().is_some()
-            && matches!(self.scope().language(), Language::C | Language::Cpp | Language::Other);
-        if let Some(count) = array.count.filter(|&count| position as u64 >= count && !is_unchecked)
-        {
-            return Err(out_of_bounds(index, &array, count));
-        }
-        Ok(whole.part(position.wrapping_mul(array.stride), array.element))
-    }
-
-    /// An array, a vector or what a pointer points to, as something to index.
-    fn as_array(&mut self, whole: Value) -> Result<(Value, Array)> {
-        let unbounded = |element: &Type| Array {
-            element: element.clone(),
-            count: None,
-            first_index: 0,
-            stride: element.size() as i64,
-        };
-        match (whole.ty.kind(), whole.ty.lanes()) {
-            (Kind::Array(array), _) => Ok((whole.clone(), array.clone())),
-            (_, Some((lane, count))) => {
-                Ok((whole.clone(), Array { count: Some(count), ..unbounded(lane) }))
-            }
-            (Kind::Pointer(target), _) => Ok((self.dereference(whole.clone())?, unbounded(target))),
-            _ => bail!("a value of type {} cannot be indexed", whole.ty),
-        }
-    }
-
-    fn slice(&mut self, whole: Value, first: Option<i64>, end: Option<i64>) -> Result<Value> {
-        let (whole, array) = self.as_array(whole)?;
-        let first = first.unwrap_or(array.first_index);
-        let limit = array.count.map(|count| array.first_index.saturating_add(count as i64));
-        let end = end
-            .or(limit)
-            .ok_or_else(|| error!("the length is not known, so the range needs an end"))?;
-        if end < first {
-            bail!("the range ends before it starts");
-        }
-        if let Some(count) = array.count.filter(|_| first < array.first_index || Some(end) > limit)
-        {
-            return Err(out_of_bounds(
-                if first < array.first_index { first } else { end - 1 },
-                &array,
-                count,
-            ));
-        }
-        let offset = first.wrapping_sub(array.first_index).wrapping_mul(array.stride);
-        let count = end.abs_diff(first);
-        let ty = match lanes::is_vector(&whole) {
-            true => array.element.vector_of(count * array.element.size()),
-            false => Type::array(Array { count: Some(count), ..array }),
-        };
-        Ok(whole.part(offset, ty))
-    }
-
-    fn call(&mut self, function: &Node, arguments: &[Node]) -> Result<Value> {
-        if let (Syntax::Name(name), [argument]) = (&function.kind, arguments)
-            && lanes::FUNCTIONS.contains(&name.as_str())
-        {
-            let argument = self.operand_of(argument)?;
-            let truth = match name.as_str() {
-                "any" => self.truth(argument)?,
-                "all" => {
-                    let lanes = lanes::true_lanes(&argument, self.scope())?;
-                    self.truth(argument)? && lanes.is_none_or(|lanes| !lanes.contains(&false))
-                }
-                _ => return lanes::classify(name, &argument, self.scope()),
-            };
-            return Ok(self.truth_value(truth));
-        }
-        bail!("a value of type {} cannot be called", self.value(function)?.ty)
-    }
-
     fn list(&mut self, items: &[Node]) -> Result<Value> {
         let values: Vec<_> =
             items.iter().map(|item| self.operand_of(item)).collect::<Result<_>>()?;
@@ -535,13 +456,4 @@ impl<'a> Evaluator<'a> {
         Ok(lanes::join(&element, &values, self.scope())?
             .part(0, element.array_of(values.len() as u64)))
     }
-}
-
-fn no_lane(index: i64, count: u64) -> Error {
-    error!("no lane {index}: there are {count}, numbered from 0")
-}
-
-fn out_of_bounds(index: i64, array: &Array, count: u64) -> Error {
-    let last = i128::from(array.first_index) + i128::from(count) - 1;
-    error!("index {index} is out of bounds: they are {} to {last}", array.first_index)
 }

@@ -10,9 +10,6 @@ use crate::error::{bail, error};
 use crate::types::{Kind, Type};
 use crate::value::{Number, Scope, Value};
 
-/// The functions that every expression may call, unless the program has its own.
-pub const FUNCTIONS: [&str; 4] = ["any", "all", "isnan", "isinf"];
-
 pub fn is_vector(value: &Value) -> bool {
     value.ty.lanes().is_some()
 }

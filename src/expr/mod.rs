@@ -1,13 +1,19 @@
 //! Expressions: parsing, typing and evaluation, with lanes as first-class values.
 
 mod assign;
+mod builtins;
+mod call;
+mod complex;
 mod evaluate;
 mod lanes;
 mod lexer;
+mod lists;
 mod names;
 mod operators;
 mod parser;
+mod parts;
 mod syntax;
+mod text;
 
 pub use evaluate::Evaluator;
 pub(crate) use lexer::unescape;

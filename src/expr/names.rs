@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use lanedb_arch::lane::LaneType;
 use lanedb_arch::register::Register;
 
-use super::parser::Vocabulary;
-use crate::Result;
+use super::Evaluator;
+use super::parser::{TYPE_WORDS, Vocabulary};
+use crate::control::Site;
 use crate::debuggee::{Code, Debuggee, Frame};
 use crate::error::{bail, error, suggestion};
-use crate::symbols::{Language, SymbolKind};
+use crate::symbols::Language;
 use crate::types::Type;
 use crate::value::{Absence, Place, Scope, Value};
+use crate::{Error, Result, Session};
 
 /// What the user has computed, named and chosen.
 #[derive(Default)]
@@ -30,12 +32,12 @@ impl Values {
 
     /// Adds to the history, and returns the number that `$N` finds it by.
     pub fn remember(&mut self, value: Value) -> usize {
-        self.history.push(value);
+        self.history.push(value.with_settled_lanes());
         self.history.len()
     }
 
     pub fn set(&mut self, name: &str, value: Value) {
-        self.convenience.insert(name.into(), value.at(Place::Nowhere));
+        self.convenience.insert(name.into(), value.at(Place::Nowhere).with_settled_lanes());
     }
 
     /// The lane type of a vector register: the user's choice, or what `code` says.
@@ -44,6 +46,12 @@ impl Values {
         chosen
             .or_else(|| Some(code.lane_type(frame.call.pc, number)?.lane_type))
             .unwrap_or(LaneType::X32)
+    }
+
+    /// The value of the variable `name`, with the lanes that `format` has given it.
+    pub fn formatted(&self, name: &str, value: Value, scope: Scope) -> Value {
+        let lanes = self.lane_types.get(name);
+        lanes.and_then(|&lanes| Some(value.as_vector(scope)?.with_lanes(lanes))).unwrap_or(value)
     }
 
     /// `$`, `$$`, `$$3` or `$3`, given without the first `$`.
@@ -108,30 +116,38 @@ pub fn register_value(
         Some(bytes) => Value::new(ty, bytes),
         None => Value::absent(ty, Absence::NotSaved),
     };
-    Ok(value.at(Place::Register { register, offset: 0 }))
+    Ok(value.at(Place::Register { register, offset: 0 }).with_settled_lanes())
 }
 
-pub(super) fn local(_name: &str, _scope: Scope) -> Option<Result<Value>> {
-    None
-}
-
-/// The variable or function called `name`.
-pub(super) fn find(name: &str, scope: Scope) -> Result<Option<Value>> {
-    let modules = scope.modules();
-    let Some(symbol) = modules.iter().find_map(|module| module.symbols_named(name).pop()) else {
-        return Ok(None);
+/// The global called `name`, or gdb's `function::variable` in an outer frame.
+pub(super) fn outside_frame(name: &str, scope: Scope) -> Option<Result<Value>> {
+    let in_outer_frame = || {
+        let (function, variable) = name.rsplit_once("::")?;
+        let is_meant = |frame: &Frame| {
+            frame.function.is_some_and(|f| f.die().name() == Some(function) || f.name() == function)
+        };
+        let frame = scope.debuggee.find_frame(scope.frame?.thread, is_meant)?;
+        // A register of another frame cannot be written through this one.
+        let value = Scope::of_frame(scope.debuggee, &frame).local(variable)?;
+        Some(
+            value.map(
+                |value| if value.address().is_some() { value } else { value.at(Place::Nowhere) },
+            ),
+        )
     };
-    let ty = match symbol.kind {
-        SymbolKind::Data if matches!(symbol.size, 4 | 8) => Type::integer(symbol.size, true),
-        SymbolKind::Data => Type::integer(1, false).array_of(symbol.size),
-        _ => Type::unknown_function(),
-    };
-    Ok(Some(Value::in_memory(ty, symbol.address)))
+    scope.global(name).or_else(in_outer_frame)
 }
 
 /// The names that an expression could use here.
 pub(super) fn visible(scope: Scope) -> Vec<String> {
-    scope.modules().main().map(|main| main.function_names()).unwrap_or_default()
+    let locals = scope.locals().into_iter().map(|local| local.name);
+    let of_unit = scope.function().map(|function| function.die().unit_names()).unwrap_or_default();
+    let of_module = scope
+        .home_module()
+        .into_iter()
+        .flat_map(|module| [module.data_names(), module.function_names()])
+        .flatten();
+    locals.chain(of_unit).map(String::from).chain(of_module).collect()
 }
 
 pub(super) fn not_found(name: &str, scope: Scope) -> String {
@@ -143,29 +159,39 @@ pub(super) fn not_found(name: &str, scope: Scope) -> String {
 }
 
 /// Checks that `text` could be evaluated at a breakpoint's `site`, or else in the selected frame.
-pub fn check_at(
-    session: &crate::Session,
-    _site: Option<&crate::control::Site>,
-    text: &str,
-) -> Result<()> {
-    let frame = session.frame().ok();
-    let scope =
-        Scope { debuggee: &session.debuggee, process: session.process(), frame: frame.as_ref() };
-    super::parser::parse(text, &scope).map(drop)
+pub fn check_at(session: &mut Session, site: Option<&Site>, text: &str) -> Result<()> {
+    let process = session.process();
+    let frame = match site {
+        Some(site) => session.debuggee.imagined_frame(process, site.address, site.depth),
+        None => session.frame().ok(),
+    };
+    let mut evaluator = Evaluator::new(session, process, frame);
+    let expression = evaluator.parse(text)?;
+    // Only a mistake in the text counts: values are not there yet.
+    match evaluator.dry(|evaluator| evaluator.evaluate(&expression)) {
+        Err(mistake @ Error::Expression { .. }) => Err(mistake),
+        _ => Ok(()),
+    }
 }
 
 impl Vocabulary for Scope<'_> {
     fn language(&self) -> Language {
-        self.frame
-            .and_then(|frame| frame.function)
-            .map_or(Language::C, |function| function.language())
+        Scope::language(self)
     }
 
-    fn type_named(&self, name: &str, _tag: Option<&str>) -> Option<Type> {
-        Type::builtin(name)
+    fn type_named(&self, name: &str, tag: Option<&str>) -> Option<Type> {
+        let is_hidden = || tag.is_none() && self.is_variable(name);
+        // Keywords mean the same in every program. Other names may be the program's own.
+        let is_keyword = name.split(' ').all(|word| TYPE_WORDS.contains(&word) || word == "void");
+        match Type::builtin(name).filter(|_| tag.is_none()) {
+            Some(builtin) if is_keyword => Some(builtin),
+            _ if is_hidden() => None,
+            Some(builtin) => Some(builtin),
+            None => Scope::type_named(self, name, tag),
+        }
     }
 
     fn is_variable(&self, name: &str) -> bool {
-        find(name, *self).is_ok_and(|found| found.is_some())
+        self.local(name).or_else(|| self.global(name)).is_some()
     }
 }

@@ -1,7 +1,5 @@
 //! C's operators on scalars, with C's conversions.
 
-use std::cmp::Ordering;
-
 use rustc_apfloat::Float;
 
 use super::syntax::{Binary, Unary};
@@ -36,15 +34,19 @@ pub fn common_type(left: &Type, right: &Type) -> Result<Type> {
 pub fn decayed(value: Value, scope: Scope) -> Result<Value> {
     let target = match value.ty.kind() {
         Kind::Array(array) => array.element.clone(),
-        Kind::Function => value.ty.clone(),
+        Kind::Function(_) => value.ty.clone(),
         Kind::Integer { .. } if value.bit_count().is_some_and(|bits| bits < 32) => {
             return Ok(value.number(scope)?.to_value(&Type::int()));
         }
         _ => return Ok(value),
     };
-    let address = value
-        .address()
-        .ok_or_else(|| error!("the array is not in memory, so it has no address"))?;
+    let address = value.address().ok_or_else(|| match value.absence() {
+        Some((absence, _)) => error!("the value is {absence}"),
+        None if target.is_character() => {
+            error!("the string is not in the program's memory; to compare text, use $_streq(a, b)")
+        }
+        None => error!("the array is not in memory, so it has no address"),
+    })?;
     Ok(pointer(&target, address))
 }
 
@@ -76,14 +78,7 @@ pub fn compare(operator: Binary, left: &Value, right: &Value, scope: Scope) -> R
         (Number::Unsigned(a), Number::Unsigned(b)) => Some(a.cmp(&b)),
         (a, b) => Some(a.integer().cmp(&b.integer())),
     };
-    Ok(match operator {
-        Binary::Less => order.is_some_and(Ordering::is_lt),
-        Binary::LessOrEqual => order.is_some_and(Ordering::is_le),
-        Binary::Greater => order.is_some_and(Ordering::is_gt),
-        Binary::GreaterOrEqual => order.is_some_and(Ordering::is_ge),
-        Binary::Equal => order.is_some_and(Ordering::is_eq),
-        _ => !order.is_some_and(Ordering::is_eq),
-    })
+    Ok(operator.holds(order))
 }
 
 fn converted(value: &Value, ty: &Type, scope: Scope) -> Result<Number> {
@@ -158,7 +153,7 @@ fn pointer_arithmetic(
         Number::Float(_) => Err(error!("a pointer cannot be moved by a floating-point number")),
         number => Ok(number.integer() as i64),
     };
-    let size = |target: &Type| match target.size() {
+    let size = |target: &Type| match scope.completed(target).size() {
         0 => Err(error!("the size of {target} is not known, so its pointers cannot be moved")),
         size => Ok(size as i64),
     };

@@ -16,8 +16,9 @@ const LONGEST_EXPRESSION: usize = 64 * 1024;
 const DEEPEST_EXPRESSION: usize = 200;
 
 const TYPE_TAGS: [&str; 4] = ["struct", "union", "enum", "class"];
+const NAMED_CASTS: [&str; 3] = ["static_cast", "reinterpret_cast", "const_cast"];
 const QUALIFIERS: [&str; 4] = ["const", "volatile", "restrict", "mut"];
-const TYPE_WORDS: [&str; 10] = [
+pub(super) const TYPE_WORDS: [&str; 10] = [
     "signed", "unsigned", "char", "short", "int", "long", "__int128", "float", "double", "_Complex",
 ];
 
@@ -294,8 +295,22 @@ impl Parser<'_> {
         Ok(items)
     }
 
+    /// C++'s `static_cast<type>(value)` and its kin.
+    fn named_cast(&mut self) -> Result<Option<Node>> {
+        let at = self.position();
+        if self.eat_name(|name| NAMED_CASTS.contains(&name)).is_none() {
+            return Ok(None);
+        }
+        let ty = self.type_between("<", ">")?.ok_or_else(|| self.unexpected("<type>"))?;
+        let operand = self.deeper(Self::primary)?;
+        self.node(at, Syntax::Cast(ty, operand.into())).map(Some)
+    }
+
     fn primary(&mut self) -> Result<Node> {
         let at = self.position();
+        if let Some(cast) = self.named_cast()? {
+            return Ok(cast);
+        }
         if let Some(name) = self.qualified_name() {
             return self.node(at, Syntax::Name(name));
         }
@@ -395,7 +410,24 @@ impl Parser<'_> {
         let words: Vec<_> =
             std::iter::from_fn(|| self.eat_name(|name| TYPE_WORDS.contains(&name))).collect();
         let name = if words.is_empty() { self.qualified_name() } else { Some(words.join(" ")) };
-        let base = name.as_ref().and_then(|name| self.vocabulary.type_named(name, tag.as_deref()));
+        // Looking for a type can mean searching every library, so it waits until one could end here.
+        let after_stars = self.tokens[self.next..]
+            .iter()
+            .map(|token| &token.1)
+            .find(|token| !matches!(token, Token::Symbol("*" | "&")));
+        let may_end = tag.is_some()
+            || rust_pointers > 0
+            || !words.is_empty()
+            || self.language == Language::Rust
+            || match after_stars {
+                Some(Token::Symbol(next)) => [")", "}", "[", "(", ">"].contains(next),
+                Some(Token::Name(next)) => QUALIFIERS.contains(&next.as_str()),
+                other => matches!(other, Some(Token::End)),
+            };
+        let base = name
+            .as_ref()
+            .filter(|_| may_end)
+            .and_then(|name| self.vocabulary.type_named(name, tag.as_deref()));
         if let (None, Some(tag), Some(name)) = (&base, &tag, &name) {
             return Err(mistake(self.text, at, format!("no {tag} type named {name}")));
         }

@@ -1,5 +1,6 @@
 //! The tree of a parsed expression.
 
+use std::cmp::Ordering;
 use std::rc::Rc;
 
 use crate::Error;
@@ -74,6 +75,18 @@ impl Binary {
     pub fn is_comparison(self) -> bool {
         use Binary::*;
         matches!(self, Less | LessOrEqual | Greater | GreaterOrEqual | Equal | NotEqual)
+    }
+
+    /// Whether this comparison holds for two values in this order. A NaN has no order.
+    pub fn holds(self, order: Option<Ordering>) -> bool {
+        match self {
+            Self::Less => order.is_some_and(Ordering::is_lt),
+            Self::LessOrEqual => order.is_some_and(Ordering::is_le),
+            Self::Greater => order.is_some_and(Ordering::is_gt),
+            Self::GreaterOrEqual => order.is_some_and(Ordering::is_ge),
+            Self::Equal => order.is_some_and(Ordering::is_eq),
+            _ => !order.is_some_and(Ordering::is_eq),
+        }
     }
 }
 

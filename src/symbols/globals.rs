@@ -127,7 +127,7 @@ fn values(info: &'static DebugInfo, name: &str) -> Vec<Die> {
     let declarations = found.iter().copied().filter(|&die| !kind.is_defined_by(die));
     found.extend(search(units_completing(info, declarations.collect())));
     let mut seen = FxHashSet::default();
-    found.retain(|&die| kind.is_defined_by(die) && seen.insert(die));
+    found.retain(|&die| kind.is_defined_by(die) && seen.insert(die.key()));
     found
 }
 

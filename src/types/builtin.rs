@@ -53,7 +53,7 @@ impl Type {
 
     /// A function of which nothing is known but its address.
     pub fn unknown_function() -> Self {
-        Self::new("", 1, Kind::Function)
+        Self::derived(1, Kind::Function(None))
     }
 
     pub fn mask(lanes: u32) -> Self {
@@ -87,9 +87,9 @@ impl Type {
         LaneType::new(kind, self.size() as usize)
     }
 
-    /// `size` bytes of lanes whose type was inferred, or chosen with `format`.
-    pub fn inferred_vector(name: &str, lane: LaneType, size: u64) -> Self {
-        Self::new(name, size, Kind::Vector { lane: Self::of_lane(lane), is_inferred: true })
+    /// Two floats as one complex number.
+    pub fn complex(part: &Type) -> Self {
+        Self::new(format!("complex {part}"), 2 * part.size(), Kind::Complex(part.clone()))
     }
 
     /// The type of a register. `lane` gives the lane type of a vector register by its number.
@@ -107,7 +107,7 @@ impl Type {
                 let style = IntegerStyle::Decimal;
                 Self::new(format!("int{}_t", size * 8), size, Kind::Integer { signed: true, style })
             }
-            Register::Vector { number, .. } => Self::inferred_vector("", lane(number), size),
+            Register::Vector { number, .. } => Self::int().vector_of(size).with_lanes(lane(number)),
             Register::Mask(_) => Self::mask(64),
             Register::X87(_) => Self::new("long double", size, Kind::Float(FloatFormat::X87)),
         }
@@ -141,6 +141,9 @@ impl Type {
             "_Float16" => Some(Self::float(FloatFormat::Half)),
             "__bf16" => Some(Self::float(FloatFormat::Brain)),
             "_Float128" | "__float128" => Some(Self::float(FloatFormat::Quad)),
+            _ if name.contains("_Complex") => {
+                Self::builtin(name.replace("_Complex", "").trim()).map(|part| Self::complex(&part))
+            }
             "size_t" | "uintptr_t" | "usize" => integer(8, false),
             "ssize_t" | "intptr_t" | "ptrdiff_t" | "isize" => integer(8, true),
             "i128" | "u128" => integer(16, name == "i128"),

@@ -1,22 +1,50 @@
 //! The types of values: the program's own, and those of registers and literals.
 
+mod abi;
 mod builtin;
+mod dwarf;
 mod name;
+mod record;
 
 use std::rc::Rc;
 
+pub use abi::Class;
+pub use dwarf::Runtime;
+pub(crate) use dwarf::{constant, is_set};
 use lanedb_arch::lane::LaneType;
 use lanedb_arch::register::Register;
+pub use record::{Field, FieldPlace, Record, Variants};
+
+use crate::symbols::{Die, Language};
+
+/// Types nested deeper than this are damaged, or cyclic.
+pub const DEEPEST_TYPE: usize = 64;
 
 /// A type. Cloning is cheap.
 #[derive(Clone)]
 pub struct Type(Rc<Node>);
 
+#[derive(Clone)]
 struct Node {
-    /// Empty for a type whose name follows from its parts, such as a pointer.
-    name: String,
+    name: Name,
     size: u64,
+    /// That of the type behind any typedefs and qualifiers.
     kind: Kind,
+    /// The entry that it was read from.
+    die: Option<Die>,
+    /// Whether its bounds or place depend on the running program, and are not worked out yet.
+    is_dynamic: bool,
+}
+
+#[derive(Clone)]
+enum Name {
+    /// It follows from the type's parts, as a pointer's does.
+    Derived,
+    Fixed(String),
+    /// That of its entry, which takes some work to qualify.
+    Declared,
+    Typedef(Type),
+    Qualified(&'static str, Type),
 }
 
 /// How an integer is shown.
@@ -51,16 +79,32 @@ impl FloatFormat {
     }
 }
 
-/// One dimension of an array.
+/// One dimension of an array. Its element is the next faster one, so in Fortran the outermost
+/// stands for the last subscript.
 #[derive(Clone)]
 pub struct Array {
     pub element: Type,
     /// `None` where the length is not known, as in `int a[]`.
     pub count: Option<u64>,
-    /// The index of the first element: 0, except in Fortran and in slices.
+    /// The index of the first element: 0, except in Fortran.
     pub first_index: i64,
     /// Bytes from one element to the next.
     pub stride: i64,
+}
+
+impl Array {
+    pub fn of(element: &Type, count: Option<u64>) -> Self {
+        Self { element: element.clone(), count, first_index: 0, stride: element.size() as i64 }
+    }
+}
+
+/// What a function takes and gives.
+pub struct Signature {
+    pub result: Type,
+    /// With `this`, for a method.
+    pub parameters: Vec<Type>,
+    /// Whether it takes more arguments than those listed.
+    pub is_variadic: bool,
 }
 
 /// What a type is made of.
@@ -72,8 +116,15 @@ pub enum Kind {
         signed: bool,
         style: IntegerStyle,
     },
+    Enum {
+        signed: bool,
+        enumerators: Rc<[(&'static str, i128)]>,
+    },
     Float(FloatFormat),
+    /// Two floats of this type.
+    Complex(Type),
     Pointer(Type),
+    Reference(Type),
     Array(Array),
     /// Lanes of a scalar type. `is_inferred` if the declared type does not say which.
     Vector {
@@ -86,12 +137,21 @@ pub enum Kind {
     },
     /// eflags or mxcsr.
     Flags(Register),
-    Function,
+    /// A struct, class or union, or a Rust enum.
+    Record(Rc<Record>),
+    /// `None` without debug information.
+    Function(Option<Rc<Signature>>),
+    /// Something whose bytes cannot be interpreted, and why.
+    Opaque(&'static str),
 }
 
 impl Type {
     pub fn new(name: impl Into<String>, size: u64, kind: Kind) -> Self {
-        Self(Rc::new(Node { name: name.into(), size, kind }))
+        Self(Rc::new(Node { name: Name::Fixed(name.into()), ..Node::derived(size, kind) }))
+    }
+
+    fn derived(size: u64, kind: Kind) -> Self {
+        Self(Rc::new(Node::derived(size, kind)))
     }
 
     pub fn kind(&self) -> &Kind {
@@ -103,33 +163,47 @@ impl Type {
         self.0.size
     }
 
+    /// The language that it was declared in. C's for a type of lanedb's own.
+    pub fn language(&self) -> Language {
+        match (self.0.die, self.kind()) {
+            (Some(die), _) => die.language(),
+            (None, Kind::Array(Array { element: inner, .. }) | Kind::Pointer(inner)) => {
+                inner.language()
+            }
+            _ => Language::C,
+        }
+    }
+
     pub fn pointer_to(&self) -> Self {
-        Self::new("", 8, Kind::Pointer(self.clone()))
+        Self::derived(8, Kind::Pointer(self.clone()))
     }
 
     pub fn array_of(&self, count: u64) -> Self {
-        Self::array(Array {
-            element: self.clone(),
-            count: Some(count),
-            first_index: 0,
-            stride: self.size() as i64,
-        })
+        Self::array(Array::of(self, Some(count)))
     }
 
     pub fn array(array: Array) -> Self {
-        let size = array.element.size().saturating_mul(array.count.unwrap_or(0));
-        Self::new("", size, Kind::Array(array))
+        Self::derived(
+            array.element.size().saturating_mul(array.count.unwrap_or(0)),
+            Kind::Array(array),
+        )
     }
 
     /// `size` bytes as lanes of this type.
     pub fn vector_of(&self, size: u64) -> Self {
-        Self::new("", size, Kind::Vector { lane: self.clone(), is_inferred: false })
+        Self::derived(size, Kind::Vector { lane: self.clone(), is_inferred: false })
+    }
+
+    /// This vector type, under its own name, with other lanes.
+    pub fn with_lanes(&self, lane: LaneType) -> Self {
+        let kind = Kind::Vector { lane: Self::of_lane(lane), is_inferred: true };
+        Self(Rc::new(Node { kind, ..(*self.0).clone() }))
     }
 
     /// Whether values take part in arithmetic as integers, and if so, as signed ones.
     pub fn integer_signedness(&self) -> Option<bool> {
         match self.kind() {
-            Kind::Integer { signed, .. } => Some(*signed),
+            Kind::Integer { signed, .. } | Kind::Enum { signed, .. } => Some(*signed),
             Kind::Bool | Kind::Mask { .. } | Kind::Flags(_) => Some(false),
             _ => None,
         }
@@ -137,6 +211,14 @@ impl Type {
 
     pub fn float_format(&self) -> Option<FloatFormat> {
         if let Kind::Float(format) = self.kind() { Some(*format) } else { None }
+    }
+
+    pub fn pointee(&self) -> Option<&Type> {
+        if let Kind::Pointer(target) = self.kind() { Some(target) } else { None }
+    }
+
+    pub fn record(&self) -> Option<&Record> {
+        if let Kind::Record(record) = self.kind() { Some(record) } else { None }
     }
 
     /// The type and number of lanes of a vector.
@@ -147,5 +229,22 @@ impl Type {
 
     pub fn is_character(&self) -> bool {
         matches!(self.kind(), Kind::Integer { style: IntegerStyle::Character, .. })
+    }
+
+    /// Whether a value is one number or address, short enough for a backtrace.
+    pub fn is_scalar(&self) -> bool {
+        !matches!(self.kind(), Kind::Array(_) | Kind::Vector { .. } | Kind::Record(_))
+    }
+
+    /// Whether a value's bytes lie together, as those of a Fortran array section need not.
+    pub fn is_contiguous(&self) -> bool {
+        let Kind::Array(array) = self.kind() else { return true };
+        array.stride as u64 == array.element.size() && array.element.is_contiguous()
+    }
+}
+
+impl Node {
+    fn derived(size: u64, kind: Kind) -> Self {
+        Self { name: Name::Derived, size, kind, die: None, is_dynamic: false }
     }
 }

@@ -1,30 +1,217 @@
-//! Spelling a type as C would declare it.
+//! Spelling types as their language would declare them.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
-use super::{Kind, Type};
+use super::{Field, FieldPlace, Kind, Name, Record, Signature, Type};
+use crate::symbols::{Die, Language};
 
 impl Type {
-    /// A declaration of `inner` with this type, such as `int (*inner)[3]`.
-    pub fn declare(&self, inner: &str) -> String {
-        let spaced = |name: &str| format!("{name} {inner}").trim_end().to_owned();
-        if !self.0.name.is_empty() {
-            return spaced(&self.0.name);
-        }
-        let tight = if inner.starts_with(['*', '&']) { format!("({inner})") } else { inner.into() };
-        match &self.0.kind {
-            Kind::Pointer(target) => target.declare(&format!("*{inner}")),
-            Kind::Array(array) => {
-                let count = array.count.map(|count| count.to_string()).unwrap_or_default();
-                array.element.declare(&format!("{tight}[{count}]"))
-            }
-            Kind::Vector { lane, .. } => {
-                spaced(&format!("{lane}x{}", self.lanes().map_or(0, |l| l.1)))
-            }
-            Kind::Function => format!("void {tight}()"),
-            _ => spaced("?"),
+    /// The type behind one typedef, if this is one.
+    pub fn typedef_target(&self) -> Option<&Type> {
+        if let Name::Typedef(target) = &self.0.name { Some(target) } else { None }
+    }
+
+    pub(super) fn without_aliases(&self) -> &Type {
+        match &self.0.name {
+            Name::Typedef(inner) | Name::Qualified(_, inner) => inner.without_aliases(),
+            _ => self,
         }
     }
+
+    /// The name of the type behind any typedefs, without its namespaces.
+    pub fn short_name(&self) -> Option<&'static str> {
+        self.without_aliases().0.die?.name()
+    }
+
+    /// The name of the type behind any typedefs, with its namespaces.
+    pub fn full_name(&self) -> Option<String> {
+        self.without_aliases().0.die?.qualified_name()
+    }
+
+    /// A declaration of `inner` with this type, such as `int (*inner)[3]`.
+    pub fn declare(&self, inner: &str) -> String {
+        self.spell(inner, &|ty| ty.own_name())
+    }
+
+    /// `base` names a type, or gives `None` to have it spelled from its parts.
+    fn spell(&self, inner: &str, base: &dyn Fn(&Type) -> Option<String>) -> String {
+        let spaced = |name: &str| format!("{name} {inner}").trim_end().to_owned();
+        if let Some(name) = base(self) {
+            return spaced(&name);
+        }
+        let tight = if inner.starts_with(['*', '&']) { format!("({inner})") } else { inner.into() };
+        match (&self.0.name, self.kind(), self.language()) {
+            (Name::Typedef(target), ..) => target.spell(inner, base),
+            (Name::Qualified(word, target), Kind::Pointer(_), _) if base(target).is_none() => {
+                target.spell(format!(" {word} {inner}").trim_end(), base)
+            }
+            (Name::Qualified(word, target), ..) => format!(
+                "{word} {}",
+                target.spell(inner, base).trim_start_matches(&format!("{word} "))
+            ),
+            (_, Kind::Pointer(target), Language::Rust) => spaced(&format!("*const {target}")),
+            (_, Kind::Pointer(target), _) => target.spell(&format!("*{inner}"), base),
+            (_, Kind::Reference(target), _) => target.spell(&format!("&{inner}"), base),
+            (_, Kind::Array(_), Language::Fortran) => spaced(&self.fortran_array()),
+            (_, Kind::Array(array), Language::Rust) => {
+                spaced(&format!("[{}; {}]", array.element, array.count.unwrap_or(0)))
+            }
+            (_, Kind::Array(array), _) => array.element.spell(
+                &format!(
+                    "{tight}[{}]",
+                    array.count.map(|count| count.to_string()).unwrap_or_default()
+                ),
+                base,
+            ),
+            (_, Kind::Vector { lane, .. }, _) if lane.0.die.is_none() => {
+                spaced(&format!("{lane}x{}", self.lanes().map_or(0, |l| l.1)))
+            }
+            (_, Kind::Vector { lane, .. }, _) => {
+                spaced(&format!("{lane} __attribute__((vector_size({})))", self.size()))
+            }
+            (_, Kind::Function(Some(signature)), _) => {
+                signature.result.spell(&format!("{tight}({})", parameters(signature, 0)), base)
+            }
+            _ => format!("void {tight}()"),
+        }
+    }
+
+    fn own_name(&self) -> Option<String> {
+        match &self.0.name {
+            Name::Fixed(name) => Some(name.clone()),
+            Name::Typedef(_) => self.0.die?.qualified_name(),
+            Name::Declared => self.0.die.map(declared_name),
+            Name::Derived | Name::Qualified(..) => None,
+        }
+    }
+
+    fn fortran_array(&self) -> String {
+        let (mut ty, mut bounds) = (self, Vec::new());
+        while let (Kind::Array(array), Name::Derived) = (ty.kind(), &ty.0.name) {
+            let last = array.count.map_or("*".into(), |count| {
+                (i128::from(array.first_index) + i128::from(count) - 1).to_string()
+            });
+            bounds.insert(
+                0,
+                if array.first_index == 1 { last } else { format!("{}:{last}", array.first_index) },
+            );
+            ty = &array.element;
+        }
+        format!("{ty} ({})", bounds.join(","))
+    }
+
+    /// As `ptype` shows it: without typedefs, and with the members of the type at its base.
+    pub fn expanded(&self) -> String {
+        self.spell("", &|ty| match (&ty.0.name, ty.kind()) {
+            (Name::Typedef(_) | Name::Qualified(..), _) => None,
+            (_, Kind::Record(record)) => Some(record_definition(record)),
+            (_, Kind::Enum { enumerators, .. }) => {
+                let mut expected = 0;
+                let each = enumerators.iter().map(|&(name, value)| {
+                    match std::mem::replace(&mut expected, value.wrapping_add(1)) == value {
+                        true => name.to_owned(),
+                        false => format!("{name} = {value}"),
+                    }
+                });
+                Some(format!("{} {{{}}}", heading(ty.0.die?), each.collect::<Vec<_>>().join(", ")))
+            }
+            _ => ty.own_name(),
+        })
+    }
+}
+
+fn keyword(die: Die) -> Option<&'static str> {
+    match die.tag() {
+        gimli::DW_TAG_structure_type => Some("struct"),
+        gimli::DW_TAG_class_type => Some("class"),
+        gimli::DW_TAG_union_type => Some("union"),
+        gimli::DW_TAG_enumeration_type => Some("enum"),
+        _ => None,
+    }
+}
+
+fn heading(die: Die) -> String {
+    format!("{} {}", keyword(die).unwrap_or_default(), die.qualified_name().unwrap_or_default())
+        .trim()
+        .into()
+}
+
+fn declared_name(die: Die) -> String {
+    match die.qualified_name() {
+        // gcc spells `unsigned long` as `long unsigned int`.
+        Some(name) if die.tag() == gimli::DW_TAG_base_type && name.contains(' ') => {
+            Type::builtin(&name).map_or(name, |ty| ty.to_string())
+        }
+        Some(name) if die.language() != Language::C => name,
+        Some(_) => heading(die),
+        None => heading(die) + " {...}",
+    }
+}
+
+fn parameters(signature: &Signature, skipped: usize) -> String {
+    let listed = signature.parameters.iter().skip(skipped).map(Type::to_string);
+    let all: Vec<_> = listed.chain(signature.is_variadic.then(|| "...".into())).collect();
+    if all.is_empty() { "void".into() } else { all.join(", ") }
+}
+
+fn member_declaration(field: &Field) -> String {
+    match (field.place, field.ty.language()) {
+        (_, Language::Rust) => format!("{}: {},", field.name, field.ty),
+        (_, Language::Fortran) => format!("{} :: {}", field.ty, field.name),
+        (FieldPlace::Bits { count, .. }, _) => {
+            format!("{} : {count};", field.ty.declare(field.name))
+        }
+        (FieldPlace::Static, _) => format!("static {};", field.ty.declare(field.name)),
+        _ => field.ty.declare(field.name) + ";",
+    }
+}
+
+fn record_definition(record: &Record) -> String {
+    let (bases, members): (Vec<_>, Vec<_>) = record
+        .fields()
+        .iter()
+        .filter(|field| !field.is_virtual_table())
+        .partition(|field| field.is_base);
+    let mut text = heading(record.die);
+    let mut lines: Vec<_> = members.into_iter().map(member_declaration).collect();
+    if let Some(variants) = record.variants() {
+        text = text.replacen("struct", "enum", 1);
+        let payload = |field: &Field| {
+            field.ty.record().map_or(Vec::new(), |payload| {
+                payload.fields().iter().map(|f| f.ty.to_string()).collect()
+            })
+        };
+        lines.extend(variants.all.iter().map(|(_, field)| {
+            format!("{}({}),", field.name, payload(field).join(", ")).replace("()", "")
+        }));
+    }
+    if !bases.is_empty() {
+        let _ = write!(
+            text,
+            " : {}",
+            bases.iter().map(|base| base.ty.to_string()).collect::<Vec<_>>().join(", ")
+        );
+    }
+    for method in record.methods().filter(|method| {
+        method.language() == Language::Cpp && !super::is_set(*method, gimli::DW_AT_artificial)
+    }) {
+        if let Kind::Function(Some(signature)) = Type::from_entry(method).kind() {
+            let this = method
+                .children()
+                .any(|parameter| super::is_set(parameter, gimli::DW_AT_artificial));
+            lines.push(
+                signature.result.declare(&format!(
+                    "{}({})",
+                    method.name().unwrap_or_default(),
+                    parameters(signature, this.into())
+                )) + ";",
+            );
+        }
+    }
+    if record.is_declaration() {
+        lines.push("<incomplete type>".into());
+    }
+    format!("{text} {{\n{}}}", lines.iter().map(|line| format!("    {line}\n")).collect::<String>())
 }
 
 impl fmt::Display for Type {

@@ -1,13 +1,25 @@
 //! Values: where they are, what bytes they have, and how they are shown.
 
+mod children;
+mod containers;
+mod entry_value;
+mod lane_choice;
+mod location;
+mod lookup;
+mod members;
 mod number;
+pub mod passing;
+mod records;
 mod render;
 mod scalar;
+mod thread_local;
 
 use std::ops::Range;
 use std::rc::Rc;
 
+pub use containers::{Container, Content};
 use lanedb_arch::register::Register;
+pub use lookup::{Local, locals_at};
 pub use number::{Number, with_format};
 pub use render::{Format, Renderer};
 pub use scalar::{lane_list, number_list, quote};
@@ -16,7 +28,7 @@ use crate::debuggee::{Debuggee, Frame};
 use crate::error::{bail, error};
 use crate::symbols::Modules;
 use crate::target::{Memory, ProcessMemory};
-use crate::types::Type;
+use crate::types::{Array, Type};
 use crate::{Address, ProcessId, Result};
 
 /// The most bytes that are read for one value. Larger ones are shown and indexed in parts.
@@ -60,6 +72,13 @@ pub enum Place {
         first: u32,
         count: u32,
     },
+    /// Spread over several places, each with the bytes that it holds.
+    Pieces(Rc<[(Range<u64>, Place)]>),
+    /// A pointer that the optimiser has removed, whose target is still known.
+    PointsInto {
+        target: Rc<Value>,
+        offset: i64,
+    },
     /// A convenience variable, or bytes of one.
     Convenience {
         name: String,
@@ -67,16 +86,57 @@ pub enum Place {
     },
 }
 
+impl Place {
+    /// The place of `size` bytes from byte `start`.
+    pub fn part(&self, start: u64, size: u64) -> Self {
+        match self.clone() {
+            Self::Memory(address) => Self::Memory(address + start),
+            Self::Register { register, offset } => {
+                Self::Register { register, offset: offset.wrapping_add(start as usize) }
+            }
+            Self::Convenience { name, offset } => Self::Convenience {
+                name,
+                offset: Some(offset.unwrap_or(0).wrapping_add(start as usize)),
+            },
+            Self::Pieces(pieces) => {
+                let end = start.saturating_add(size);
+                let clipped = pieces
+                    .iter()
+                    .filter(|(range, _)| range.start < end && start < range.end)
+                    .map(|(range, place)| {
+                        let (from, to) = (range.start.max(start), range.end.min(end));
+                        (from - start..to - start, place.part(from - range.start, to - from))
+                    });
+                match &clipped.collect::<Vec<_>>()[..] {
+                    [(range, place)] if *range == (0..size) => place.clone(),
+                    several => Self::Pieces(several.into()),
+                }
+            }
+            Self::PointsInto { .. } if start == 0 => self.clone(),
+            Self::Nowhere | Self::Bits { .. } | Self::PointsInto { .. } => Self::Nowhere,
+        }
+    }
+}
+
 /// Why bytes are not known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Absence {
     OptimisedOut,
     NotSaved,
+    Synthetic,
+    NotAllocated,
+    NotAssociated,
 }
 
 impl std::fmt::Display for Absence {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(if *self == Self::NotSaved { "not saved" } else { "optimised out" })
+        f.write_str(match self {
+            Self::OptimisedOut => "optimised out",
+            Self::NotSaved => "not saved",
+            Self::Synthetic => "synthetic pointer",
+            Self::NotAllocated => "not allocated",
+            Self::NotAssociated => "not associated",
+        })
     }
 }
 
@@ -88,15 +148,23 @@ pub struct Value {
     /// `None` until a value in memory is read.
     bytes: Option<Rc<[u8]>>,
     missing: Vec<(Range<u64>, Absence)>,
+    /// Whether the lane type of this vector is settled, and is not to be inferred again.
+    has_chosen_lanes: bool,
 }
 
 impl Value {
     pub fn new(ty: Type, bytes: impl Into<Rc<[u8]>>) -> Self {
-        Self { ty, place: Place::Nowhere, bytes: Some(bytes.into()), missing: Vec::new() }
+        Self {
+            ty,
+            place: Place::Nowhere,
+            bytes: Some(bytes.into()),
+            missing: Vec::new(),
+            has_chosen_lanes: false,
+        }
     }
 
     pub fn in_memory(ty: Type, address: Address) -> Self {
-        Self { ty, place: Place::Memory(address), bytes: None, missing: Vec::new() }
+        Self { place: Place::Memory(address), bytes: None, ..Self::new(ty, []) }
     }
 
     pub fn absent(ty: Type, absence: Absence) -> Self {
@@ -132,17 +200,12 @@ impl Value {
     /// The part of this value at byte `offset`, as type `ty`.
     pub fn part(&self, offset: i64, ty: Type) -> Self {
         let (start, size) = (offset as u64, ty.size());
-        let place = match self.place.clone() {
-            Place::Memory(address) => Place::Memory(address + start),
-            Place::Register { register, offset } => {
-                Place::Register { register, offset: offset.wrapping_add(start as usize) }
-            }
-            Place::Convenience { name, offset } => Place::Convenience {
-                name,
-                offset: Some(offset.unwrap_or(0).wrapping_add(start as usize)),
-            },
-            Place::Nowhere | Place::Bits { .. } => Place::Nowhere,
-        };
+        if let Some((absence, true)) =
+            self.absence().filter(|_| matches!(self.place, Place::Nowhere))
+        {
+            return Self::absent(ty, absence);
+        }
+        let place = self.place.part(start, size);
         let end = start.saturating_add(size);
         let held = self.bytes.as_ref().and_then(|bytes| bytes.get(start as usize..end as usize));
         let overlapping = self.missing.iter().filter(|(gap, _)| gap.start < end && start < gap.end);
@@ -152,7 +215,42 @@ impl Value {
         if held.is_none() && missing.is_empty() && self.address().is_none() {
             missing.push((0..size, Absence::OptimisedOut));
         }
-        Self { ty, place, bytes: held.map(Rc::from), missing }
+        Self { ty, place, bytes: held.map(Rc::from), missing, has_chosen_lanes: false }
+    }
+
+    /// The element that is `position` elements after the first of `array`, this value's type.
+    pub fn element(&self, array: &Array, position: i64, scope: Scope) -> Result<Self> {
+        if array.stride == 0 && array.count.is_none() && position != 0 {
+            bail!("the array's shape is optimised out");
+        }
+        let element = self.part(position.wrapping_mul(array.stride), array.element.clone());
+        if element.ty.is_scalar() { Ok(element) } else { element.resolved(scope) }
+    }
+
+    /// A value made of `parts`, in order, each with its offset. The rest is optimised out.
+    fn from_parts(ty: Type, parts: &[(u64, Value)]) -> Self {
+        let size = ty.size().min(LARGEST_VALUE);
+        let (mut bytes, mut missing, mut places, mut end) =
+            (vec![0; size as usize], Vec::new(), Vec::new(), 0);
+        for (start, part) in parts.iter().filter(|part| part.0 < size) {
+            let range = *start..size.min(start + part.ty.size());
+            missing
+                .extend((end < range.start).then_some((end..range.start, Absence::OptimisedOut)));
+            match (part.absence(), &part.bytes) {
+                (None, Some(held)) => bytes[range.start as usize..range.end as usize]
+                    .iter_mut()
+                    .zip(held.iter())
+                    .for_each(|(to, from)| *to = *from),
+                (absence, _) => missing.push((
+                    range.clone(),
+                    absence.map_or(Absence::OptimisedOut, |absence| absence.0),
+                )),
+            }
+            end = range.end;
+            places.push((range, part.place.clone()));
+        }
+        missing.extend((end < ty.size()).then_some((end..ty.size(), Absence::OptimisedOut)));
+        Self { place: Place::Pieces(places.into()), missing, ..Self::new(ty, bytes) }
     }
 
     /// Why some of the value is unknown, and whether all of it is.
@@ -166,7 +264,13 @@ impl Value {
     /// All bytes of the value.
     pub fn bytes(&self, scope: Scope) -> Result<Rc<[u8]>> {
         if let Some((absence, _)) = self.absence() {
-            bail!("the value is {absence}");
+            bail!(
+                "the value is {}{absence}",
+                if absence == Absence::Synthetic { "a " } else { "" }
+            );
+        }
+        if let crate::types::Kind::Opaque(what) = self.ty.kind() {
+            bail!("this is {what}");
         }
         if let Some(bytes) = &self.bytes {
             return Ok(bytes.clone());
@@ -185,7 +289,7 @@ impl Value {
 
     /// The value with its bytes read now, so that it stays as it is when the program runs.
     pub fn fetched(&self, scope: Scope) -> Result<Self> {
-        let is_held = self.bytes.is_some() || !self.missing.is_empty();
+        let is_held = self.bytes.is_some() || !self.missing.is_empty() || !self.ty.is_contiguous();
         Ok(if is_held {
             self.clone()
         } else {

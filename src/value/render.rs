@@ -1,7 +1,9 @@
 //! Values as text, in the shape that gdb gives them.
 
 use super::number::unsigned;
-use super::{Number, Scope, Value, scalar};
+use super::{Number, Scope, Value, records, scalar};
+use crate::error::error;
+use crate::symbols::Language;
 use crate::target::Memory;
 use crate::types::{Array, FloatFormat, IntegerStyle, Kind, Type};
 use crate::{Address, Error, Result};
@@ -17,11 +19,15 @@ pub struct Format {
     pub letter: Option<char>,
     /// How many elements or characters are shown at most.
     pub elements: u64,
+    /// Whether each member of a struct gets a line of its own.
+    pub is_pretty: bool,
+    /// Whether containers are shown by their members, and not by what they hold.
+    pub is_raw: bool,
 }
 
 impl Default for Format {
     fn default() -> Self {
-        Self { letter: None, elements: 200 }
+        Self { letter: None, elements: 200, is_pretty: false, is_raw: false }
     }
 }
 
@@ -31,25 +37,57 @@ pub struct Renderer<'a> {
     pub(super) format: Format,
     /// Elements that may still be shown, in the whole value.
     pub(super) budget: u64,
-    pub(super) depth: usize,
+    depth: usize,
+    /// How many more nested values are shown: pointers can make a small value endless.
+    fuel: u64,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(scope: Scope<'a>, format: Format) -> Self {
-        Self { scope, format, budget: format.elements, depth: 0 }
+        Self {
+            scope,
+            format,
+            budget: format.elements,
+            depth: 0,
+            fuel: format.elements.saturating_mul(50),
+        }
     }
 
     /// The value as `print` shows it: with its type in front where the text alone does not say.
     pub fn standalone(mut self, value: &Value) -> Result<String> {
+        let vector = value.as_vector(self.scope).filter(|_| !self.format.is_raw);
+        let value = &vector.or_else(|| value.dynamic_object(self.scope)).unwrap_or(value.clone());
         let text = self.try_text(value)?;
         let is_plain = self.format.letter.is_none() && value.absence().is_none();
         Ok(match value.ty.kind() {
-            Kind::Pointer(target) if is_plain && !target.is_character() => {
-                format!("({}) {text}", value.ty)
+            Kind::Pointer(target)
+                if is_plain && !target.is_character() && !is_followed(&value.ty) =>
+            {
+                let object = target
+                    .record()
+                    .and_then(|_| value.target(self.scope).ok()?.dynamic_object(self.scope));
+                match object.and_then(|object| Some((object.ty.pointer_to(), object.address()?))) {
+                    Some((ty, address)) => format!("({ty}) {}", self.address(address)),
+                    None => format!("({}) {text}", value.ty),
+                }
             }
+            Kind::Reference(_) if is_plain => format!("({}) {text}", value.ty),
             Kind::Vector { lane, is_inferred: true } if is_plain => format!("({lane}) {text}"),
             _ => text,
         })
+    }
+
+    /// The value as an argument in a backtrace: only scalars are spelled out.
+    pub fn brief(&mut self, value: &Value) -> String {
+        match value.ty.kind() {
+            _ if matches!(value.absence(), Some((_, true))) => self.text(value),
+            Kind::Reference(target) if !target.is_scalar() => "...".into(),
+            Kind::Pointer(_) if is_followed(&value.ty) => {
+                self.text(&value.part(0, Type::void().pointer_to()))
+            }
+            _ if value.ty.is_scalar() => self.text(value),
+            _ => "...".into(),
+        }
     }
 
     /// The value as part of another, or of a list: what cannot be read says so in its place.
@@ -61,16 +99,48 @@ impl<'a> Renderer<'a> {
         if let Some((absence, true)) = value.absence() {
             return Ok(format!("<{absence}>"));
         }
+        if let Some(vector) = value
+            .as_vector(self.scope)
+            .filter(|_| !self.format.is_raw || value.ty.lanes().is_some())
+        {
+            let vector = vector.fetched(self.scope)?;
+            let lanes: Vec<_> =
+                (0..).map_while(|i| vector.lane(i)).map(|lane| self.lane(&lane)).collect();
+            return Ok(format!("{{{}}}", lanes.join(", ")));
+        }
         match value.ty.kind() {
-            Kind::Void => Ok("void".into()),
-            Kind::Array(array) => self.nested(|renderer| renderer.array(value, array)),
-            Kind::Vector { .. } => {
-                let value = value.fetched(self.scope)?;
-                let lanes: Vec<_> =
-                    (0..).map_while(|i| value.lane(i)).map(|lane| self.lane(&lane)).collect();
-                Ok(format!("{{{}}}", lanes.join(", ")))
+            Kind::Void => {
+                Ok(if value.ty.language() == Language::Rust { "()" } else { "void" }.into())
             }
-            Kind::Function => {
+            Kind::Array(array) => self.nested(|renderer| renderer.array(value, array)),
+            Kind::Record(record) => self.nested(|renderer| renderer.record(value, record)),
+            Kind::Reference(_) => {
+                let target = value.target(self.scope)?;
+                Ok(format!(
+                    "@{}: {}",
+                    target.address().unwrap_or_default(),
+                    self.nested(|renderer| Ok(renderer.text(&target)))?
+                ))
+            }
+            Kind::Pointer(_) if is_followed(&value.ty) && self.format.letter.is_none() => {
+                let target = value.target(self.scope)?;
+                let text = self.nested(|renderer| Ok(renderer.text(&target)))?;
+                Ok(if value.ty.short_name().is_some_and(|name| name.starts_with('&')) {
+                    format!("&{text}")
+                } else {
+                    format!("Box({text})")
+                })
+            }
+            Kind::Complex(part) => {
+                let [real, imaginary] = [0, part.size()]
+                    .map(|offset| self.text(&value.part(offset as i64, part.clone())));
+                Ok(if value.ty.language() == Language::Fortran {
+                    format!("({real},{imaginary})")
+                } else {
+                    format!("{real} + {imaginary}i")
+                })
+            }
+            Kind::Function(_) => {
                 let address = value.address().unwrap_or_default();
                 Ok(format!("{{{}}} {}", value.ty, self.address(address)))
             }
@@ -85,10 +155,11 @@ impl<'a> Renderer<'a> {
         &mut self,
         write: impl FnOnce(&mut Self) -> Result<String>,
     ) -> Result<String> {
-        if self.depth >= DEEPEST_NESTING {
+        if self.depth >= DEEPEST_NESTING || self.fuel == 0 {
             return Ok("{...}".into());
         }
         self.depth += 1;
+        self.fuel -= 1;
         let text = write(self);
         self.depth -= 1;
         text
@@ -128,6 +199,12 @@ impl<'a> Renderer<'a> {
                 scalar::integer(letter, &(number().integer() as i64).to_le_bytes())
             }
             (Some(letter), _) if letter != 's' => scalar::integer(letter, bytes),
+            (_, Kind::Enum { enumerators, .. }) => {
+                records::enumerator(enumerators, number().integer())
+            }
+            (_, Kind::Bool) if self.scope.language() == Language::Fortran => {
+                if bits == 0 { ".FALSE." } else { ".TRUE." }.into()
+            }
             (_, Kind::Bool) if bits <= 1 => (bits == 1).to_string(),
             (_, Kind::Integer { style: IntegerStyle::Hex, .. }) => scalar::integer('x', bytes),
             (_, Kind::Integer { style: IntegerStyle::Character, .. }) => {
@@ -190,20 +267,57 @@ impl<'a> Renderer<'a> {
 
     fn array(&mut self, value: &Value, array: &Array) -> Result<String> {
         let Some(count) = array.count else {
-            return Ok(self.pointer(&array.element, value.address().unwrap_or_default()));
+            return Ok(self.pointer(
+                &array.element,
+                value.address().ok_or_else(|| error!("an array of unknown length"))?,
+            ));
         };
-        let element = |index: u64| {
-            value.part((index as i64).wrapping_mul(array.stride), array.element.clone())
-        };
-        if count > 0 && value.absence().is_none() && array.element.size() <= 64 {
-            element(0).bytes(self.scope)?;
-        }
         let is_text =
             array.element.is_character() && matches!(self.format.letter, None | Some('s'));
-        if is_text && value.absence().is_none() && array.stride as u64 == array.element.size() {
-            return self.character_array(value, array.element.size(), count);
+        match value.ty.language() {
+            language if !is_text || value.absence().is_some() || !value.ty.is_contiguous() => {
+                self.element_list(value, language)
+            }
+            Language::Rust => self.element_list(value, Language::Rust),
+            Language::Fortran => self.counted_string(value),
+            _ => self.character_array(value, array.element.size(), count),
         }
-        Ok(format!("{{{}}}", self.elements(count, |index| Ok(element(index)))))
+    }
+
+    /// An array's elements, in the brackets of `language`.
+    pub(super) fn element_list(&mut self, value: &Value, language: Language) -> Result<String> {
+        let Kind::Array(array) = value.ty.kind() else { return self.try_text(value) };
+        let (count, scope) = (array.count.unwrap_or(0), self.scope);
+        if count > 0 && value.absence().is_none() && array.element.size() > 0 {
+            value.part(0, Type::character()).bytes(scope)?;
+        }
+        let list = self.elements(count, |index| value.element(array, index as i64, scope));
+        Ok(match language {
+            Language::Rust => format!("[{list}]"),
+            Language::Fortran if matches!(array.element.kind(), Kind::Array(inner) if !inner.element.is_character()) =>
+            {
+                format!("({})", list.replace("), (", ") ("))
+            }
+            Language::Fortran => format!("({list})"),
+            _ => format!("{{{list}}}"),
+        })
+    }
+
+    /// An array of characters that has no terminator.
+    pub(super) fn counted_string(&mut self, value: &Value) -> Result<String> {
+        let Kind::Array(Array { element, count: Some(count), .. }) = value.ty.kind() else {
+            return self.try_text(value);
+        };
+        let width = element.size().clamp(1, 4);
+        let shown = self.format.elements.min(super::LARGEST_VALUE / width).min(*count);
+        let bytes = value.part(0, element.array_of(shown)).bytes(self.scope)?;
+        let text = quote_string(&bytes, width as usize);
+        let text = if value.ty.language() == Language::Fortran {
+            format!("'{}'", &text[1..text.len() - 1])
+        } else {
+            text
+        };
+        Ok(text + if shown < *count { "..." } else { "" })
     }
 
     fn character_array(&mut self, value: &Value, width: u64, count: u64) -> Result<String> {
@@ -236,16 +350,17 @@ impl<'a> Renderer<'a> {
     }
 
     /// A list of `count` elements, with long runs folded, as far as the budget goes.
-    pub(super) fn elements(
-        &mut self,
-        count: u64,
-        element: impl Fn(u64) -> Result<Value>,
-    ) -> String {
+    fn elements(&mut self, count: u64, element: impl Fn(u64) -> Result<Value>) -> String {
         /// Looking for the end of a run stops here, so that a huge array starts at once.
         const LONGEST_RUN: u64 = 100_000;
         let scope = self.scope;
-        let bytes_of =
-            |index| element(index).ok().filter(|e| e.ty.size() <= 4096)?.bytes(scope).ok();
+        let bytes_of = |index| {
+            element(index)
+                .ok()
+                .filter(|e| e.ty.size() <= 4096 && e.ty.is_contiguous())?
+                .bytes(scope)
+                .ok()
+        };
         let mut parts = Vec::new();
         let mut index = 0;
         while index < count {
@@ -274,6 +389,13 @@ impl<'a> Renderer<'a> {
     }
 }
 
+/// Whether a pointer is shown by what it points to, as Rust's references and boxes are.
+fn is_followed(pointer: &Type) -> bool {
+    pointer
+        .short_name()
+        .is_some_and(|name| name.starts_with('&') || name.starts_with("alloc::boxed::Box<"))
+}
+
 /// One character of any width, as UTF-8 if it is wide.
 fn character_bytes(character: &[u8]) -> Vec<u8> {
     match character {
@@ -285,6 +407,6 @@ fn character_bytes(character: &[u8]) -> Vec<u8> {
     }
 }
 
-pub(super) fn quote_string(bytes: &[u8], width: usize) -> String {
+fn quote_string(bytes: &[u8], width: usize) -> String {
     scalar::quote(&bytes.chunks_exact(width).flat_map(character_bytes).collect::<Vec<_>>(), '"')
 }

@@ -5,18 +5,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::file_name;
+use super::{Listed, Variable, file_name};
 use crate::debuggee::Frame;
 use crate::symbols::SourceLine;
 use crate::target::ThreadInfo;
 use crate::{Address, ProcessId, Session, ThreadId};
-
-/// A name and its value as text.
-#[derive(Clone, Debug, Serialize)]
-pub struct Variable {
-    pub name: String,
-    pub value: String,
-}
 
 /// A line of source. `text` is `None` if the file or the line cannot be found.
 #[derive(Clone, Debug, Serialize)]
@@ -59,7 +52,10 @@ pub struct ThreadView {
 
 impl Session {
     pub(crate) fn frame_view(&self, frame: &Frame) -> FrameView {
-        self.bare_frame_view(frame)
+        FrameView {
+            arguments: self.variable_views(frame, Listed::BriefArguments),
+            ..self.bare_frame_view(frame)
+        }
     }
 
     /// A frame without its arguments.

@@ -161,6 +161,10 @@ impl Session {
                 },
             );
         }
+        let variables = self.register_variables(frame);
+        for row in &mut rows {
+            row.variable = row.register.and_then(|register| variables.name_of(register));
+        }
         let by_mask = |lane: usize| {
             if enabled.unbounded_shr(lane as u32) & 1 == 1 { LaneState::Ok } else { LaneState::Off }
         };

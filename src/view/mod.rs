@@ -8,16 +8,18 @@ mod registers;
 pub mod snapshot;
 mod stacks;
 mod stop;
+mod variables;
 
 use std::path::Path;
 
 pub use breakpoints::{BreakpointKind, BreakpointView, SiteView};
-pub use frames::{FrameView, NumberedLine, ThreadView, Variable};
+pub use frames::{FrameView, NumberedLine, ThreadView};
 pub use lanes::{Cell, LaneRow, LaneTable};
 pub use listing::{InstructionView, ListingLine};
 pub use registers::RegisterView;
 pub use stacks::MergedStack;
 pub use stop::{Displayed, StopView};
+pub use variables::{Listed, Variable};
 
 /// The last part of a path, by which files are named to the user.
 pub fn file_name(path: &Path) -> String {

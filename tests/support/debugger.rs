@@ -148,6 +148,27 @@ impl Debugger {
         reply["result"].take()
     }
 
+    /// Asserts what `print` shows for each expression. After `!` stands part of an error.
+    #[track_caller]
+    pub fn expect(&mut self, cases: &[(&str, &str)]) {
+        let mut wrong = Vec::new();
+        for &(expression, expected) in cases {
+            let reply = self.attempt(&format!("print {expression}"));
+            let shown = reply["result"]["value"].as_str().map(without_addresses);
+            let is_right = match expected.strip_prefix('!') {
+                Some(cause) => reply["error"].as_str().is_some_and(|error| error.contains(cause)),
+                None => shown.as_deref() == Some(expected),
+            };
+            if !is_right {
+                wrong.push(format!(
+                    "{expression}: {} is not {expected}",
+                    shown.unwrap_or(reply["error"].to_string())
+                ));
+            }
+        }
+        assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    }
+
     /// What `print` shows.
     #[track_caller]
     pub fn print(&mut self, expression: &str) -> String {
@@ -171,4 +192,9 @@ impl Random {
     pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())]
     }
+}
+
+/// `text` with each address of a program, its heap or its stack replaced by `ADDRESS`.
+pub fn without_addresses(text: &str) -> String {
+    regex_lite::Regex::new("0x[57][0-9a-f]{11}\\b").unwrap().replace_all(text, "ADDRESS").into()
 }

@@ -60,7 +60,8 @@ pub fn reply(reply: &Reply, width: impl Fn() -> usize) -> String {
         }
         Reply::Threads { threads } => frames::threads(threads),
         Reply::Value { history, value, .. } => format!("${history} = {value}\n"),
-        Reply::Variables { variables } => {
+        Reply::Variables { variables, none } if variables.is_empty() => format!("{none}\n"),
+        Reply::Variables { variables, .. } => {
             lines(variables, |variable| format!("{} = {}", variable.name, variable.value))
         }
         Reply::Displays { displays } => displayed(displays),

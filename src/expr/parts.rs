@@ -1,0 +1,269 @@
+//! Members, elements, lanes and slices.
+
+use super::syntax::{Node, Syntax};
+use super::{Evaluator, lanes, text};
+use crate::error::{bail, error, suggestion};
+use crate::symbols::Language;
+use crate::types::{Array, DEEPEST_TYPE, Kind, Type};
+use crate::value::{Content, Scope, Value};
+use crate::{Error, Result};
+
+/// How many items of a linked container are walked to find one.
+const LONGEST_WALK: u64 = 1 << 20;
+const MOST_INDIRECTIONS: usize = 8;
+
+impl Evaluator<'_> {
+    /// `whole.name` or `whole->name`. The inner error says that there is no such member.
+    pub(super) fn member(&mut self, mut whole: Value, name: &str) -> Result<Result<Value, String>> {
+        let (declared, name) = (whole.ty.clone(), &*self.scope().canonical(name));
+        for _ in 0..MOST_INDIRECTIONS {
+            let scope = self.scope();
+            let of_dynamic_type = || whole.dynamic_object(scope)?.member(name, scope);
+            if let Some(member) = whole.member(name, scope).or_else(of_dynamic_type) {
+                return member.map(Ok);
+            }
+            let is_smart = matches!(
+                whole.container(scope, 0).map(|c| c.content),
+                Some(Content::Pointer(_) | Content::Optional(_))
+            );
+            let leads_on = |target: &Type| !matches!(target.kind(), Kind::Void | Kind::Function(_));
+            if !is_smart && !whole.ty.pointee().is_some_and(leads_on) {
+                break;
+            }
+            whole = self.dereference(whole)?;
+        }
+        let whole = self.indexable(whole)?;
+        let is_vector = lanes::is_vector(&whole);
+        Ok(lanes::view(&whole, name).ok_or_else(|| match is_vector {
+            true => format!(
+                "no lane type \"{name}\"; there are i8-i64, u8-u64, x8-x64, f16, bf16, f32 and f64"
+            ),
+            false => format!(
+                "a value of type {declared} has no member \"{name}\"{}",
+                suggestion(name, member_names(&declared, self.scope()))
+            ),
+        }))
+    }
+
+    /// The vector or the array that a reference, a wrapper or a container stands for.
+    pub fn indexable(&mut self, value: Value) -> Result<Value> {
+        let mut value = self.referent(value)?;
+        // Rust indexes through references and boxes, and never moves them.
+        let is_followed = |ty: &Type| {
+            ty.language() == Language::Rust
+                && ty.pointee().is_some_and(|target| !target.is_scalar())
+                && !ty.to_string().starts_with('*')
+        };
+        if is_followed(&value.ty) {
+            value = self.dereference(value)?;
+        }
+        let scope = self.scope();
+        Ok(match value.container(scope, 0).map(|container| container.content) {
+            Some(Content::Elements(array) | Content::Text(array)) => array,
+            _ => value.as_vector(scope).unwrap_or(value),
+        })
+    }
+
+    pub(super) fn subscript(&mut self, whole: Value, index: &Node) -> Result<Value> {
+        let is_container = whole.ty.record().is_some();
+        let whole = self.indexable(whole)?;
+        if whole.ty.record().is_some() {
+            return self.item(&whole, index);
+        }
+        if let Some(lanes) = lanes::mask_lanes(&whole) {
+            let index = self.integer_of(index)?;
+            let lane = u32::try_from(index)
+                .ok()
+                .filter(|&lane| lane < lanes)
+                .ok_or_else(|| no_lane(index, lanes.into()))?;
+            return whole.bit_field(lane, 1, Type::integer(4, false), self.scope());
+        }
+        let is_vector = lanes::is_vector(&whole);
+        let (whole, array) = self.as_array(whole)?;
+        if let Some((offset, count)) = self.range_in(&array, index)? {
+            let ty = match is_vector {
+                true => array.element.vector_of(count * array.element.size()),
+                false => Type::array(Array { count: Some(count), ..array }),
+            };
+            return Ok(whole.part(offset, ty));
+        }
+        let index = self.integer_of(index)?;
+        // C programs index past declared bounds on purpose.
+        let is_unchecked = whole.address().is_some()
+            && !is_container
+            && !is_vector
+            && matches!(self.scope().language(), Language::C | Language::Cpp | Language::Other);
+        let position = match self.position_in(&array, index) {
+            Err(_) if is_unchecked => index.wrapping_sub(array.first_index),
+            Err(_) if is_vector => return Err(no_lane(index, array.count.unwrap_or(0))),
+            position => position?,
+        };
+        whole.element(&array, position, self.scope())
+    }
+
+    /// An item of a list or a set by its position, or of a map by its key.
+    fn item(&mut self, container: &Value, index: &Node) -> Result<Value> {
+        let kind = container.container(self.scope(), 0).map(|container| container.content);
+        if let Some(Content::Items { count, .. }) = kind {
+            let index = self.integer_of(index)?;
+            let position =
+                self.position_in(&Array::of(&Type::void(), Some(count)), index)? as usize;
+            if let Some(Content::Items { first, .. }) =
+                container.container(self.scope(), position as u64 + 1).map(|c| c.content)
+            {
+                return first
+                    .into_iter()
+                    .nth(position)
+                    .ok_or_else(|| error!("item {index} cannot be reached"));
+            }
+        }
+        let Some(Content::Entries { first, .. }) =
+            container.container(self.scope(), LONGEST_WALK).map(|c| c.content)
+        else {
+            bail!("a value of type {} cannot be indexed", container.ty);
+        };
+        let (wanted, scope) = (self.object(index)?, self.scope());
+        for (key, value) in first {
+            let is_equal = match text::compare(super::syntax::Binary::Equal, &key, &wanted, scope)?
+            {
+                Some(is_equal) => is_equal,
+                None => {
+                    super::operators::compare(super::syntax::Binary::Equal, &key, &wanted, scope)?
+                }
+            };
+            if is_equal {
+                return Ok(value);
+            }
+        }
+        bail!("the map has no such key")
+    }
+
+    /// Fortran's `a(i, j)` and `a(1:3, j)`.
+    pub(super) fn section(&mut self, whole: Value, subscripts: &[Node]) -> Result<Value> {
+        if let Some((absence, true)) = whole.absence().filter(|_| !self.is_dry) {
+            bail!("the array is {absence}");
+        }
+        let (mut ty, mut offset, mut kept) = (whole.ty.clone(), 0_i64, Vec::new());
+        let wrong_rank = || error!("{} needs {} subscripts", whole.ty, dimensions(&whole.ty).len());
+        if subscripts.len() != dimensions(&whole.ty).len() {
+            return Err(wrong_rank());
+        }
+        for subscript in subscripts.iter().rev() {
+            let Kind::Array(array) = ty.kind().clone() else { return Err(wrong_rank()) };
+            if array.stride == 0 && array.count.is_none() && !self.is_dry {
+                bail!("the array's shape is optimised out");
+            }
+            offset = offset.wrapping_add(match self.range_in(&array, subscript)? {
+                Some((start, count)) => {
+                    kept.push((count, array.stride));
+                    start
+                }
+                None => {
+                    let index = self.integer_of(subscript)?;
+                    self.position_in(&array, index)?.wrapping_mul(array.stride)
+                }
+            });
+            ty = array.element;
+        }
+        let ty = kept.into_iter().rev().fold(ty, |element, (count, stride)| {
+            Type::array(Array { element, count: Some(count), first_index: 1, stride })
+        });
+        whole.part(offset, ty).resolved(self.scope())
+    }
+
+    /// An array, a vector or what a pointer points to, as something to index.
+    fn as_array(&mut self, whole: Value) -> Result<(Value, Array)> {
+        match (whole.ty.kind(), whole.ty.lanes()) {
+            (Kind::Array(array), _) => Ok((whole.clone(), array.clone())),
+            (_, Some((lane, count))) => Ok((whole.clone(), Array::of(lane, Some(count)))),
+            (Kind::Pointer(_), _) => {
+                let first = self.dereference(whole)?;
+                let array = Array::of(&first.ty, None);
+                Ok((first, array))
+            }
+            _ => bail!("a value of type {} cannot be indexed", whole.ty),
+        }
+    }
+
+    fn position_in(&self, array: &Array, index: i64) -> Result<i64> {
+        let position = index.wrapping_sub(array.first_index);
+        match array.count.filter(|&count| position as u64 >= count && !self.is_dry) {
+            Some(count) => Err(out_of_bounds(index, array, count)),
+            None => Ok(position),
+        }
+    }
+
+    /// The offset and length of the elements that `index` names, if it is a range.
+    fn range_in(&mut self, array: &Array, index: &Node) -> Result<Option<(i64, u64)>> {
+        let Syntax::Range { first, end, is_inclusive } = &index.kind else { return Ok(None) };
+        let first = first.as_ref().map_or(Ok(array.first_index), |node| self.integer_of(node))?;
+        let end = end.as_ref().map(|node| self.integer_of(node)).transpose()?;
+        let limit = array.count.map(|count| array.first_index.saturating_add(count as i64));
+        let end = end.map(|end| end.saturating_add((*is_inclusive).into())).or(limit);
+        let end =
+            end.ok_or_else(|| error!("the length is not known, so the range needs an end"))?;
+        if end < first {
+            bail!("the range ends before it starts");
+        }
+        if let Some(count) = array.count.filter(|_| first < array.first_index || Some(end) > limit)
+        {
+            return Err(out_of_bounds(
+                if first < array.first_index { first } else { end - 1 },
+                array,
+                count,
+            ));
+        }
+        Ok(Some((
+            first.wrapping_sub(array.first_index).wrapping_mul(array.stride),
+            end.abs_diff(first),
+        )))
+    }
+}
+
+/// The dimensions of a Fortran array, in the order of its subscripts. A string is one element,
+/// unless it stands alone.
+pub(super) fn dimensions(ty: &Type) -> Vec<Array> {
+    let as_array =
+        |ty: &Type| if let Kind::Array(array) = ty.kind() { Some(array.clone()) } else { None };
+    let inner =
+        |array: &Array| as_array(&array.element).filter(|inner| !inner.element.is_character());
+    let mut all: Vec<_> = std::iter::successors(as_array(ty), inner).take(DEEPEST_TYPE).collect();
+    all.reverse();
+    all
+}
+
+/// The members that can be named in a record, or through a pointer to one.
+pub(super) fn member_names(ty: &Type, scope: Scope) -> Vec<String> {
+    let (mut names, mut waiting) = (Vec::new(), vec![ty.clone()]);
+    for _ in 0..DEEPEST_TYPE {
+        let Some(ty) = waiting.pop().map(|ty| scope.completed(&ty)) else { break };
+        if let Kind::Pointer(target) | Kind::Reference(target) = ty.kind() {
+            waiting.push(target.clone());
+        }
+        for field in ty
+            .record()
+            .into_iter()
+            .flat_map(|record| record.fields())
+            .filter(|field| !field.is_virtual_table())
+        {
+            if field.name.is_empty() {
+                waiting.push(field.ty.clone())
+            } else {
+                names.push(field.name.into())
+            }
+        }
+    }
+    names
+}
+
+fn no_lane(index: i64, count: u64) -> Error {
+    error!("no lane {index}: there are {count}, numbered from 0")
+}
+
+fn out_of_bounds(index: i64, array: &Array, count: u64) -> Error {
+    let last = i128::from(array.first_index) + i128::from(count) - 1;
+    match count {
+        0 => error!("index {index} is out of bounds: there are no elements"),
+        _ => error!("index {index} is out of bounds: they are {} to {last}", array.first_index),
+    }
+}

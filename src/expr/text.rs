@@ -1,0 +1,68 @@
+//! Strings in expressions.
+
+use super::syntax::Binary;
+use crate::Result;
+use crate::error::{bail, error};
+use crate::symbols::Language;
+use crate::target::Memory;
+use crate::types::Kind;
+use crate::value::{Content, LARGEST_VALUE, Scope, Value};
+
+/// The characters of a value that knows its length: a C++, Rust or Fortran string.
+fn counted(value: &Value, scope: Scope) -> Option<Value> {
+    let is_fortran = |element: &crate::types::Type| {
+        element.is_character() && value.ty.language() == Language::Fortran
+    };
+    match (value.container(scope, 0).map(|container| container.content), value.ty.kind()) {
+        (Some(Content::Text(characters)), _) => Some(characters),
+        (_, Kind::Array(array)) if is_fortran(&array.element) => Some(value.clone()),
+        _ => None,
+    }
+}
+
+/// The bytes of a string of any kind, without a terminator.
+pub fn bytes(value: &Value, scope: Scope) -> Result<Vec<u8>> {
+    if let Some(characters) = counted(value, scope) {
+        let bytes = characters.bytes(scope)?;
+        // Fortran pads with blanks, and ignores them when it compares.
+        return Ok(if value.ty.language() == Language::Fortran {
+            bytes.trim_ascii_end()
+        } else {
+            &bytes
+        }
+        .into());
+    }
+    let terminated = |bytes: &[u8]| memchr::memchr(0, bytes).map(|end| bytes[..end].to_vec());
+    match value.ty.kind() {
+        Kind::Array(array) if array.element.size() == 1 && array.count.is_some() => {
+            let bytes = value.bytes(scope)?;
+            Ok(terminated(&bytes).unwrap_or(bytes.to_vec()))
+        }
+        Kind::Pointer(target) if target.size() == 1 => {
+            let start = value
+                .target(scope)?
+                .address()
+                .ok_or_else(|| error!("the string is not in memory"))?;
+            let read = |length| terminated(&scope.memory().read_up_to(start, length));
+            [256, 1 << 16, LARGEST_VALUE as usize]
+                .into_iter()
+                .find_map(read)
+                .ok_or(crate::Error::Memory(start))
+        }
+        _ => bail!("a value of type {} is not a string", value.ty),
+    }
+}
+
+/// Compares by content where the language does. `None` for anything else.
+pub fn compare(
+    operator: Binary,
+    left: &Value,
+    right: &Value,
+    scope: Scope,
+) -> Result<Option<bool>> {
+    if !operator.is_comparison() || counted(left, scope).or_else(|| counted(right, scope)).is_none()
+    {
+        return Ok(None);
+    }
+    Ok(Some(operator.holds(Some(bytes(left, scope)?.cmp(&bytes(right, scope)?)))))
+}

@@ -1,0 +1,97 @@
+//! How the System V x86-64 ABI passes and returns a type.
+
+use gimli::AttributeValue;
+
+use super::{DEEPEST_TYPE, FloatFormat, Kind, Type, is_set};
+use crate::symbols::Die;
+
+/// The kind of register that takes eight bytes of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Padding,
+    Integer,
+    Vector,
+    /// More of the vector register before it.
+    VectorUp,
+    X87,
+    X87Up,
+}
+
+impl Type {
+    /// The class of each eight bytes, or `None` for a type that goes in memory.
+    pub fn classes(&self) -> Option<Vec<Class>> {
+        if self.size() > 64 || self.is_passed_by_reference() {
+            return None;
+        }
+        let mut classes = vec![Class::Padding; self.size().div_ceil(8) as usize];
+        let halves = |(offset, leaf): (u64, Type)| match leaf.kind() {
+            Kind::Complex(part) => {
+                vec![(offset, part.clone()), (offset + part.size(), part.clone())]
+            }
+            _ => vec![(offset, leaf)],
+        };
+        for (offset, leaf) in self.leaves(64)?.into_iter().flat_map(halves) {
+            let (first, rest) = match leaf.kind() {
+                _ if !offset.is_multiple_of(leaf.alignment()) => return None,
+                Kind::Float(FloatFormat::X87) => (Class::X87, Class::X87Up),
+                Kind::Float(_) | Kind::Vector { .. } => (Class::Vector, Class::VectorUp),
+                _ => (Class::Integer, Class::Integer),
+            };
+            for word in 0..leaf.size().div_ceil(8) {
+                let class = classes.get_mut((offset / 8 + word) as usize)?;
+                *class = merged(*class, if word == 0 { first } else { rest })?;
+            }
+        }
+        let is_one_vector = classes.iter().skip(1).all(|&class| class == Class::VectorUp);
+        (classes.len() <= 2 || is_one_vector || matches!(self.kind(), Kind::Complex(_)))
+            .then_some(classes)
+    }
+
+    /// Whether it is a C++ class that cannot be copied bit by bit.
+    pub fn is_passed_by_reference(&self) -> bool {
+        self.is_non_trivial(DEEPEST_TYPE / 4)
+    }
+
+    fn is_non_trivial(&self, depth: usize) -> bool {
+        let (Some(record), Some(depth)) = (self.record(), depth.checked_sub(1)) else {
+            return false;
+        };
+        if let Some(AttributeValue::CallingConvention(convention)) =
+            record.die.attr(gimli::DW_AT_calling_convention)
+        {
+            return convention == gimli::DW_CC_pass_by_reference;
+        }
+        let copies = |method: Die| {
+            let Kind::Function(Some(signature)) = Type::from_entry(method).kind().clone() else {
+                return false;
+            };
+            let is_constructor = method.name().is_some_and(|name| {
+                self.short_name().is_some_and(|own| own.split('<').next() == Some(name))
+            });
+            is_constructor
+                && matches!(&signature.parameters[..], [_, other] if matches!(other.kind(), Kind::Reference(ty) if ty.short_name() == self.short_name()))
+        };
+        let is_users = |method: &Die| {
+            !is_set(*method, gimli::DW_AT_artificial)
+                && method.attr(gimli::DW_AT_defaulted).is_none()
+        };
+        record
+            .methods()
+            .filter(is_users)
+            .any(|method| method.name().is_some_and(|name| name.starts_with('~')) || copies(method))
+            || record
+                .stored_fields()
+                .any(|field| field.is_virtual_table() || field.ty.is_non_trivial(depth))
+    }
+}
+
+/// The class of eight bytes that two members share. `None` sends the whole value to memory.
+fn merged(a: Class, b: Class) -> Option<Class> {
+    match (a, b) {
+        _ if a == b => Some(a),
+        (Class::Padding, other) => Some(other),
+        (Class::Integer, _) | (_, Class::Integer) => Some(Class::Integer),
+        (Class::X87 | Class::X87Up, _) | (_, Class::X87 | Class::X87Up) => None,
+        _ => Some(Class::Vector),
+    }
+}

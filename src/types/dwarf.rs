@@ -1,0 +1,349 @@
+//! Reading types from DWARF.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use gimli::{AttributeValue, DwAt};
+use lanedb_arch::lane::LaneType;
+use rustc_hash::FxHashMap;
+
+use super::{
+    Array, DEEPEST_TYPE, FloatFormat, IntegerStyle, Kind, Name, Node, Record, Signature, Type,
+};
+use crate::symbols::{Die, Language};
+
+thread_local! {
+    /// Entries never change and are never freed, so neither are the types read from them.
+    static KNOWN: RefCell<FxHashMap<(usize, usize), Type>> = RefCell::default();
+}
+
+/// Works out an attribute, such as an array's bound, that depends on the running program.
+pub type Runtime<'a> = &'a dyn Fn(Die, DwAt) -> Option<i64>;
+
+pub(crate) fn is_set(die: Die, flag: DwAt) -> bool {
+    matches!(die.attr(flag), Some(AttributeValue::Flag(true)))
+}
+
+/// An attribute that is a plain number. Forms of a fixed size do not say whether they are signed.
+pub(crate) fn constant(die: Die, name: DwAt, signed: bool) -> Option<i128> {
+    match die.attr(name)? {
+        AttributeValue::Sdata(value) => Some(value.into()),
+        AttributeValue::Data8(value) if signed => Some((value as i64).into()),
+        AttributeValue::Data16(value) => Some(value as i128),
+        AttributeValue::Block(bytes) if bytes.len() == 16 => {
+            Some(i128::from_le_bytes(bytes.slice().try_into().ok()?))
+        }
+        other => other.udata_value().map(i128::from),
+    }
+}
+
+impl Type {
+    /// The type that a variable, member, typedef or the like has.
+    pub fn of(entry: Die) -> Self {
+        TypeReader { runtime: None, depth: 0 }.type_of(entry)
+    }
+
+    /// The type that an entry describes. A function's entry describes its signature.
+    pub fn from_entry(die: Die) -> Self {
+        TypeReader { runtime: None, depth: 0 }.read(die)
+    }
+
+    /// The entry whose attributes depend on the running program, if any do.
+    pub fn dynamic_entry(&self) -> Option<Die> {
+        self.without_aliases().0.die.filter(|_| self.0.is_dynamic)
+    }
+
+    /// This type with its bounds as they are now.
+    pub fn at_runtime(&self, runtime: Runtime) -> Self {
+        self.0
+            .die
+            .map_or(self.clone(), |die| TypeReader { runtime: Some(runtime), depth: 0 }.read(die))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct TypeReader<'a> {
+    runtime: Option<Runtime<'a>>,
+    depth: usize,
+}
+
+/// An attribute that may be a number, depend on the program, or be missing.
+struct Bound {
+    value: Option<i64>,
+    is_pending: bool,
+}
+
+impl TypeReader<'_> {
+    fn type_of(self, entry: Die) -> Type {
+        entry.declared_type().map_or_else(Type::void, |die| self.read(die))
+    }
+
+    fn read(self, die: Die) -> Type {
+        let known = KNOWN.with_borrow(|known| known.get(&die.key()).cloned());
+        if let Some(known) = known.filter(|known| self.runtime.is_none() || !known.0.is_dynamic) {
+            return known;
+        }
+        let node = if self.depth < DEEPEST_TYPE {
+            Self { depth: self.depth + 1, ..self }.node(die)
+        } else {
+            damaged()
+        };
+        let ty = Type(Rc::new(Node { die: Some(die), ..node }));
+        if self.runtime.is_none() {
+            KNOWN.with_borrow_mut(|known| known.insert(die.key(), ty.clone()));
+        }
+        ty
+    }
+
+    fn node(self, die: Die) -> Node {
+        let size = constant(die, gimli::DW_AT_byte_size, false).map(|size| size as u64);
+        let declared = |size: u64, kind| Node { name: Name::Declared, ..Node::derived(size, kind) };
+        let qualified = |word| {
+            let inner = self.type_of(die);
+            Node { name: Name::Qualified(word, inner.clone()), ..(*inner.0).clone() }
+        };
+        let pointer = |make: fn(Type) -> Kind| {
+            let target = self.type_of(die);
+            let name = if die.name().is_some() { Name::Declared } else { Name::Derived };
+            Node { name, is_dynamic: target.0.is_dynamic, ..Node::derived(8, make(target)) }
+        };
+        match die.tag() {
+            gimli::DW_TAG_base_type => {
+                declared(size.unwrap_or(0), base_kind(die, size.unwrap_or(0)))
+            }
+            gimli::DW_TAG_pointer_type => pointer(Kind::Pointer),
+            gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type => {
+                pointer(Kind::Reference)
+            }
+            gimli::DW_TAG_const_type => qualified("const"),
+            gimli::DW_TAG_volatile_type => qualified("volatile"),
+            gimli::DW_TAG_restrict_type => qualified("restrict"),
+            gimli::DW_TAG_atomic_type => qualified("_Atomic"),
+            gimli::DW_TAG_typedef => typedef(die, self.type_of(die)),
+            gimli::DW_TAG_enumeration_type => declared(size.unwrap_or(4), self.enumeration(die)),
+            gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => {
+                let (record, size) = (Record::new(die), size.unwrap_or(0));
+                declared(
+                    size,
+                    rust_vector(&record, size).unwrap_or_else(|| Kind::Record(record.into())),
+                )
+            }
+            gimli::DW_TAG_array_type => self.array(die, size),
+            gimli::DW_TAG_string_type => self.string(die),
+            gimli::DW_TAG_subroutine_type | gimli::DW_TAG_subprogram => {
+                Node::derived(1, Kind::Function(Some(self.signature(die).into())))
+            }
+            gimli::DW_TAG_unspecified_type if die.language() == Language::Cpp => {
+                declared(8, Kind::Pointer(Type::void()))
+            }
+            gimli::DW_TAG_unspecified_type => (*Type::void().0).clone(),
+            gimli::DW_TAG_ptr_to_member_type => {
+                let size =
+                    if matches!(self.type_of(die).kind(), Kind::Function(_)) { 16 } else { 8 };
+                (*Type::new(
+                    "<pointer to member>",
+                    size,
+                    Kind::Integer { signed: false, style: IntegerStyle::Hex },
+                )
+                .0)
+                    .clone()
+            }
+            _ => damaged(),
+        }
+    }
+
+    fn bound(self, die: Die, name: DwAt) -> Bound {
+        let is_computed = |value| {
+            use AttributeValue::*;
+            matches!(value, Exprloc(_) | Block(_) | LocationListsRef(_) | DebugLocListsIndex(_))
+                || die.reference(name).is_some()
+        };
+        if !die.attr(name).is_some_and(is_computed) {
+            return Bound {
+                value: constant(die, name, true).map(|value| value as i64),
+                is_pending: false,
+            };
+        }
+        let value = self.runtime.and_then(|runtime| runtime(die, name));
+        Bound { value, is_pending: value.is_none() }
+    }
+
+    fn enumeration(self, die: Die) -> Kind {
+        let enumerators = || die.children().filter(|child| child.tag() == gimli::DW_TAG_enumerator);
+        let has_negative = || {
+            enumerators().any(|child| constant(child, gimli::DW_AT_const_value, false) < Some(0))
+        };
+        let signed = self.type_of(die).integer_signedness().unwrap_or_else(has_negative);
+        let enumerators = enumerators().filter_map(|child| {
+            Some((child.name()?, constant(child, gimli::DW_AT_const_value, signed)?))
+        });
+        Kind::Enum { signed, enumerators: enumerators.collect() }
+    }
+
+    fn array(self, die: Die, size: Option<u64>) -> Node {
+        let mut ty = self.type_of(die);
+        let mut is_dynamic = ty.0.is_dynamic
+            || self.runtime.is_none() && die.attr(gimli::DW_AT_data_location).is_some();
+        let is_fortran = die.language() == Language::Fortran;
+        let mut dimensions: Vec<_> = die
+            .children()
+            .filter(|child| child.tag() == gimli::DW_TAG_subrange_type)
+            .take(DEEPEST_TYPE)
+            .collect();
+        if dimensions.is_empty() {
+            // gcc leaves the length out of a `may_alias` vector, but its name tells.
+            let vector = die.name().and_then(|name| Type::builtin(name.trim_end_matches("_u")));
+            return vector
+                .map_or(Node::derived(0, Kind::Opaque("an array of unknown length")), |vector| {
+                    (*vector.0).clone()
+                });
+        }
+        if !is_fortran {
+            dimensions.reverse();
+        }
+        for dimension in dimensions {
+            let bounds = [
+                gimli::DW_AT_lower_bound,
+                gimli::DW_AT_upper_bound,
+                gimli::DW_AT_count,
+                gimli::DW_AT_byte_stride,
+            ];
+            let [lower, upper, count, stride] = bounds.map(|name| self.bound(dimension, name));
+            let is_placed = !lower.is_pending && !stride.is_pending;
+            // A dimension of unknown length leaves the next one's stride unknown too.
+            let is_placed = is_placed
+                && (stride.value.is_some()
+                    || !matches!(ty.kind(), Kind::Array(Array { count: None, .. })));
+            is_dynamic |= !is_placed || upper.is_pending || count.is_pending;
+            let first_index = lower.value.unwrap_or(is_fortran.into());
+            let count = count
+                .value
+                .or(upper.value.map(|upper| upper.saturating_sub(first_index).saturating_add(1)));
+            let count = count.filter(|_| is_placed).map(|count| count.max(0) as u64);
+            let stride = if is_placed { stride.value.unwrap_or(ty.size() as i64) } else { 0 };
+            ty = Type::array(Array { count, first_index, stride, element: ty });
+        }
+        match ty.kind() {
+            Kind::Array(array)
+                if is_set(die, gimli::DW_AT_GNU_vector) && size.unwrap_or(ty.size()) <= 4096 =>
+            {
+                (*array.element.vector_of(ty.size()).0).clone()
+            }
+            _ => Node { is_dynamic, ..(*ty.0).clone() },
+        }
+    }
+
+    /// Fortran's `character(len=…)`.
+    fn string(self, die: Die) -> Node {
+        let name = if die.attr(gimli::DW_AT_string_length).is_some() {
+            gimli::DW_AT_string_length
+        } else {
+            gimli::DW_AT_byte_size
+        };
+        let length = self.bound(die, name);
+        let count = length.value.map(|length| length.max(0) as u64);
+        let ty = Type::array(Array { first_index: 1, ..Array::of(&Type::character(), count) });
+        let name = Name::Fixed(format!(
+            "character*{}",
+            count.map_or("(*)".into(), |count| count.to_string())
+        ));
+        Node { name, is_dynamic: length.is_pending, ..(*ty.0).clone() }
+    }
+
+    fn signature(self, die: Die) -> Signature {
+        // An optimised copy may have lost parameters that its origin still lists.
+        let listing = die.reference(gimli::DW_AT_abstract_origin).unwrap_or(die);
+        let parameters =
+            listing.children().filter(|child| child.tag() == gimli::DW_TAG_formal_parameter);
+        Signature {
+            result: self.type_of(die),
+            parameters: parameters.map(|parameter| self.type_of(parameter)).collect(),
+            is_variadic: listing
+                .children()
+                .any(|child| child.tag() == gimli::DW_TAG_unspecified_parameters),
+        }
+    }
+}
+
+fn damaged() -> Node {
+    (*Type::new("<unknown type>", 0, Kind::Opaque("a type that lanedb cannot read")).0).clone()
+}
+
+fn float_format(name: &str, size: u64) -> Option<FloatFormat> {
+    Some(match size {
+        2 if name.contains("bf16") => FloatFormat::Brain,
+        2 => FloatFormat::Half,
+        4 => FloatFormat::Single,
+        8 => FloatFormat::Double,
+        16 if name.contains("128") || name.contains("kind=16") => FloatFormat::Quad,
+        10 | 16 => FloatFormat::X87,
+        _ => return None,
+    })
+}
+
+fn base_kind(die: Die, size: u64) -> Kind {
+    let name = die.name().unwrap_or_default();
+    let Some(AttributeValue::Encoding(encoding)) = die.attr(gimli::DW_AT_encoding) else {
+        return damaged().kind;
+    };
+    let integer = |signed, is_character| Kind::Integer {
+        signed,
+        style: if is_character { IntegerStyle::Character } else { IntegerStyle::Decimal },
+    };
+    let kind = match encoding {
+        _ if size == 0 => Some(Kind::Void),
+        gimli::DW_ATE_float => float_format(name, size).map(Kind::Float),
+        gimli::DW_ATE_complex_float => {
+            float_format(name, size / 2).map(|format| Kind::Complex(Type::float(format)))
+        }
+        _ if size > 16 => None,
+        gimli::DW_ATE_boolean => Some(Kind::Bool),
+        gimli::DW_ATE_signed => Some(integer(true, name == "wchar_t")),
+        gimli::DW_ATE_unsigned | gimli::DW_ATE_address => Some(integer(false, false)),
+        gimli::DW_ATE_signed_char => Some(integer(true, true)),
+        gimli::DW_ATE_unsigned_char | gimli::DW_ATE_UTF => Some(integer(false, true)),
+        _ => None,
+    };
+    kind.unwrap_or(damaged().kind)
+}
+
+/// Whether `name` is one of the `__m512i` family, whose lanes may be of any width.
+fn is_integer_vector(name: &str) -> bool {
+    name.starts_with("__m") && name.trim_end_matches("_u").ends_with('i')
+}
+
+fn typedef(die: Die, target: Type) -> Node {
+    let name = die.name().unwrap_or_default();
+    let kind = match target.kind() {
+        Kind::Vector { .. } if is_integer_vector(name) || name == "__m64" => {
+            Kind::Vector { lane: Type::of_lane(LaneType::I32), is_inferred: true }
+        }
+        Kind::Integer { .. } if name.starts_with("__mmask") && target.size() <= 8 => {
+            Kind::Mask { lanes: 8 * target.size() as u32 }
+        }
+        Kind::Integer { signed, .. } if name == "wchar_t" => {
+            Kind::Integer { signed: *signed, style: IntegerStyle::Character }
+        }
+        other => other.clone(),
+    };
+    Node { name: Name::Typedef(target.clone()), kind, ..(*target.0).clone() }
+}
+
+/// Rust's vectors are structs around an array.
+fn rust_vector(record: &Record, size: u64) -> Option<Kind> {
+    let name =
+        record.die.name().filter(|name| name.starts_with("__m") || name.starts_with("Simd<"))?;
+    if record.die.language() != Language::Rust || size > 4096 {
+        return None;
+    }
+    let member =
+        record.die.children().find(|child| child.tag() == gimli::DW_TAG_member)?.declared_type()?;
+    let lane =
+        if member.tag() == gimli::DW_TAG_array_type { member.declared_type()? } else { member };
+    let lane =
+        Some(lane).filter(|lane| lane.tag() == gimli::DW_TAG_base_type).map(Type::from_entry)?;
+    Some(match is_integer_vector(name) {
+        true => Kind::Vector { lane: Type::of_lane(LaneType::I32), is_inferred: true },
+        false => Kind::Vector { lane, is_inferred: false },
+    })
+}

@@ -1,0 +1,115 @@
+//! What the containers of C++'s libstdc++ and of Rust's standard library hold.
+
+mod cpp;
+mod rust;
+
+use super::{Scope, Value};
+use crate::Address;
+use crate::symbols::Language;
+use crate::types::Type;
+
+/// A container, as its user thinks of it.
+pub struct Container {
+    /// What stands before the content, such as "std::vector of length 3".
+    pub title: String,
+    pub content: Content,
+}
+
+pub enum Content {
+    /// An array of characters.
+    Text(Value),
+    /// An array, which can be indexed at once whatever its size.
+    Elements(Value),
+    /// The first of `count` items that must be walked to.
+    Items {
+        count: u64,
+        first: Vec<Value>,
+    },
+    /// The first of `count` keys with their values.
+    Entries {
+        count: u64,
+        first: Vec<(Value, Value)>,
+    },
+    /// A smart pointer's plain pointer.
+    Pointer(Value),
+    Optional(Option<Value>),
+}
+
+impl Container {
+    fn new(title: impl Into<String>, content: Content) -> Option<Self> {
+        Some(Self { title: title.into(), content })
+    }
+
+    /// The number of things in it, if it is a collection.
+    pub fn length(&self) -> Option<u64> {
+        match &self.content {
+            Content::Text(array) | Content::Elements(array) => match array.ty.kind() {
+                crate::types::Kind::Array(array) => array.count,
+                _ => None,
+            },
+            Content::Items { count, .. } | Content::Entries { count, .. } => Some(*count),
+            Content::Pointer(_) | Content::Optional(_) => None,
+        }
+    }
+}
+
+impl Value {
+    /// The value as a container, walked to at most `limit` items. `None` for any other value, and
+    /// for a container whose members are lost or make no sense: that is shown as it is.
+    pub fn container(&self, scope: Scope, limit: u64) -> Option<Container> {
+        self.ty.record()?;
+        let inspector = Inspector { value: self, scope, limit: limit.min(1 << 20) as usize };
+        match self.ty.language() {
+            Language::Cpp => cpp::inspect(inspector, self.ty.full_name()?.strip_prefix("std::")?),
+            Language::Rust => rust::inspect(inspector, &self.ty.full_name()?),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Inspector<'a> {
+    value: &'a Value,
+    scope: Scope<'a>,
+    limit: usize,
+}
+
+impl Inspector<'_> {
+    fn member(self, path: &str) -> Option<Value> {
+        self.value.path(path, self.scope)
+    }
+
+    fn number(self, path: &str) -> Option<u64> {
+        Some(self.member(path)?.number(self.scope).ok()?.integer() as u64)
+    }
+
+    fn word(self, address: Address) -> Option<Address> {
+        crate::target::Memory::read_u64(&self.scope.memory(), address).ok().map(Address)
+    }
+
+    fn type_argument(self, index: usize) -> Option<Type> {
+        Some(self.scope.completed(&self.value.ty.record()?.type_argument(index)?))
+    }
+
+    /// The `count` elements that the pointer at `path` points to.
+    fn array(self, path: &str, count: u64) -> Option<Value> {
+        let first = self.member(path)?.target(self.scope).ok()?;
+        Some(first.part(0, first.ty.array_of(count)))
+    }
+
+    /// The first member, however deep, that is a pointer.
+    fn first_pointer(self, value: &Value) -> Option<Value> {
+        let (offset, ty) =
+            value.ty.leaves(16)?.into_iter().find(|leaf| leaf.1.pointee().is_some())?;
+        Some(value.part(offset as i64, ty))
+    }
+
+    /// Pairs as keys and values.
+    fn entries(self, count: u64, pairs: Vec<Value>, [key, value]: [&str; 2]) -> Option<Content> {
+        let split = |pair: Value| pair.path(key, self.scope).zip(pair.path(value, self.scope));
+        Some(Content::Entries {
+            count,
+            first: pairs.into_iter().map(split).collect::<Option<_>>()?,
+        })
+    }
+}

@@ -1,0 +1,419 @@
+//! Finding the variables, functions and types that a name means in a scope.
+
+use gimli::DwTag;
+use lanedb_arch::register::General;
+
+use super::location::{Locator, constant_value};
+use super::{Scope, Value, thread_local};
+use crate::symbols::{Die, Function, Language, Module, NameKind, Symbol, SymbolKind};
+use crate::types::{DEEPEST_TYPE, Kind, Type, is_set};
+use crate::{Address, FileAddress, Result};
+
+/// A variable or parameter of a function.
+#[derive(Clone, Copy)]
+pub struct Local {
+    pub name: &'static str,
+    pub die: Die,
+    pub is_parameter: bool,
+}
+
+/// The children of a block, and those that only its abstract origin still has.
+fn declarations(block: Die) -> Vec<Die> {
+    let own: Vec<_> = block.children().collect();
+    let Some(origin) = block.reference(gimli::DW_AT_abstract_origin) else { return own };
+    let mut copies: Vec<_> =
+        own.into_iter().map(|die| (die.reference(gimli::DW_AT_abstract_origin), die)).collect();
+    // Parameters keep the order in which they were declared.
+    let mut all: Vec<_> = (origin
+        .children()
+        .filter(|die| die.tag() != gimli::DW_TAG_lexical_block))
+    .map(|die| {
+        copies.iter().position(|copy| copy.0 == Some(die)).map_or(die, |at| copies.remove(at).1)
+    })
+    .collect();
+    all.extend(copies.into_iter().map(|copy| copy.1));
+    all
+}
+
+/// What `function` declares around `pc`, from the innermost block outwards.
+fn visible_declarations(function: Function, pc: Address) -> Vec<Die> {
+    let pc = FileAddress((pc - function.module().bias).0);
+    let (mut blocks, mut waiting) = (Vec::new(), vec![function.die()]);
+    while let Some(block) = waiting.pop().filter(|_| blocks.len() < 16 * DEEPEST_TYPE) {
+        let declared = declarations(block);
+        let is_entered = |die: &&Die| match die.tag() {
+            gimli::DW_TAG_lexical_block => {
+                die.covers(pc).unwrap_or(function.language() != Language::Rust)
+            }
+            gimli::DW_TAG_GNU_formal_parameter_pack | gimli::DW_TAG_common_block => true,
+            _ => false,
+        };
+        waiting.extend(declared.iter().filter(is_entered));
+        blocks.push(declared);
+    }
+    blocks.into_iter().rev().flatten().collect()
+}
+
+/// The variables and parameters of `function` that are in scope at `pc`, innermost first.
+pub fn locals_at(function: Function, pc: Address) -> Vec<Local> {
+    let local = |die: Die| {
+        let is_parameter = die.tag() == gimli::DW_TAG_formal_parameter;
+        let is_variable = matches!(die.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_constant)
+            && !is_set(die, gimli::DW_AT_declaration);
+        (is_parameter || is_variable).then_some(Local { name: die.name()?, die, is_parameter })
+    };
+    visible_declarations(function, pc).into_iter().filter_map(local).collect()
+}
+
+/// Splits `a::b<c::d>::e` before its last part.
+fn last_part(name: &str) -> &str {
+    let mut depth = 0_i32;
+    let top_level = name.char_indices().filter(|&(at, character)| {
+        depth += i32::from("<(".contains(character)) - i32::from(">)".contains(character));
+        depth == 0 && name[at..].starts_with("::")
+    });
+    top_level.last().map_or(name, |(at, _)| &name[at + 2..])
+}
+
+/// An entry's name as it is written in source: an enumerator of a plain enum has no enum's name.
+fn spellings(die: Die) -> Vec<String> {
+    let full = die
+        .qualified_name()
+        .unwrap_or_default()
+        .replace("(anonymous namespace)::", "")
+        .replace("__cxx11::", "");
+    let outside_enum =
+        die.parent().filter(|_| die.tag() == gimli::DW_TAG_enumerator).and_then(Die::name);
+    let short = outside_enum.map(|name| full.replacen(&format!("{name}::"), "", 1));
+    [full].into_iter().chain(short).collect()
+}
+
+/// `name` with its template arguments as gcc spells them: `short` is `short int`.
+fn in_words_of_gcc(name: &str) -> String {
+    let respell = |piece: &str| {
+        let argument = piece.trim_end_matches(['<', ',', '>']).trim();
+        let spelled = match argument {
+            "short" | "long" | "long long" | "unsigned" => format!("{argument} int"),
+            _ => match argument.strip_prefix("unsigned ") {
+                Some(size @ ("short" | "long" | "long long")) => format!("{size} unsigned int"),
+                _ => return piece.to_owned(),
+            },
+        };
+        piece.replacen(argument, &spelled, 1)
+    };
+    name.split_inclusive(['<', ',', '>']).map(respell).collect()
+}
+
+impl Scope<'_> {
+    pub fn function(&self) -> Option<Function> {
+        self.frame?.function
+    }
+
+    /// The function that holds the frame's code, into which its own may be inlined.
+    pub fn real_function(&self) -> Option<Function> {
+        std::iter::successors(self.function(), |function| function.caller()).last()
+    }
+
+    /// The module of the frame, or else the program.
+    pub fn home_module(&self) -> Option<Module> {
+        self.function().map(|function| function.module()).or_else(|| self.modules().main())
+    }
+
+    /// The frame's language; without one, that of the program's main function.
+    pub fn language(&self) -> Language {
+        let of_program = || {
+            let (modules, main) = (self.modules(), self.modules().main()?);
+            let has = |name| !main.symbols_named(name).is_empty();
+            let wrapped = [("MAIN__", Language::Fortran), ("rust_eh_personality", Language::Rust)]
+                .into_iter()
+                .find(|entry| has(entry.0));
+            wrapped.map(|entry| entry.1).or_else(|| {
+                Some(
+                    modules
+                        .scopes_at(main.symbols_named("main").pop()?.address)
+                        .first()?
+                        .language(),
+                )
+            })
+        };
+        self.function()
+            .map(|function| function.language())
+            .or_else(of_program)
+            .unwrap_or(Language::C)
+    }
+
+    /// `name` as the debug information has it.
+    pub fn canonical(&self, name: &str) -> String {
+        if self.language() == Language::Fortran { name.to_lowercase() } else { name.into() }
+    }
+
+    pub fn locals(&self) -> Vec<Local> {
+        self.frame
+            .zip(self.function())
+            .map(|(frame, function)| locals_at(function, frame.call.lookup_pc()))
+            .unwrap_or_default()
+    }
+
+    pub fn read_local(&self, local: Local) -> Result<Value> {
+        Locator::new(*self, self.home_module().ok_or(crate::Error::NotRunning)?).variable(local.die)
+    }
+
+    /// A variable of the frame, a member of its `this`, or an enumerator that it declares.
+    pub fn local(&self, name: &str) -> Option<Result<Value>> {
+        let (name, locals) = (self.canonical(name), self.locals());
+        let find = |name: &str| {
+            locals.iter().find(|local| local.name == name).map(|&local| self.read_local(local))
+        };
+        let member = || {
+            let this = find("this").or_else(|| find("__closure"))?.ok()?;
+            let object = this.target(*self).unwrap_or_else(|_| {
+                Value::absent(
+                    this.ty.pointee().cloned().unwrap_or(Type::void()),
+                    super::Absence::OptimisedOut,
+                )
+            });
+            object.member(&name, *self)
+        };
+        let enumerator = || {
+            let enums = self
+                .declared_here()
+                .into_iter()
+                .filter(|die| die.tag() == gimli::DW_TAG_enumeration_type);
+            enums
+                .flat_map(Die::children)
+                .find(|die| die.name() == Some(&name))
+                .and_then(enumerator_value)
+                .map(Ok)
+        };
+        find(&name).or_else(member).or_else(enumerator)
+    }
+
+    fn declared_here(&self) -> Vec<Die> {
+        self.frame
+            .zip(self.function())
+            .map(|(frame, function)| visible_declarations(function, frame.call.lookup_pc()))
+            .unwrap_or_default()
+    }
+
+    /// The frame's module first.
+    fn search_order(&self) -> Vec<Module> {
+        let home = self.home_module();
+        home.into_iter()
+            .chain(self.modules().iter().filter(|&module| Some(module) != home))
+            .collect()
+    }
+
+    /// Among `candidates`, the one that `name` means from inside the frame's namespaces.
+    fn best(&self, name: &str, candidates: Vec<Die>) -> Option<Die> {
+        let name = name.replace("__cxx11::", "");
+        let here = self.function().map(|function| function.name()).unwrap_or_default();
+        let closeness = |spelling: &String| match name.strip_prefix("::") {
+            Some(absolute) => (spelling == absolute).then_some(0),
+            None => {
+                let outer = spelling
+                    .strip_suffix(&name)
+                    .filter(|outer| outer.is_empty() || outer.ends_with("::"))?;
+                // Anything else may have been imported by `using` or `use`.
+                Some(if here.starts_with(outer) { outer.len() + 1 } else { 0 })
+            }
+        };
+        let ranked = candidates
+            .into_iter()
+            .filter_map(|die| Some((spellings(die).iter().filter_map(closeness).max()?, die)));
+        ranked.rev().max_by_key(|ranked| ranked.0).map(|ranked| ranked.1)
+    }
+
+    fn in_own_unit(
+        &self,
+        name: &str,
+        kind: NameKind,
+        is_wanted: impl Fn(&Die) -> bool,
+    ) -> Option<Die> {
+        let origins = self.function()?.die().origins();
+        self.best(
+            name,
+            origins
+                .flat_map(|die| die.unit_entries_named(last_part(name), kind))
+                .filter(is_wanted)
+                .collect(),
+        )
+    }
+
+    /// A variable, enumerator or function outside the frame.
+    pub fn global(&self, name: &str) -> Option<Result<Value>> {
+        let name = self.canonical(name);
+        let plain = name.trim_start_matches("::");
+        if let Some((module, die)) =
+            self.home_module().zip(self.in_own_unit(&name, NameKind::Value, |_| true))
+        {
+            return Some(self.read_global(module, die));
+        }
+        let in_module = |module: Module| {
+            let symbol = module.symbols_named(plain).pop();
+            let is_function = symbol.is_some_and(|symbol| {
+                matches!(symbol.kind, SymbolKind::Function | SymbolKind::Indirect)
+            });
+            let described = (!is_function)
+                .then(|| self.best(&name, module.entries_named(last_part(&name), NameKind::Value)))
+                .flatten();
+            let function = || self.functions_in(module, &name).into_iter().next().map(Ok);
+            described
+                .map(|die| self.read_global(module, die))
+                .or_else(|| Some(self.symbol_value(module, symbol?)))
+                .or_else(function)
+        };
+        self.search_order().into_iter().find_map(in_module)
+    }
+
+    fn read_global(&self, module: Module, die: Die) -> Result<Value> {
+        if let Some(enumerator) = enumerator_value(die) {
+            return Ok(enumerator);
+        }
+        // A library's variable lives in the program if the program uses it directly.
+        let is_exported = die.inherited_attr(gimli::DW_AT_external).is_some();
+        let program = self.modules().main().filter(|&program| program != module && is_exported);
+        let copy = program
+            .zip(die.linkage_name().or(die.name()))
+            .and_then(|(program, name)| program.symbols_named(name).pop());
+        match copy.filter(|copy| copy.kind == SymbolKind::Data) {
+            Some(copy) => Value::in_memory(Type::of(die), copy.address).resolved(*self),
+            None => Locator::new(*self, module).variable(die),
+        }
+    }
+
+    /// A symbol that the module's debug information does not describe as a variable.
+    fn symbol_value(&self, module: Module, symbol: Symbol) -> Result<Value> {
+        let untyped = Type::new(
+            "<variable without debug information>",
+            symbol.size,
+            Kind::Opaque("a variable without debug information; cast it to its type"),
+        );
+        match symbol.kind {
+            SymbolKind::ThreadLocal => {
+                let ty = if symbol.raw == "errno" { Type::int() } else { untyped };
+                Ok(Value::in_memory(
+                    ty,
+                    thread_local::address(*self, module, (symbol.address - module.bias).0)?,
+                ))
+            }
+            SymbolKind::Data => {
+                let mut libraries = self
+                    .modules()
+                    .iter()
+                    .filter(|&library| {
+                        library != module && !library.symbols_named(symbol.raw).is_empty()
+                    })
+                    .collect::<Vec<_>>()
+                    .into_iter();
+                let described = libraries
+                    .find_map(|library| library.entries_named(symbol.raw, NameKind::Value).pop());
+                Value::in_memory(described.map_or(untyped, Type::of), symbol.address)
+                    .resolved(*self)
+            }
+            SymbolKind::Indirect => Ok(Value::in_memory(Type::unknown_function(), symbol.address)),
+            _ => Ok(self.function_at(symbol.address)),
+        }
+    }
+
+    pub fn function_at(&self, address: Address) -> Value {
+        let function = self
+            .modules()
+            .scopes_at(address)
+            .first()
+            .copied()
+            .filter(|function| function.entry() == address);
+        let described = function.filter(|function| function.language() != Language::Other);
+        Value::in_memory(
+            described
+                .map_or_else(Type::unknown_function, |function| Type::from_entry(function.die())),
+            address,
+        )
+    }
+
+    fn functions_in(&self, module: Module, name: &str) -> Vec<Value> {
+        let entry = |site: crate::symbols::CodeSite| match site.function {
+            Some(function) => (!function.is_inlined()).then(|| function.entry()),
+            None => Some(module.symbol_at(site.address)?.address),
+        };
+        module
+            .functions_named(name)
+            .into_iter()
+            .filter_map(entry)
+            .map(|entry| self.function_at(entry))
+            .collect()
+    }
+
+    /// All overloads of a function, from the first module that has any.
+    pub fn overloads(&self, name: &str) -> Vec<Value> {
+        self.search_order()
+            .into_iter()
+            .map(|module| self.functions_in(module, name))
+            .find(|found| !found.is_empty())
+            .unwrap_or_default()
+    }
+
+    /// The program's type with this name. `tag` is `struct`, `union` or `enum`, if one was given.
+    pub fn type_named(&self, name: &str, tag: Option<&str>) -> Option<Type> {
+        let name = self.canonical(name);
+        let tags: &[DwTag] = match tag {
+            Some("union") => &[gimli::DW_TAG_union_type],
+            Some("enum") => &[gimli::DW_TAG_enumeration_type],
+            Some(_) => &[gimli::DW_TAG_structure_type, gimli::DW_TAG_class_type],
+            None => &[
+                gimli::DW_TAG_typedef,
+                gimli::DW_TAG_base_type,
+                gimli::DW_TAG_structure_type,
+                gimli::DW_TAG_class_type,
+                gimli::DW_TAG_union_type,
+                gimli::DW_TAG_enumeration_type,
+            ],
+        };
+        let is_wanted = |die: &Die| tags.contains(&die.tag());
+        let local = self
+            .declared_here()
+            .into_iter()
+            .filter(is_wanted)
+            .find(|die| die.name() == Some(&name));
+        // Compilers space template arguments differently from users.
+        let anywhere = |name: &str| {
+            let in_module = |module: Module| {
+                self.best(
+                    name,
+                    module
+                        .entries_named(last_part(name), NameKind::Type)
+                        .into_iter()
+                        .filter(is_wanted)
+                        .collect(),
+                )
+            };
+            self.in_own_unit(name, NameKind::Type, is_wanted)
+                .or_else(|| self.search_order().into_iter().find_map(in_module))
+        };
+        let spaced =
+            name.replace(", ", ",").replace(',', ", ").replace(">>", "> >").replace(">>", "> >");
+        let mut spellings = vec![name.clone(), spaced.clone(), in_words_of_gcc(&spaced)];
+        spellings.dedup();
+        local.or_else(|| spellings.iter().find_map(|name| anywhere(name))).map(Type::from_entry)
+    }
+
+    /// The definition of a struct that its unit only declares, if another unit has one.
+    pub fn completed(&self, ty: &Type) -> Type {
+        let declared = ty.record().filter(|record| record.is_declaration());
+        let tag = declared.map(|record| if record.is_union() { "union" } else { "struct" });
+        declared
+            .and_then(|_| self.type_named(&format!("::{}", ty.full_name()?), tag))
+            .unwrap_or(ty.clone())
+    }
+
+    /// The value of a general register, for finding stack slots in code.
+    pub(super) fn general(&self, register: General) -> Option<u64> {
+        self.frame?.call.registers.get(register.dwarf_number()?)
+    }
+}
+
+fn enumerator_value(die: Die) -> Option<Value> {
+    constant_value(
+        die,
+        &Type::from_entry(die.parent().filter(|_| die.tag() == gimli::DW_TAG_enumerator)?),
+    )
+}

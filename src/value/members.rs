@@ -1,0 +1,198 @@
+//! The parts of values: members, variants and what pointers point to, with their true types.
+
+use super::location::{Locator, constant_value};
+use super::{Absence, Place, Scope, Value, number};
+use crate::error::{bail, error};
+use crate::target::Memory;
+use crate::types::{DEEPEST_TYPE, Field, FieldPlace, Kind, Type};
+use crate::{Address, Result};
+
+impl Value {
+    /// The value with its type complete: a declared class is looked up, and an array gets the
+    /// bounds and the data that its descriptor names.
+    pub fn resolved(self, scope: Scope) -> Result<Self> {
+        match scope.home_module() {
+            Some(module) => self.resolved_by(Locator::new(scope, module)),
+            None => Ok(self),
+        }
+    }
+
+    pub(super) fn resolved_by(self, locator: Locator) -> Result<Self> {
+        let Some(entry) = self.ty.dynamic_entry() else {
+            return Ok(self.retyped(locator.scope.completed(&self.ty)));
+        };
+        if entry.attr(gimli::DW_AT_data_location).is_none() {
+            return Ok(self.retyped(locator.sized(self.ty.clone())));
+        }
+        let Some(descriptor) = self.address() else {
+            return Ok(Self::absent(self.ty, Absence::OptimisedOut));
+        };
+        let locator = Locator { object: Some(descriptor), ..locator };
+        for (flag, absence) in [
+            (gimli::DW_AT_allocated, Absence::NotAllocated),
+            (gimli::DW_AT_associated, Absence::NotAssociated),
+        ] {
+            if locator.attribute(entry, flag) == Some(0) {
+                return Ok(Self::absent(self.ty, absence));
+            }
+        }
+        let data = locator
+            .attribute(entry, gimli::DW_AT_data_location)
+            .ok_or(crate::Error::Memory(descriptor))?;
+        Ok(Self::in_memory(locator.sized(self.ty), Address(data as u64)))
+    }
+
+    fn retyped(&self, ty: Type) -> Self {
+        if self.ty.size() == ty.size() || self.address().is_none() {
+            Self { ty, ..self.clone() }
+        } else {
+            self.part(0, ty)
+        }
+    }
+
+    /// What a pointer or a reference points to.
+    pub fn target(&self, scope: Scope) -> Result<Self> {
+        let (Kind::Pointer(ty) | Kind::Reference(ty)) = self.ty.kind() else {
+            bail!("a value of type {} is not a pointer", self.ty)
+        };
+        match &self.place {
+            Place::PointsInto { target, offset } => target.part(*offset, ty.clone()),
+            _ => Self::in_memory(ty.clone(), Address(number::unsigned(&self.bytes(scope)?) as u64)),
+        }
+        .resolved(scope)
+    }
+
+    /// One member or base of a record.
+    pub fn field(&self, field: &Field, scope: Scope) -> Result<Self> {
+        let ty = field.ty.clone();
+        match field.place {
+            FieldPlace::Bytes(offset) => self.part(offset as i64, ty).resolved(scope),
+            FieldPlace::Bits { first, count } => {
+                let holder =
+                    Type::integer(1, false).array_of((first % 8 + u64::from(count)).div_ceil(8));
+                self.part((first / 8) as i64, holder).bit_field(
+                    (first % 8) as u32,
+                    count,
+                    ty,
+                    scope,
+                )
+            }
+            FieldPlace::Computed => {
+                let locate = |(start, module)| {
+                    Locator::new(scope, module).address_from(
+                        field.die,
+                        gimli::DW_AT_data_member_location,
+                        start,
+                    )
+                };
+                let address = self.address().zip(scope.home_module()).and_then(locate);
+                Self::in_memory(
+                    ty,
+                    address
+                        .ok_or_else(|| error!("the virtual base {} cannot be found", field.ty))?,
+                )
+                .resolved(scope)
+            }
+            FieldPlace::Static => {
+                let defined = || scope.global(&format!("::{}", field.die.qualified_name()?));
+                constant_value(field.die, &ty)
+                    .map(Ok)
+                    .or_else(defined)
+                    .unwrap_or(Ok(Self::absent(ty, Absence::OptimisedOut)))
+            }
+        }
+    }
+
+    /// The member called `name`: its own, or one of a base, an anonymous member or the variant.
+    pub fn member(&self, name: &str, scope: Scope) -> Option<Result<Self>> {
+        self.member_within(name, scope, DEEPEST_TYPE / 4)
+    }
+
+    fn member_within(&self, name: &str, scope: Scope, depth: usize) -> Option<Result<Self>> {
+        let (record, depth) = (self.ty.record()?, depth.checked_sub(1)?);
+        // Rust calls a tuple's members __0, __1 and so on.
+        let is_named = |field: &&Field| {
+            field.name == name
+                || field.name.strip_prefix("__") == Some(name) && name.parse::<u32>().is_ok()
+        };
+        if let Some(field) = record.fields().iter().find(is_named) {
+            return Some(self.field(field, scope));
+        }
+        let unnamed = record
+            .fields()
+            .iter()
+            .filter(|field| field.name.is_empty())
+            .filter_map(|field| self.field(field, scope).ok());
+        let mut inner =
+            unnamed.chain(self.variant(scope).and_then(Result::ok).map(|variant| variant.1));
+        inner.find_map(|inner| inner.member_within(name, scope, depth))
+    }
+
+    /// The member at the end of a path such as `_M_impl._M_start`.
+    pub(super) fn path(&self, path: &str, scope: Scope) -> Option<Self> {
+        path.split('.').try_fold(self.clone(), |value, name| value.member(name, scope)?.ok())
+    }
+
+    /// The part of a C++ object that is its base class `base`, or the object itself.
+    pub fn as_base(&self, base: &Type, scope: Scope) -> Option<Self> {
+        let mut waiting = vec![self.clone()];
+        for _ in 0..DEEPEST_TYPE * 16 {
+            let next = waiting.pop()?;
+            if next.ty.record().is_some() && next.ty.full_name() == base.full_name() {
+                return Some(next);
+            }
+            let bases = next
+                .ty
+                .record()
+                .into_iter()
+                .flat_map(|record| record.fields())
+                .filter(|field| field.is_base);
+            waiting.extend(bases.filter_map(|field| next.field(field, scope).ok()));
+        }
+        None
+    }
+
+    /// The name and content of the variant that a Rust enum holds.
+    pub fn variant(&self, scope: Scope) -> Option<Result<(&'static str, Self)>> {
+        let variants = self.ty.record()?.variants()?;
+        let find = || {
+            let tag = variants
+                .discriminant
+                .as_ref()
+                .map(|field| self.field(field, scope)?.bytes(scope))
+                .transpose()?;
+            let selects =
+                |bits: u128| tag.as_ref().is_some_and(|tag| bits.to_le_bytes().starts_with(tag));
+            let all = || variants.all.iter();
+            let found = all()
+                .find(|variant| variant.0.is_some_and(selects))
+                .or_else(|| all().find(|variant| variant.0.is_none()));
+            let (_, field) =
+                found.ok_or_else(|| error!("no variant of {} has this discriminant", self.ty))?;
+            Ok((field.name, self.field(field, scope)?))
+        };
+        Some(find())
+    }
+
+    /// The whole C++ object that this is part of, if its virtual table names another class.
+    pub fn dynamic_object(&self, scope: Scope) -> Option<Self> {
+        let (address, memory) = (self.address()?, scope.memory());
+        let first_base = |ty: &Type| {
+            ty.record()?.fields().iter().find(|field| field.is_base).map(|field| field.ty.clone())
+        };
+        let mut bases = std::iter::successors(Some(self.ty.clone()), first_base).take(DEEPEST_TYPE);
+        bases.find(|ty| {
+            ty.record().is_some_and(|record| record.fields().iter().any(Field::is_virtual_table))
+        })?;
+        let table = Address(memory.read_u64(address).ok()?);
+        let symbol =
+            scope.modules().symbol_at(table).filter(|symbol| symbol.raw.starts_with("_ZTV"))?;
+        let class = cpp_demangle::Symbol::new(&symbol.raw[4..]).ok()?.demangle().ok()?;
+        let offset_to_top = memory.read_u64(table - 16).ok()?;
+        let is_other = self.ty.full_name().is_some_and(|own| own != class);
+        Some(Self::in_memory(
+            is_other.then(|| scope.type_named(&format!("::{class}"), None))??,
+            address + offset_to_top,
+        ))
+    }
+}

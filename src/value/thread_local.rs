@@ -1,0 +1,61 @@
+//! Finding a thread's copy of a thread-local variable.
+
+use lanedb_arch::register::General;
+
+use super::Scope;
+use crate::error::error;
+use crate::symbols::Module;
+use crate::target::Memory;
+use crate::{Address, Error, Result};
+
+/// In the loader's `r_debug` and in each `link_map`, as <link.h> declares them.
+const FIRST_MAP: u64 = 8;
+const NEXT_MAP: u64 = 24;
+const MOST_MAPS: usize = 100_000;
+/// The thread pointer leads to a vector with an entry for each module, after its length.
+const VECTOR_POINTER: u64 = 8;
+const VECTOR_ENTRY: u64 = 16;
+
+/// The address of the byte at `offset` of the module's thread-local block.
+pub fn address(scope: Scope, module: Module, offset: u64) -> Result<Address> {
+    let thread = scope.frame.ok_or(Error::NotRunning)?.thread;
+    let pointer = Address(scope.debuggee.target().general_state(thread)?[General::FsBase]);
+    let block = match module.image.thread_local_segment() {
+        _ if pointer == Address(0) => None,
+        // The program's own block lies right below the thread pointer.
+        Some((size, alignment)) if scope.modules().main() == Some(module) => {
+            size.checked_next_multiple_of(alignment.max(1)).map(|size| pointer - size)
+        }
+        _ => library_block(scope, module, pointer),
+    };
+    Ok(block.ok_or_else(|| {
+        error!(
+            "this thread has no storage yet for the thread-local variables of {}",
+            module.image.path().display()
+        )
+    })? + offset)
+}
+
+fn library_block(scope: Scope, module: Module, pointer: Address) -> Option<Address> {
+    let (memory, modules) = (scope.memory(), scope.modules());
+    let word = |address: Address| memory.read_u64(address).ok();
+    let symbol = |name: &str| {
+        Some(modules.iter().find_map(|module| module.symbols_named(name).pop())?.address)
+    };
+    let first = word(symbol("_r_debug")? + FIRST_MAP).map(Address);
+    let maps = std::iter::successors(first, |&map| word(map + NEXT_MAP).map(Address));
+    let map = maps.take(MOST_MAPS).find(|&map| word(map) == Some(module.bias))?;
+    // glibc describes its private fields for debuggers, as a size, a count and an offset.
+    let field = |name: &str| word(map + (word(symbol(name)? + 4)? >> 32));
+    if let Some(fixed) =
+        field("_thread_db_link_map_l_tls_offset").filter(|&offset| offset as i64 > 0)
+    {
+        return Some(pointer - fixed);
+    }
+    let (vector, index) =
+        (Address(word(pointer + VECTOR_POINTER)?), field("_thread_db_link_map_l_tls_modid")?);
+    let is_in_vector = index <= word(vector - VECTOR_ENTRY)?;
+    word(vector + index.wrapping_mul(VECTOR_ENTRY))
+        .filter(|&block| is_in_vector && block != 0 && block != u64::MAX)
+        .map(Address)
+}

@@ -1,0 +1,266 @@
+//! Variables, types and calls in each language. The programs' own source says what is right.
+
+mod support;
+
+use support::{Debugger, batch, build, have_cpu, have_tools, line_of, without_addresses};
+
+fn stopped_at(file: &str, marker: &str, compiler: &str) -> Debugger {
+    let name = format!("values/{file}");
+    let mut debugger = Debugger::open(&build(&name, compiler));
+    debugger.run(&format!("break {file}:{}", line_of(&name, marker)));
+    assert_eq!(debugger.run("run")["reason"], "hit");
+    debugger
+}
+
+/// The commands whose compilers are installed.
+fn installed<'a>(commands: &[&'a str]) -> Vec<&'a str> {
+    commands
+        .iter()
+        .copied()
+        .filter(|command| have_tools(&[command.split(' ').next().unwrap()]))
+        .collect()
+}
+
+const C_COMPILERS: [&str; 5] =
+    ["gcc -g", "gcc -g -gdwarf-4", "gcc -g -O2", "clang -g", "clang -g -O2"];
+
+#[test]
+fn c_values_follow_the_rules_of_c() {
+    for compiler in installed(&C_COMPILERS) {
+        stopped_at("values.c", "// inside", compiler).expect(&[
+            ("mem_ptr - &mem_table[0]", "17"),
+            ("(mem_ptr - &mem_table[0]) / 16", "1"),
+            ("mem_ptr", "(long *) ADDRESS <mem_table+136>"),
+            ("grid", "{{1, 2, 3}, {4, 5, 6}}"),
+            ("*grid[1]@2", "{4, 5}"),
+            ("sizeof grid / sizeof(grid[0])", "2"),
+            ("million[999998:]", "{999998, 999999}"),
+            ("word", "\"lane\\000\\000\\000\""),
+            ("colour", "BLUE"),
+            ("(enum colour) 5 == GREEN", "1"),
+            ("access_mode", "(READ | RUN)"),
+            ("bits", "{low = 5, negative = -3, wide = 549755813888}"),
+            ("bits.low - 6", "-1"),
+            ("ring.next->next->name", "ADDRESS \"ring\""),
+            ("ring.whole", "7"),
+            ("precise", "1.1"),
+            ("turn * turn", "-1.75 + 6i"),
+            ("huge", "-1267650600228229401496703205376"),
+            ("truth", "true"),
+            ("own", "42"),
+            ("errno", "2"),
+            ("byte + byte", "400"),
+            ("calls", "1"),
+            ("big", "{parts = {1, 2, 3, 4, 5}}"),
+            ("squares[3]", "9"),
+            ("$_streq(ring.name, \"ring\")", "1"),
+            ("operation", "(int (*)(int, int)) ADDRESS <add>"),
+            ("*(int *) 8", "!cannot"),
+            ("mem_tabel", "!mem_table"),
+            ("bits.lwo", "!low"),
+            ("bits.negative = -16", "-16"),
+            ("bits", "{low = 5, negative = -16, wide = 549755813888}"),
+            ("ring.name = \"other\"", "ADDRESS \"other\""),
+            ("big = {5, 4, 3, 2, 1}", "{parts = {5, 4, 3, 2, 1}}"),
+        ]);
+    }
+}
+
+#[test]
+fn calls_follow_the_abi_and_leave_no_trace() {
+    for compiler in installed(&C_COMPILERS) {
+        let mut debugger = stopped_at("values.c", "// inside", compiler);
+        debugger.run("break add");
+        let before = debugger.run("info all-registers");
+        debugger.expect(&[
+            ("add(2, add(3, 4))", "9"),
+            ("operation(-1, -2)", "-3"),
+            ("scale(1.5, 4)", "6"),
+            ("halve(precise)", "0.55"),
+            ("mix(*(point *) grid[1])", "{weight = 2, count = 5}"),
+            ("grow(big, 2)", "{parts = {1, 2, 3, 4, 7}}"),
+            ("eight(1, 1, 1, 1, 1, 1, -2, 3)", "2806"),
+            ("sum(3, 0.5f, 1.0, 2.0)", "3.5"),
+            ("(long) strlen(\"four\")", "4"),
+            ("peek(grid[1])", "4"),
+            ("peek(0)", "!SIGSEGV in peek"),
+            ("add(1)", "!takes 2 arguments"),
+        ]);
+        assert_eq!(debugger.run("info all-registers"), before, "{compiler}");
+        debugger.run("delete");
+        assert_eq!(debugger.run("continue")["exit"]["code"], 0);
+    }
+}
+
+#[test]
+fn frames_show_their_variables_types_and_results() {
+    let program = build("values/values.c", "gcc -g");
+    let inside = format!("break {}", line_of("values/values.c", "// inside"));
+    let commands = [
+        &inside,
+        "break mix",
+        "break halve",
+        "run",
+        "bt",
+        "info locals",
+        "info args",
+        "ptype struct bits",
+        "whatis where",
+        "whatis point",
+        "whatis &grid[0]",
+        "p main::origin",
+        "finish",
+        "c",
+        "finish",
+        "c",
+        "finish",
+        "c",
+    ];
+    let mut transcript = batch(&program, &commands);
+    transcript.text = without_addresses(&transcript.text);
+    transcript.has(&[
+        "#0  inner (count=4, label=ADDRESS \"label\", where=...) at values.c:",
+        "main (argc=1, argv=ADDRESS) at values.c:",
+        "squares = {0, 1, 4, 9}\ncalls = 1\nbig = {parts = {1, 2, 3, 4, 5}}\n",
+        "where = {x = 3, y = -4}",
+        "type = struct bits {\n    unsigned int low : 3;\n    int negative : 5;\n    unsigned long wide : 40;\n}",
+        "type = point\ntype = struct point\ntype = int (*)[3]\n",
+        "$1 = {x = 3, y = -4}",
+        "Value returned is $2 = 17",
+        "Value returned is $3 = {weight = 1.5, count = -4}",
+        "Value returned is $4 = 0.5",
+        "17 3.5 0.5",
+    ]).exits(0);
+    batch(&program, &["break inner if cuont > 1"]).has(&["cuont", "count"]).exits(1);
+    batch(&program, &["break scale", "run", "return 40", "continue"])
+        .has(&["17 41.5 0.5"])
+        .exits(0);
+}
+
+#[test]
+fn vector_variables_have_the_lanes_that_the_code_uses() {
+    if !have_cpu(&["avx512bw"]) {
+        return;
+    }
+    for compiler in installed(&C_COMPILERS) {
+        let compiler = format!("{compiler} -march=skylake-avx512");
+        let mut debugger = Debugger::open(&build("values/vectors.c", &compiler));
+        debugger.run("break scaled if any(isnan(v))");
+        debugger.run("break widened");
+        assert_eq!(debugger.run("run")["hits"][0]["lanes"], serde_json::json!([9]), "{compiler}");
+        debugger.expect(&[
+            ("v", "{0, 4, 8, 12, 16, 20, 24, 28, 32, nan, 40, 44, 48, 52, 56, 60}"),
+            ("v[14:] / by", "{28, 30}"),
+            ("v > 50", "0xe000 (lanes 13-15)"),
+            ("small * 2", "{2, -4, 6, -8, 10, -12, 14, -16}"),
+            ("small.x64[0]", "0xfffc0003fffe0001"),
+            ("scaled(v, 0.25)[15]", "15"),
+            ("v[15] = -0.0", "-0"),
+        ]);
+        debugger.run("delete 1");
+        let returned = debugger.run("finish")["returned"][1].clone();
+        assert_eq!(
+            returned, "{0, 8, 16, 24, 32, 40, 48, 56, 64, nan, 80, 88, 96, 104, 112, -0}",
+            "{compiler}"
+        );
+        debugger.run("continue");
+        debugger.expect(&[("words[0:3]", "{-1, 0, 1}"), ("chosen", "0x50 (lanes 4, 6)")]);
+        debugger.run("format words u8");
+        debugger.expect(&[("words[0:3]", "{255, 255, 0}")]);
+    }
+}
+
+#[test]
+fn cpp_classes_and_containers() {
+    for compiler in
+        installed(&["g++ -std=c++20 -g", "g++ -std=c++20 -g -gdwarf-4", "clang++ -std=c++20 -g"])
+    {
+        let mut debugger = stopped_at("values.cpp", "// ready", compiler);
+        debugger.expect(&[
+            ("shape", "(geometry::Square *) ADDRESS"),
+            ("shape->side + square.id", "2.5"),
+            ("shape->area()", "2.25"),
+            ("((Named *) &square)->name", "ADDRESS \"shape\""),
+            ("geometry::Shape::made + square.made", "6"),
+            ("same", "(int &) @ADDRESS: 4"),
+            ("same + 1", "5"),
+            ("axis == geometry::Axis::Y", "true"),
+            ("pair", "{first = 1, second = 2}"),
+            ("sizeof(geometry::Pair<short>)", "4"),
+            ("twice(2) + twice(2.0)", "9"),
+            ("bump(count), count", "5"),
+            ("numbers", "std::vector of length 3, capacity 3 = {1, 2, 3}"),
+            ("numbers[2] + numbers.size()", "6"),
+            ("numbers[3]", "!out of bounds"),
+            ("flags", "std::vector<bool> of length 2 = {true, false}"),
+            ("text", "\"a string too long to be stored inline\""),
+            ("brief == \"hi\"", "true"),
+            ("names[1]", "\"b\""),
+            ("array", "{0.5, -1}"),
+            ("span", "std::span of length 3 = {1, 2, 3}"),
+            ("*some", "5"),
+            ("none", "std::optional [no contained value]"),
+            ("unique->second + *shared", "17"),
+            ("map", "std::map with 2 elements = {[\"one\"] = 1, [\"two\"] = 2}"),
+            ("map[\"two\"]", "2"),
+            ("hashed", "std::unordered_map with 1 element = {[3] = 0.25}"),
+            ("set", "std::set with 3 elements = {1, 2, 3}"),
+            ("list[1] + deque[0]", "11"),
+            ("wrapped * 2", "{2, 4, 6, 8}"),
+            ("simd", "{0, 0.5, 1, 1.5}"),
+        ]);
+        debugger.run(&format!("advance {}", line_of("values/values.cpp", "// in area")));
+        debugger.expect(&[("side * id", "1.5"), ("this->name", "ADDRESS \"shape\"")]);
+    }
+}
+
+#[test]
+fn rust_enums_and_containers() {
+    stopped_at("values.rs", "// ready", "rustc -g").expect(&[
+        ("shapes", "[Shape::Empty, Shape::Circle(1.5), Shape::Rectangle { width: 2, height: 3 }]"),
+        ("shapes[2].height", "3"),
+        ("text", "\"héllo\""),
+        ("owned == \"owned\"", "true"),
+        ("numbers", "Vec(size=3) = [1, 2, 3]"),
+        ("numbers[1..]", "[2, 3]"),
+        ("borrowed[0] + slice[1] + slice.len() as i64", "6"),
+        ("*boxed", "Point { x: 4, y: 0.5 }"),
+        ("boxed.y", "0.5"),
+        ("some", "Some(5)"),
+        ("none", "None"),
+        ("map", "HashMap(size=1) = {\"key\": 7}"),
+        ("pair.0", "1"),
+        ("floats", "{1, 2, 3, 4}"),
+        ("integers.i32[3]", "4"),
+        ("LIMIT", "300"),
+        ("locate(9)", "Point { x: 9, y: 0.5 }"),
+    ]);
+}
+
+#[test]
+fn fortran_arrays_keep_their_bounds() {
+    for compiler in installed(&["gfortran -g", "gfortran -g -gdwarf-4"]) {
+        let mut debugger = stopped_at("values.f90", "! ready", compiler);
+        debugger.expect(&[
+            ("STEPS", "12"),
+            ("fields::steps", "12"),
+            ("grid", "((50, 51, 52) (60, 61, 62))"),
+            ("Grid(1, 6)", "61"),
+            ("grid(2, :)", "(52, 62)"),
+            ("grid(3, 5)", "!out of bounds"),
+            ("grid(1)", "!2 subscripts"),
+            ("lbound(grid, 2) + size(grid)", "11"),
+            ("unused", "<not allocated>"),
+            ("fixed(-1)", "7"),
+            ("label", "'wave    '"),
+            ("label == \"wave\"", ".TRUE."),
+            ("z", "(1,-2)"),
+            ("done .and. steps .gt. 1", ".TRUE."),
+            ("p%tags(2)", "5"),
+            ("p", "( mass = 2.5, tags = (4, 5) )"),
+            ("triple(5)", "15"),
+        ]);
+        debugger.run(&format!("advance {}", line_of("values/values.f90", "! in look")));
+        debugger.expect(&[("part", "((50, 52) (60, 62))"), ("part(2, 2) + n", "98")]);
+    }
+}
