@@ -11,7 +11,7 @@ use crate::control::Site;
 use crate::debuggee::{Code, Debuggee, Frame};
 use crate::error::{bail, error, suggestion};
 use crate::symbols::Language;
-use crate::types::Type;
+use crate::types::{Kind, Type};
 use crate::value::{Absence, Place, Scope, Value};
 use crate::{Error, Result, Session};
 
@@ -180,7 +180,7 @@ impl Vocabulary for Scope<'_> {
     }
 
     fn type_named(&self, name: &str, tag: Option<&str>) -> Option<Type> {
-        let is_hidden = || tag.is_none() && self.is_variable(name);
+        let is_hidden = || tag.is_none() && self.is_variable_nearby(name);
         // Keywords mean the same in every program. Other names may be the program's own.
         let is_keyword = name.split(' ').all(|word| TYPE_WORDS.contains(&word) || word == "void");
         match Type::builtin(name).filter(|_| tag.is_none()) {
@@ -192,6 +192,8 @@ impl Vocabulary for Scope<'_> {
     }
 
     fn is_variable(&self, name: &str) -> bool {
-        self.local(name).or_else(|| self.global(name)).is_some()
+        let is_function = |value: Value| matches!(value.ty.kind(), Kind::Function(_));
+        self.is_variable_nearby(name)
+            || self.global(name).is_some_and(|found| !found.is_ok_and(is_function))
     }
 }

@@ -239,6 +239,12 @@ impl Scope<'_> {
         )
     }
 
+    /// Whether the frame or its source file has a variable of this name, which is quick to tell.
+    pub fn is_variable_nearby(&self, name: &str) -> bool {
+        self.local(name).is_some()
+            || self.in_own_unit(&self.canonical(name), NameKind::Value, |_| true).is_some()
+    }
+
     /// A variable, enumerator or function outside the frame.
     pub fn global(&self, name: &str) -> Option<Result<Value>> {
         let name = self.canonical(name);
