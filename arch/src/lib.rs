@@ -3,6 +3,7 @@
 
 pub mod access;
 pub mod decode;
+pub mod emulate;
 pub mod infer;
 pub mod lane;
 pub mod register;

@@ -42,7 +42,7 @@ impl Tracer {
         }
     }
 
-    fn queue(&mut self, thread: ThreadId, event: Event) {
+    pub(super) fn queue(&mut self, thread: ThreadId, event: Event) {
         if let Some(task) = self.tasks.get(thread) {
             self.pending.push_back(Report { thread, process: task.process, event });
         }

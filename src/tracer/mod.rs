@@ -8,6 +8,7 @@ mod inspect;
 mod launch;
 mod proc_files;
 mod resume;
+mod shortcut;
 mod snapshot;
 mod space;
 mod step;

@@ -1,12 +1,12 @@
 //! What the kernel tells about a process whether or not it is traced.
 
 use std::fs::{self, File};
-use std::io::IoSliceMut;
+use std::io::{IoSlice, IoSliceMut};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use procfs::FromBufRead;
 use procfs::process::{LimitValue, MMPermissions, MMapPath, MemoryMap, MemoryMaps, Process};
 
@@ -30,6 +30,13 @@ impl ProcessFiles {
     pub fn read(self, address: Address, buffer: &mut [u8]) -> usize {
         let remote = [RemoteIoVec { base: address.0 as usize, len: buffer.len() }];
         process_vm_readv(sys::pid(self.0), &mut [IoSliceMut::new(buffer)], &remote).unwrap_or(0)
+    }
+
+    /// Like [`Self::read`], this refuses what the program would be refused.
+    pub fn write(self, address: Address, bytes: &[u8]) -> Option<()> {
+        let remote = [RemoteIoVec { base: address.0 as usize, len: bytes.len() }];
+        let length = process_vm_writev(sys::pid(self.0), &[IoSlice::new(bytes)], &remote);
+        (length == Ok(bytes.len())).then_some(())
     }
 
     pub fn mappings(self) -> Option<Rc<[Mapping]>> {

@@ -42,7 +42,7 @@ impl Tracer {
         }
         let signal = task.signal.take_if(|_| with_signal);
         let injected = signal.filter(|_| stop == Stop::Delivery);
-        task.motion = motion;
+        (task.motion, task.stepped_page) = (motion, None);
         // These fail only for a thread that has been killed, whose end is reported next.
         if let Some(info) = injected {
             let _ = sys::set_signal_info(thread, &info);

@@ -11,6 +11,8 @@ use crate::signal::{Signal, SignalSet};
 use crate::target::{Event, Memory, ProcessMemory};
 use crate::{Address, Result, ThreadId};
 
+const PAGE_SIZE: u64 = 4096;
+
 impl Tracer {
     /// The trap that `task` stands on and has already been seen at.
     fn trap_to_pass(&self, task: &Task) -> Option<Address> {
@@ -37,13 +39,27 @@ impl Tracer {
     pub(super) fn step(&mut self, thread: ThreadId) -> Result<()> {
         self.has_trapped = true;
         let Some(space) = self.space_of(thread) else { return Ok(()) };
-        let trap = self.tasks.get(thread).and_then(|task| self.trap_to_pass(task));
+        let Some(task) = self.tasks.get(thread) else { return Ok(()) };
+        let (trap, pc) = (self.trap_to_pass(task), task.pc().unwrap_or_default());
+        let code = ProcessMemory { target: self, process: task.process, cache: None }
+            .read_up_to(pc, LONGEST_INSTRUCTION);
+        let instruction = decode(&code, pc.0).unwrap_or_default();
+        // A trap that has not been passed yet is to be hit, and data is to fault.
+        let is_code =
+            [pc.0, instruction.next_ip()].map(|at| Some(at / PAGE_SIZE)) == [task.stepped_page; 2];
+        let is_plain = trap.is_some() || is_code && !space.borrow().has_trap(pc);
+        if is_plain && self.step_by_shortcut(thread, &instruction) {
+            return Ok(());
+        }
         if let Some(trap) = trap {
             // No other thread may slip past meanwhile.
             self.halt(None)?;
+            if self.step_by_shortcut(thread, &instruction) {
+                return Ok(());
+            }
             space.borrow_mut().remove(trap);
         }
-        let result = self.run_instruction(thread, trap.is_some());
+        let result = self.run_instruction(thread, &instruction, trap.is_some());
         if let Some(trap) = trap {
             // This fails only if the process has died.
             let _ = space.borrow_mut().insert(trap);
@@ -51,22 +67,35 @@ impl Tracer {
         result
     }
 
-    fn run_instruction(&mut self, thread: ThreadId, trap_is_lifted: bool) -> Result<()> {
+    fn step_by_shortcut(&mut self, thread: ThreadId, instruction: &Instruction) -> bool {
+        let Some(task) = self.take_shortcut(thread, instruction).and(self.tasks.get_mut(thread))
+        else {
+            return false;
+        };
+        (task.passed_trap, task.is_starved) = (None, false);
+        if self.is_stepping(thread) {
+            self.queue(thread, Event::Stepped);
+        }
+        true
+    }
+
+    fn run_instruction(
+        &mut self,
+        thread: ThreadId,
+        instruction: &Instruction,
+        trap_is_lifted: bool,
+    ) -> Result<()> {
         let is_for_user = self.is_stepping(thread);
         let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
         let State::Stopped(_) = task.state() else { return Ok(()) };
         task.is_starved = false;
         let passed_trap = task.passed_trap.take();
-        let (pc, process, in_kernel) =
-            (task.pc().unwrap_or_default(), task.process, task.resumes_in_kernel());
+        let (pc, in_kernel) = (task.pc().unwrap_or_default(), task.resumes_in_kernel());
         // The user steps into the handler of a signal that was shown to them.
         let delivers = is_for_user
             && task
                 .signal
                 .is_some_and(|s| s.is_fault() || !self.how.quiet_signals.contains(s.signal()));
-        let code = ProcessMemory { target: self, process, cache: None }
-            .read_up_to(pc, LONGEST_INSTRUCTION);
-        let instruction = decode(&code, pc.0).unwrap_or_default();
 
         if in_kernel || matches!(instruction.code(), Code::Syscall | Code::Int_imm8) {
             // The call may block until another thread acts, so only its entry is waited for.
@@ -76,10 +105,11 @@ impl Tracer {
             };
         }
         if instruction.is_string_instruction() && trap_is_lifted && !is_for_user {
-            return self.finish_string_instruction(thread, &instruction);
+            return self.finish_string_instruction(thread, instruction);
         }
-        let finished = self.step_with_signals_held(thread, &instruction, delivers)?;
+        let finished = self.step_with_signals_held(thread, instruction, delivers)?;
         let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
+        task.stepped_page = finished.then_some(pc.0 / PAGE_SIZE);
         if !finished && task.pc() == Ok(pc) {
             task.passed_trap = passed_trap;
         }

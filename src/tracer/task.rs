@@ -63,6 +63,8 @@ pub struct Task {
     /// rip and rsp at its last quiet signal. The same twice means that signals starve it.
     pub last_signalled_at: Option<(u64, u64)>,
     pub is_starved: bool,
+    /// The page of the instruction that it has just stepped, which is thus executable.
+    pub stepped_page: Option<u64>,
     /// Kept at its vfork event: inside vfork it could be neither stopped nor read.
     pub waits_in_vfork: bool,
     /// What its debug registers hold.
@@ -141,6 +143,7 @@ impl Tasks {
             passed_trap: None,
             last_signalled_at: None,
             is_starved: false,
+            stepped_page: None,
             waits_in_vfork: false,
             watches: Vec::new(),
         };
