@@ -4,12 +4,13 @@ mod support;
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use procfs::process::Process;
-use support::{Debugger, Running, batch, build, invoke};
+use support::{Debugger, Random, Running, batch, build, invoke};
 
 fn stress() -> PathBuf {
     build("stress.c", "gcc -g -pthread")
@@ -229,4 +230,39 @@ fn attaching_by_name_works_after_the_file_is_replaced() {
     invoke(["--batch", "-p", &name, "-ex", "thread apply all bt"])
         .has(&["main () at patient.c"])
         .exits(0);
+}
+
+#[test]
+fn stacks_reaches_below_a_signals_own_stack() {
+    let program = Running::until_ready(&build("control/handlers.c", "gcc -g -pthread"), &[]);
+    let frames = ["in on_signal", "<signal handler called>", "in interrupted"];
+    invoke(["stacks", &program.id()])
+        .has(&[&frames[..], &["in main"], &frames, &["in worker"]].concat())
+        .lacks("Backtrace stopped");
+}
+
+/// A measurement, for docs/attaching.md: `cargo test --release --test stress -- --ignored`.
+#[test]
+#[ignore = "it takes a minute"]
+fn sigkill_seldom_meets_a_trap_in_flight() {
+    const TRIES: u32 = 500;
+    let (ticker, mut random) = (build("control/ticker.c", "gcc -g"), Random(1));
+    for pause in [10_000, 1_000, 0] {
+        let mut dies = || {
+            let mut program = Running::until_ready(&ticker, &[&pause.to_string()]);
+            let mut debugger = Debugger::attach(&program);
+            debugger.run("break hit");
+            debugger.run("ignore 1 1000000000");
+            let guardians = children_of(debugger.0.child.id());
+            debugger.0.write_line("continue");
+            std::thread::sleep(Duration::from_micros(10_000 + random.below(10_000) as u64));
+            debugger.0.signal(Signal::SIGKILL);
+            wait_until(|| guardians.iter().all(|&guardian| has_ended(guardian)));
+            program.signal(Signal::SIGUSR1);
+            !program.child.wait().unwrap().success()
+        };
+        let deaths = (0..TRIES).filter(|_| dies()).count() as u32;
+        println!("a hit every {pause} µs: the program died in {deaths} of {TRIES} tries");
+        assert!(pause < 10_000 || deaths < TRIES / 10);
+    }
 }
