@@ -1,5 +1,6 @@
 //! Everything that lanedb holds while it runs: the program, and what the user has set up.
 
+use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -10,7 +11,7 @@ use crate::error::error;
 use crate::expr::{Evaluator, Values};
 use crate::program::Program;
 use crate::source::Sources;
-use crate::symbols::Images;
+use crate::symbols::{Images, report_downloads_to};
 use crate::target::{ProgramFile, Target};
 use crate::tracer::Launch;
 use crate::{Error, Interrupter, ProcessId, Result, ThreadId};
@@ -52,16 +53,21 @@ pub struct Session {
     pub(crate) settings: Settings,
     pub(crate) script: Script,
     pub(crate) interrupter: Interrupter,
-    listener: Box<dyn FnMut(Output)>,
+    listener: Rc<RefCell<dyn FnMut(Output)>>,
 }
 
 impl Session {
     pub fn new(interrupter: Interrupter, listener: impl FnMut(Output) + 'static) -> Self {
-        let images = Rc::new(Images::default());
+        let images = Rc::new(Images::new(interrupter.clone()));
+        let listener = Rc::new(RefCell::new(listener));
+        let waiting = Rc::downgrade(&listener);
+        report_downloads_to(move |text| {
+            waiting.upgrade().inspect(|listener| listener.borrow_mut()(Output::Notice(text)));
+        });
         Self {
             program: None,
             launch: Launch::default(),
-            sources: Sources::default(),
+            sources: Sources::new(images.clone()),
             prints_layouts: false,
             debuggee: Debuggee::at_rest(None, images.clone()),
             images,
@@ -74,7 +80,7 @@ impl Session {
             settings: Settings::default(),
             script: Script::default(),
             interrupter,
-            listener: Box::new(listener),
+            listener,
         }
     }
 
@@ -83,6 +89,7 @@ impl Session {
         let program = Program::open(path, &self.images)?;
         self.sources.program_folder = program.path.parent().map(Path::to_owned);
         self.sources.forget();
+        self.images.search().forget_warnings();
         self.program = Some(program);
         if self.selection.is_none() {
             self.rest();
@@ -150,9 +157,9 @@ impl Session {
 
     pub(crate) fn emit(&mut self, output: Output) {
         for warning in self.debuggee.take_warnings() {
-            (self.listener)(Output::Notice(format!("warning: {warning}")));
+            self.listener.borrow_mut()(Output::Notice(format!("warning: {warning}")));
         }
-        (self.listener)(output);
+        self.listener.borrow_mut()(output);
     }
 
     pub(crate) fn notify(&mut self, text: String) {

@@ -4,12 +4,14 @@ use std::cell::RefCell;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use crate::Result;
 use crate::error::{Context, bail};
+use crate::symbols::{Image, Images};
 
 /// The largest source file or script that is read.
 const LARGEST_TEXT_FILE: u64 = 256 << 20;
@@ -48,6 +50,7 @@ impl SourceText {
 /// The source files of the program, by the paths in its debug information.
 #[derive(Default)]
 pub struct Sources {
+    images: Rc<Images>,
     built_in: FxHashMap<PathBuf, Arc<SourceText>>,
     found: RefCell<FxHashMap<PathBuf, Option<Arc<SourceText>>>>,
     /// Searched by `directory`, before the path itself.
@@ -56,11 +59,15 @@ pub struct Sources {
     pub(crate) substitutions: Vec<(PathBuf, PathBuf)>,
     /// The root of an attached program's file system.
     pub(crate) root: Option<PathBuf>,
-    /// Searched last.
+    /// Searched last, with the current folder.
     pub(crate) program_folder: Option<PathBuf>,
 }
 
 impl Sources {
+    pub(crate) fn new(images: Rc<Images>) -> Self {
+        Self { images, ..Self::default() }
+    }
+
     /// Supplies a file that is not on disk.
     pub fn provide(&mut self, path: &Path, text: &str) {
         self.built_in.insert(path.into(), Arc::new(SourceText::new(path.into(), text.as_bytes())));
@@ -79,11 +86,24 @@ impl Sources {
             .map(Some)
             .or_else(|| self.found.borrow().get(path).cloned());
         known.unwrap_or_else(|| {
-            let text =
-                self.find(path).and_then(|found| SourceText::read(&found).ok()).map(Arc::new);
+            let user = self.images.search().user_of_source(path);
+            let local = self.find(path).inspect(|found| self.warn_if_newer(found, user));
+            let found = local.or_else(|| user?.download_source(path));
+            let text = found.and_then(|found| SourceText::read(&found).ok()).map(Arc::new);
             self.found.borrow_mut().insert(path.into(), text.clone());
             text
         })
+    }
+
+    fn warn_if_newer(&self, source: &Path, user: Option<&Image>) {
+        let written = fs::metadata(source).and_then(|file| file.modified()).ok();
+        if let Some(image) = user
+            && image.modified().zip(written).is_some_and(|(built, written)| written > built)
+        {
+            let (source, image) = (source.display(), image.path().display());
+            let warning = format!("{source} is newer than {image}, so its lines may not match");
+            self.images.search().warn(warning);
+        }
     }
 
     fn find(&self, path: &Path) -> Option<PathBuf> {
@@ -98,11 +118,11 @@ impl Sources {
             (0..parts.len()).map(|skipped| folder.join(tail(skipped))).collect::<Vec<_>>()
         };
         let chosen = self.folders.iter().flat_map(below);
-        let in_root = self.root.iter().map(|root| root.join(tail(0)));
+        let last = self.program_folder.iter().cloned().chain(std::env::current_dir());
         let mut candidates = chosen
-            .chain([path.into()])
-            .chain(in_root)
-            .chain(self.program_folder.iter().flat_map(below));
+            .chain(self.images.search().places(path, None))
+            .chain(self.root.iter().map(|root| root.join(tail(0))))
+            .chain(last.flat_map(|folder| below(&folder)));
         // A device or a pipe could block for ever.
         candidates.find(|candidate| candidate.is_file())
     }

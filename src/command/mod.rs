@@ -6,6 +6,7 @@ mod breakpoints;
 mod code;
 mod data;
 mod examine;
+mod files;
 mod general;
 mod printf;
 mod processes;

@@ -6,7 +6,7 @@ use super::code::ListCursor;
 use super::data::Display;
 use super::examine::ExamineCursor;
 use super::table::{Command, match_words};
-use super::{Reply, first_word, required};
+use super::{Reply, files, first_word, required};
 use crate::control::{Follow, SchedulerLocking, Skip};
 use crate::error::{bail, error};
 use crate::tracer::Arguments;
@@ -167,6 +167,36 @@ const SETTINGS: &[Setting] = &[
         ON_OFF
     ),
     Setting {
+        name: "directories",
+        help: "The folders, with `:` between them, where sources are looked for first",
+        set: files::set_directories,
+        get: files::directories,
+    },
+    Setting {
+        name: "substitute-path",
+        help: "FROM TO: sources that were under FROM are now under TO",
+        set: files::set_substitution,
+        get: files::substitutions,
+    },
+    Setting {
+        name: "debug-file-directory",
+        help: "The folders, with `:` between them, that hold separate debug files (/usr/lib/debug)",
+        set: files::set_debug_folders,
+        get: files::debug_folders,
+    },
+    Setting {
+        name: "sysroot",
+        help: "A copy of the file system that the program ran on, where its files are looked for first",
+        set: files::set_sysroot,
+        get: files::sysroot,
+    },
+    Setting {
+        name: "debuginfod enabled",
+        help: "on (default) or off: whether the servers in DEBUGINFOD_URLS are asked for missing files",
+        set: |session, text| files::set_debuginfod(session, choose(text, &ON_OFF)?),
+        get: files::debuginfod,
+    },
+    Setting {
         name: "listsize",
         help: "How many lines `list` shows (10)",
         set: |session, text| {
@@ -182,7 +212,7 @@ const WITHOUT_EFFECT: &[&str] = &[
     "print object", "print static-members", "print vtbl", "print demangle", "print asm-demangle",
     "max-value-size", "unwindonsignal", "unwind-on-signal",
     "pagination", "confirm", "height", "width", "verbose", "style", "print thread-events",
-    "print inferior-events", "debuginfod enabled", "auto-load", "history", "editing",
+    "print inferior-events", "auto-load", "history", "editing",
 ];
 
 fn choose<T: Copy>(text: &str, choices: &[(&'static str, T)]) -> Result<T> {

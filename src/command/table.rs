@@ -63,6 +63,7 @@ pub const TOPICS: &[Topic] = &[
     Topic { name: "breakpoints", commands: breakpoints::COMMANDS },
     Topic { name: "stack", commands: stack::COMMANDS },
     Topic { name: "code", commands: code::COMMANDS },
+    Topic { name: "files", commands: super::files::COMMANDS },
     Topic { name: "processes", commands: processes::COMMANDS },
     Topic { name: "settings", commands: settings::COMMANDS },
     Topic { name: "scripts", commands: script::COMMANDS },

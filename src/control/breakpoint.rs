@@ -154,7 +154,7 @@ impl Breakpoints {
         Some(self.last_number).filter(|&number| number > 0)
     }
 
-    fn changed(&mut self) {
+    pub(crate) fn changed(&mut self) {
         self.bindings.clear();
         self.armed = None;
     }

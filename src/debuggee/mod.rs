@@ -80,6 +80,6 @@ impl Debuggee {
 
     /// Problems met while loading symbols, each once.
     pub fn take_warnings(&self) -> Vec<String> {
-        self.warnings.take()
+        [self.warnings.take(), self.images.search().take_warnings()].concat()
     }
 }

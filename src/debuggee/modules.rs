@@ -56,6 +56,12 @@ impl Debuggee {
         self.modules.get_mut().remove(&process);
     }
 
+    /// Makes every module be opened again, and every stack be unwound again.
+    pub(crate) fn forget_symbols(&mut self) {
+        self.modules.get_mut().clear();
+        self.stacks.get_mut().clear();
+    }
+
     fn reload(&self, process: ProcessId, loaded: &mut LoadedModules) {
         let mappings = self.target.mappings(process);
         let mut old = std::mem::take(&mut loaded.known);

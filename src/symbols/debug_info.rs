@@ -1,38 +1,58 @@
-//! The DWARF of one image: its sections, and which unit describes what.
+//! The DWARF in one file: its sections, and which unit describes what.
 
 use std::convert::Infallible;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
-use gimli::UnitType;
+use gimli::{DwAt, DwForm, Section, SectionId, UnitType};
+use memchr::memmem;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::elf::{Elf, hull};
+use super::elf::{Elf, hull, prefetch};
+use super::file_search::lock;
 use super::globals::Answers;
 use super::range_map::RangeMap;
 use super::scan::map_in_parallel;
+use super::split::{Package, SplitFiles};
 use super::unit::{Unit, UnitSlot};
-use super::{Die, Reader, reader};
+use super::{Die, Image, Reader, reader};
 
-/// What code lookups read, the largest first. Locations and macros are large and not among them.
-const SECTIONS: [&str; 10] = [
-    ".debug_info",
-    ".debug_types",
-    ".debug_line",
-    ".debug_str",
-    ".debug_abbrev",
-    ".debug_rnglists",
-    ".debug_ranges",
-    ".debug_str_offsets",
-    ".debug_addr",
-    ".debug_line_str",
+/// What is read along with the entries. Locations and macros are large and not among them.
+const SECTIONS: [SectionId; 10] = [
+    SectionId::DebugInfo,
+    SectionId::DebugTypes,
+    SectionId::DebugLine,
+    SectionId::DebugStr,
+    SectionId::DebugAbbrev,
+    SectionId::DebugRngLists,
+    SectionId::DebugRanges,
+    SectionId::DebugStrOffsets,
+    SectionId::DebugAddr,
+    SectionId::DebugLineStr,
 ];
 
+/// What a file is to its image.
+pub(super) enum Role {
+    /// The image itself, or its separate debug file.
+    Main,
+    /// What dwz has moved out of several main files.
+    Supplement,
+    /// A `.dwo` file.
+    Split,
+    Package(Box<Package>),
+}
+
 pub(super) struct DebugInfo {
+    pub image: &'static Image,
     pub file: &'static Elf,
+    role: Role,
+    pub supplement: Option<&'static DebugInfo>,
+    pub split: SplitFiles,
     code: Range<u64>,
     dwarf: OnceLock<gimli::Dwarf<Reader>>,
     with_locations: OnceLock<gimli::Dwarf<Reader>>,
+    /// By the address of their bytes. Type units and dwz's partial units share their tables.
+    abbreviations: Mutex<FxHashMap<usize, Arc<gimli::Abbreviations>>>,
     units: OnceLock<Vec<UnitSlot>>,
     /// The place of the type that each type unit defines.
     by_signature: OnceLock<FxHashMap<u64, usize>>,
@@ -44,11 +64,29 @@ pub(super) struct DebugInfo {
 }
 
 impl DebugInfo {
-    pub fn new(file: &'static Elf) -> Self {
+    pub fn of_image(image: &'static Image) -> Self {
+        let file = image.debug_elf();
         let code = file.sections.iter().filter(|section| section.is_code());
+        let main = Self::new(image, file, Role::Main, hull(code.map(|it| it.addresses())));
+        let supplement = image.find_supplement(file, image.debug_path());
+        Self { supplement: supplement.map(|it| main.companion(it.elf, Role::Supplement)), ..main }
+    }
+
+    /// Another file of the same image.
+    pub fn companion(&self, file: Elf, role: Role) -> &'static Self {
+        let file = Box::leak(Box::new(file));
+        Box::leak(Box::new(Self::new(self.image, file, role, self.code.clone())))
+    }
+
+    fn new(image: &'static Image, file: &'static Elf, role: Role, code: Range<u64>) -> Self {
         Self {
+            image,
             file,
-            code: hull(code.map(|section| section.addresses())),
+            role,
+            supplement: None,
+            split: SplitFiles::default(),
+            code,
+            abbreviations: Mutex::default(),
             dwarf: OnceLock::new(),
             with_locations: OnceLock::new(),
             units: OnceLock::new(),
@@ -64,25 +102,99 @@ impl DebugInfo {
         address != 0 && self.code.contains(&address)
     }
 
-    pub fn dwarf(&self) -> &gimli::Dwarf<Reader> {
-        if self.dwarf.get().is_none() {
-            self.file.prefetch(&SECTIONS);
+    pub fn is_split(&self) -> bool {
+        matches!(self.role, Role::Split | Role::Package(_))
+    }
+
+    pub fn package(&self) -> Option<&Package> {
+        match &self.role {
+            Role::Package(package) => Some(package),
+            _ => None,
         }
-        self.dwarf.get_or_init(|| self.load(&[]))
+    }
+
+    /// The file that holds the image's addresses and lines.
+    pub fn main(&'static self) -> &'static Self {
+        self.image.debug_info().unwrap_or(self)
+    }
+
+    /// This main file, then every other that holds entries of the image.
+    pub fn files(&'static self) -> impl Iterator<Item = &'static Self> {
+        [self].into_iter().chain(self.supplement).chain(self.split_files().iter().copied())
+    }
+
+    pub fn section(&self, id: SectionId) -> &'static [u8] {
+        let name = if self.is_split() { id.dwo_name() } else { Some(id.name()) };
+        name.map_or(&[], |name| self.file.section_data(name))
+    }
+
+    /// False if no abbreviation gives one of these attributes one of these forms.
+    pub fn may_use(&self, attributes: &[DwAt], forms: &[DwForm]) -> bool {
+        // Both are stored as LEB128, and have at most 14 bits.
+        let encoded = |number: u16| match number {
+            ..0x80 => vec![number as u8],
+            _ => vec![number as u8 | 0x80, (number >> 7) as u8],
+        };
+        let abbreviations = self.section(SectionId::DebugAbbrev);
+        let mut pairs = attributes.iter().flat_map(|it| forms.iter().map(|form| [it.0, form.0]));
+        pairs.any(|pair| memmem::find(abbreviations, &pair.map(encoded).concat()).is_some())
+    }
+
+    /// Inflates all that entries are read with, side by side.
+    pub fn prefetch(&self) {
+        let files = [self].into_iter().chain(self.supplement);
+        prefetch(
+            files.flat_map(|it| SECTIONS.map(|id| it.file.section(id.name()))).flatten().collect(),
+        );
+    }
+
+    pub fn dwarf(&'static self) -> &'static gimli::Dwarf<Reader> {
+        self.dwarf.get().unwrap_or_else(|| {
+            self.prefetch();
+            let dwarf = self.load(self.is_split());
+            self.dwarf.get_or_init(|| dwarf)
+        })
     }
 
     /// The same with the location lists, which are inflated now.
-    pub fn dwarf_with_locations(&self) -> &gimli::Dwarf<Reader> {
-        self.with_locations.get_or_init(|| self.load(&[".debug_loc", ".debug_loclists"]))
+    pub fn dwarf_with_locations(&'static self) -> &'static gimli::Dwarf<Reader> {
+        self.with_locations.get().unwrap_or_else(|| {
+            let dwarf = self.load(true);
+            self.with_locations.get_or_init(|| dwarf)
+        })
     }
 
-    fn load(&self, more: &[&str]) -> gimli::Dwarf<Reader> {
-        let Ok(dwarf) = gimli::Dwarf::load(|id| {
-            let is_needed = SECTIONS.contains(&id.name()) || more.contains(&id.name());
-            let bytes = if is_needed { self.file.section_data(id.name()) } else { &[] };
-            Ok::<_, Infallible>(reader(bytes))
-        });
+    fn load(&'static self, with_locations: bool) -> gimli::Dwarf<Reader> {
+        let sections = |file: &Self, with_locations: bool| {
+            let Ok(dwarf) = gimli::Dwarf::load(|id| {
+                let is_location = matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists);
+                let is_needed = SECTIONS.contains(&id) || is_location && with_locations;
+                Ok::<_, Infallible>(reader(if is_needed { file.section(id) } else { &[] }))
+            });
+            dwarf
+        };
+        let mut dwarf = sections(self, with_locations);
+        if let Some(supplement) = self.supplement {
+            dwarf.set_sup(sections(supplement, false));
+        }
+        if self.is_split() {
+            dwarf.make_dwo(self.main().dwarf());
+        }
         dwarf
+    }
+
+    /// The abbreviations of a unit that sees these `sections`.
+    pub fn abbreviations(
+        &self,
+        sections: &gimli::Dwarf<Reader>,
+        header: &gimli::UnitHeader<Reader>,
+    ) -> Option<Arc<gimli::Abbreviations>> {
+        let bytes = sections.debug_abbrev.reader().slice().get(header.debug_abbrev_offset().0..)?;
+        let known = lock(&self.abbreviations).get(&bytes.as_ptr().addr()).cloned();
+        known.or_else(|| {
+            let parsed = sections.abbreviations(header).ok()?;
+            Some(lock(&self.abbreviations).entry(bytes.as_ptr().addr()).or_insert(parsed).clone())
+        })
     }
 
     /// All units, of which only the headers have been read.
@@ -96,9 +208,9 @@ impl DebugInfo {
     }
 
     /// A unit's place, with `.debug_types` counted as the continuation of `.debug_info`.
-    pub fn offset_of(&self, header: &gimli::UnitHeader<Reader>) -> usize {
+    pub fn offset_of(&'static self, header: &gimli::UnitHeader<Reader>) -> usize {
         let before = match header.section() {
-            gimli::SectionId::DebugTypes => gimli::Section::reader(&self.dwarf().debug_info).len(),
+            SectionId::DebugTypes => self.dwarf().debug_info.reader().len(),
             _ => 0,
         };
         before + header.offset().0
@@ -118,14 +230,14 @@ impl DebugInfo {
         self.die_at(*types.get(&signature.0)?)
     }
 
-    fn unit_holding(&'static self, offset: usize) -> Option<&'static Unit> {
+    pub fn slot_holding(&'static self, offset: usize) -> Option<&'static UnitSlot> {
         let units = self.units();
-        units[..units.partition_point(|slot| slot.offset() <= offset)].last()?.unit()
+        units[..units.partition_point(|slot| slot.offset() <= offset)].last()
     }
 
     /// The entry at an offset in `.debug_info`.
     pub fn die_at(&'static self, offset: usize) -> Option<Die> {
-        let unit = self.unit_holding(offset)?;
+        let unit = self.slot_holding(offset)?.own_unit()?;
         let offset = gimli::UnitOffset(offset - self.offset_of(&unit.raw.header));
         offset.is_in_bounds(&unit.raw.header).then(|| Die::new(unit, offset))
     }
@@ -140,7 +252,7 @@ impl DebugInfo {
             return None;
         }
         let search = |map: &RangeMap<usize>| {
-            map.covering(address).find_map(|&offset| ask(self.unit_holding(offset)?))
+            map.covering(address).find_map(|&offset| ask(self.slot_holding(offset)?.unit()?))
         };
         search(self.listed()).or_else(|| search(self.unlisted()))
     }
@@ -163,16 +275,14 @@ impl DebugInfo {
             return map;
         }
         let listed: FxHashSet<_> = self.listed().values().copied().collect();
-        let is_missing = |slot: &&UnitSlot| {
-            !listed.contains(&slot.offset())
-                && !matches!(slot.header.type_(), UnitType::Type { .. })
-        };
+        let is_missing =
+            |slot: &&UnitSlot| !listed.contains(&slot.offset()) && !slot.is_type_unit();
         let missing: Vec<_> = self.units().iter().filter(is_missing).collect();
         // A root entry costs about as much as parsing this many bytes, in tables that it needs.
         let work = missing.len() * 4096;
         let ranges = map_in_parallel(&missing, work, |slot| {
             // The unit is not kept: few of them will be asked anything.
-            let unit = self.dwarf().unit(slot.header).ok();
+            let unit = slot.glance();
             self.live_ranges(unit.and_then(|unit| self.dwarf().unit_ranges(&unit).ok()))
         });
         let pairs = missing.iter().zip(ranges);

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use gimli::{AttributeValue, DwAt, DwTag, UnitOffset};
 
+use super::debug_info::DebugInfo;
 use super::names::ANONYMOUS_NAMESPACE;
 use super::unit::Unit;
 use super::{Language, Reader, SourceLine};
@@ -15,11 +16,31 @@ use super::{Language, Reader, SourceLine};
 const MAX_ORIGINS: usize = 8;
 const MAX_QUALIFIERS: usize = 64;
 
+/// The attributes by which one entry completes another.
+pub(super) const ORIGINS: [DwAt; 2] = [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification];
+
 /// A debugging information entry. Its attributes are parsed each time that they are asked for.
 #[derive(Clone, Copy)]
 pub struct Die {
     pub(super) unit: &'static Unit,
     pub(super) offset: UnitOffset,
+}
+
+/// Where an entry is: a file, and an offset in its `.debug_info`. Its unit need not be parsed.
+#[derive(Clone, Copy)]
+pub(super) struct Place(&'static DebugInfo, usize);
+
+impl Place {
+    /// Tells this place from all others.
+    pub fn key(self) -> (usize, usize) {
+        (std::ptr::from_ref(self.0).addr(), self.1)
+    }
+}
+
+impl PartialEq for Place {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
 }
 
 impl Die {
@@ -54,12 +75,34 @@ impl Die {
 
     /// The entry at an offset in this one's `.debug_info`.
     pub fn in_same_section(self, offset: gimli::DebugInfoOffset) -> Option<Die> {
-        self.unit.info.die_at(offset.0)
+        let Place(file, offset) = self.place_in_section(offset);
+        file.die_at(offset)
+    }
+
+    fn place_in_section(self, offset: gimli::DebugInfoOffset) -> Place {
+        let info = self.unit.info;
+        // A split unit counts from the start of the section that the compiler gave it.
+        let start = if info.is_split() { info.offset_of(&self.unit.raw.header) } else { 0 };
+        Place(info, offset.0.wrapping_add(start))
+    }
+
+    pub(super) fn place(self) -> Place {
+        Place(self.unit.info, self.section_offset())
+    }
+
+    /// The place of the entry that an attribute of this very entry refers to.
+    pub(super) fn place_of(self, name: DwAt) -> Option<Place> {
+        match self.attr(name)? {
+            AttributeValue::UnitRef(offset) => Some(self.in_same_unit(offset).place()),
+            AttributeValue::DebugInfoRef(offset) => Some(self.place_in_section(offset)),
+            AttributeValue::DebugInfoRefSup(at) => Some(Place(self.unit.info.supplement?, at.0)),
+            _ => None,
+        }
     }
 
     /// The entry's unit, for reading what attributes point at.
     pub fn unit(self) -> gimli::UnitRef<'static, Reader> {
-        self.unit.raw.unit_ref(self.unit.info.dwarf())
+        self.unit.raw.unit_ref(self.unit.dwarf)
     }
 
     /// `DW_TAG_null` if the entry is damaged.
@@ -86,19 +129,24 @@ impl Die {
     /// The entry that an attribute of this very entry refers to, in any unit.
     /// A stand-in for a type that a type unit defines gives way to that type.
     pub fn reference(self, name: DwAt) -> Option<Die> {
-        let target = self.follow(name)?;
-        Some(target.follow(gimli::DW_AT_signature).unwrap_or(target))
+        self.follow(name).map(Self::definition)
+    }
+
+    /// The type that this entry stands in for, or else the entry itself.
+    fn definition(self) -> Die {
+        self.follow(gimli::DW_AT_signature).unwrap_or(self)
     }
 
     fn follow(self, name: DwAt) -> Option<Die> {
-        match self.attr(name)? {
-            AttributeValue::UnitRef(offset) => Some(self.in_same_unit(offset)),
+        let info = self.unit.info;
+        let target = match self.attr(name)? {
+            AttributeValue::UnitRef(offset) => return Some(self.in_same_unit(offset)),
             AttributeValue::DebugInfoRef(offset) => self.in_same_section(offset),
-            AttributeValue::DebugTypesRef(signature) => {
-                self.unit.info.type_with_signature(signature)
-            }
+            AttributeValue::DebugInfoRefSup(offset) => info.supplement?.die_at(offset.0),
+            AttributeValue::DebugTypesRef(signature) => info.type_with_signature(signature),
             _ => None,
-        }
+        };
+        target.inspect(|target| target.unit.note_use_by(self.unit))
     }
 
     /// The entry's type, which may be stated by one that it completes.
@@ -106,14 +154,9 @@ impl Die {
         self.origins().find_map(|die| die.reference(gimli::DW_AT_type))
     }
 
-    /// The place in `.debug_info` of the entry that this one completes, whose unit is not parsed.
-    pub(super) fn origin_offset(self) -> Option<usize> {
-        let origin = self.attr(gimli::DW_AT_abstract_origin);
-        match origin.or_else(|| self.attr(gimli::DW_AT_specification))? {
-            AttributeValue::UnitRef(offset) => Some(Self::new(self.unit, offset).section_offset()),
-            AttributeValue::DebugInfoRef(offset) => Some(offset.0),
-            _ => None,
-        }
+    /// The place of the entry that this one completes.
+    pub(super) fn origin_place(self) -> Option<Place> {
+        ORIGINS.into_iter().find_map(|name| self.place_of(name))
     }
 
     /// This entry, then its abstract origin or specification, and so on to the declaration.
@@ -122,7 +165,7 @@ impl Die {
         let chain = from_fn(move || {
             last = Some(match last {
                 None => self,
-                Some(die) => die.unit.info.die_at(die.origin_offset()?)?,
+                Some(die) => ORIGINS.into_iter().find_map(|name| die.follow(name))?,
             });
             last
         });
@@ -150,7 +193,7 @@ impl Die {
 
     /// The language of the declaration: link-time optimisation mixes languages in one unit.
     pub fn language(self) -> Language {
-        self.declaration().unit.language
+        self.declaration().unit.language()
     }
 
     /// The entries directly below this one.
@@ -173,10 +216,10 @@ impl Die {
     /// The name with its namespaces, classes and modules: `ns::Class::method`.
     pub fn qualified_name(self) -> Option<String> {
         let mut parts = vec![self.name()?];
-        let declaration = self.declaration();
-        let language = declaration.unit.language;
+        let language = self.language();
         if language != Language::C {
-            let scopes = successors(declaration.parent(), |scope| scope.declaration().parent());
+            let outer = |die: &Die| die.declaration().parent().map(Self::definition);
+            let scopes = successors(outer(&self), outer);
             parts.extend(scopes.take(MAX_QUALIFIERS).map_while(|scope| match scope.tag() {
                 gimli::DW_TAG_namespace => scope.name().or(Some(ANONYMOUS_NAMESPACE)),
                 gimli::DW_TAG_module

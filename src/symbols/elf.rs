@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::OnceLock;
 
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
@@ -39,6 +40,7 @@ pub(super) fn machine_name(machine: elf::Machine) -> String {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Segment {
     pub kind: elf::ProgramType,
     pub addresses: Range<u64>,
@@ -47,6 +49,7 @@ pub(super) struct Segment {
     pub is_executable: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Section {
     pub name: &'static str,
     pub header: &'static elf::SectionHeader64<LE>,
@@ -73,12 +76,52 @@ impl Section {
             && !(self.has_flag(elf::SHF_TLS) && self.header.sh_type(LE) == elf::SHT_NOBITS)
     }
 
+    /// Whether it is a `.zdebug_` section, as tools made them before ELF had compression.
+    fn is_gnu_compressed(&self) -> bool {
+        self.name.starts_with(".zdebug_")
+    }
+
+    fn is_compressed(&self) -> bool {
+        self.has_flag(elf::SHF_COMPRESSED) || self.is_gnu_compressed()
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        self.name == name || self.is_gnu_compressed() && self.name.get(2..) == name.get(1..)
+    }
+
     /// The contents, inflated on first use. Empty if they are damaged.
     pub fn data(&self) -> &'static [u8] {
-        if !self.has_flag(elf::SHF_COMPRESSED) {
-            return self.stored;
+        self.inflated.get_or_init(|| match self.is_compressed() {
+            true => self.inflate().unwrap_or_default(),
+            false => self.stored,
+        })
+    }
+
+    fn inflate(&self) -> Option<&'static [u8]> {
+        let (kind, size, input) = if self.is_gnu_compressed() {
+            let (size, input) = self.stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
+            (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*size), input)
+        } else {
+            let (header, input) =
+                object::pod::from_bytes::<elf::CompressionHeader64<LE>>(self.stored).ok()?;
+            (header.ch_type.get(LE), header.ch_size.get(LE), input)
+        };
+        let size = size as usize;
+        if size / MAX_COMPRESSION_RATIO > input.len() {
+            return None;
         }
-        self.inflated.get_or_init(|| inflate(self.stored).unwrap_or_default().leak())
+        // Untouched pages cost nothing, and unlike the allocator's, a refusal here is no abort.
+        let mut output = memmap2::MmapMut::map_anon(size).ok()?;
+        // Only a hint: it saves most of the page faults.
+        let _ = output.advise(memmap2::Advice::HugePage);
+        let written = match kind {
+            elf::ELFCOMPRESS_ZLIB => {
+                libdeflater::Decompressor::new().zlib_decompress(input, &mut output).ok()?
+            }
+            elf::ELFCOMPRESS_ZSTD => zstd::bulk::decompress_to_buffer(input, &mut *output).ok()?,
+            _ => return None,
+        };
+        (written == size).then(|| &**Box::leak(Box::new(output)))
     }
 
     /// The contents as a table of records.
@@ -87,28 +130,18 @@ impl Section {
     }
 
     fn bytes_to_inflate(&self) -> usize {
-        let pending = self.has_flag(elf::SHF_COMPRESSED) && self.inflated.get().is_none();
+        let pending = self.is_compressed() && self.inflated.get().is_none();
         if pending { self.stored.len() } else { 0 }
     }
 }
 
-fn inflate(stored: &[u8]) -> Option<Vec<u8>> {
-    let (header, input) = object::pod::from_bytes::<elf::CompressionHeader64<LE>>(stored).ok()?;
-    let size = header.ch_size.get(LE) as usize;
-    if size / MAX_COMPRESSION_RATIO > input.len() {
-        return None;
-    }
-    // A refused allocation would abort, so ask first. Untouched pages cost nothing.
-    Vec::<u8>::new().try_reserve_exact(size).ok()?;
-    let mut output = vec![0; size];
-    let written = match header.ch_type.get(LE) {
-        elf::ELFCOMPRESS_ZLIB => {
-            libdeflater::Decompressor::new().zlib_decompress(input, &mut output).ok()?
-        }
-        elf::ELFCOMPRESS_ZSTD => zstd::bulk::decompress_to_buffer(input, &mut output).ok()?,
-        _ => return None,
-    };
-    (written == size).then_some(output)
+/// Inflates sections side by side.
+pub(super) fn prefetch(mut sections: Vec<&Section>) {
+    sections.retain(|section| section.bytes_to_inflate() > 0);
+    sections.sort_by_key(|section| std::cmp::Reverse(section.bytes_to_inflate()));
+    // Threads can only save the time of those beside the largest.
+    let beside_largest = sections.iter().skip(1).map(|section| section.bytes_to_inflate()).sum();
+    map_in_parallel(&sections, beside_largest, |section| section.data());
 }
 
 pub(super) fn span(start: u64, size: u64) -> Range<u64> {
@@ -127,6 +160,7 @@ pub(super) fn string_at(strings: &[u8], offset: usize) -> &[u8] {
 }
 
 /// A 64-bit little-endian ELF file.
+#[derive(Clone)]
 pub(super) struct Elf {
     pub bytes: &'static [u8],
     pub header: &'static elf::FileHeader64<LE>,
@@ -160,6 +194,14 @@ impl Elf {
         Ok(Self { bytes, header, program_headers, segments, sections })
     }
 
+    /// `None` if there is no such file.
+    pub fn open(path: &Path) -> Option<Result<Self>> {
+        // Opening a FIFO would block.
+        path.is_file().then(|| {
+            Self::parse(File::open(path).and_then(|file| map(&file)).context("cannot read it")?)
+        })
+    }
+
     pub fn loads(&self) -> impl Iterator<Item = &Segment> {
         self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
     }
@@ -176,7 +218,7 @@ impl Elf {
 
     /// The section of this name, if it has contents in this file.
     pub fn section(&self, name: &str) -> Option<&Section> {
-        self.sections.iter().find(|section| section.name == name && !section.stored.is_empty())
+        self.sections.iter().find(|section| section.is_named(name) && !section.stored.is_empty())
     }
 
     pub fn section_data(&self, name: &str) -> &'static [u8] {
@@ -189,13 +231,28 @@ impl Elf {
             .find(|section| section.is_loaded() && section.addresses().contains(&address))
     }
 
-    /// Inflates these sections side by side.
-    pub fn prefetch(&self, names: &[&str]) {
-        let sections: Vec<_> = names.iter().filter_map(|name| self.section(name)).collect();
-        let sizes = || sections.iter().map(|section| section.bytes_to_inflate());
-        // Threads can only save the time of those beside the largest.
-        let beside_largest = sizes().sum::<usize>() - sizes().max().unwrap_or(0);
-        map_in_parallel(&sections, beside_largest, |section| section.data());
+    /// Whether both look like the same file.
+    pub fn has_sections_of(&self, other: &Elf) -> bool {
+        let headers = |file: &Elf| {
+            file.sections.iter().map(|it| object::pod::bytes_of(it.header)).collect::<Vec<_>>()
+        };
+        self.bytes.len() == other.bytes.len() && headers(self) == headers(other)
+    }
+
+    /// In a `.dwo` file, gcc gives each type unit a section of its own, all with the same name.
+    pub fn with_repeated_sections_joined(&self) -> Self {
+        let mut joined = self.clone();
+        for name in [".debug_info.dwo", ".debug_types.dwo"] {
+            let parts: Vec<_> = self.sections.iter().filter(|it| it.is_named(name)).collect();
+            let first = joined.sections.iter_mut().find(|it| it.is_named(name));
+            // Sections of a damaged file may overlap, and add up to far more than the file.
+            let stored: usize = parts.iter().map(|part| part.stored.len()).sum();
+            if let Some(first) = first.filter(|_| parts.len() > 1 && stored <= self.bytes.len()) {
+                let contents: Vec<_> = parts.into_iter().map(Section::data).collect();
+                first.inflated = OnceLock::from(&*contents.concat().leak());
+            }
+        }
+        joined
     }
 
     pub fn interpreter(&self) -> Option<&'static [u8]> {

@@ -1,11 +1,12 @@
 //! Finding variables, enumerators and types outside functions by name.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::debug_info::DebugInfo;
-use super::name_search::{NameFinder, units_completing};
+use super::file_search::lock;
+use super::name_finder::{NameFinder, units_completing};
 use super::scan::map_in_parallel;
 use super::unit::{Unit, UnitSlot};
 use super::{Die, Module};
@@ -99,7 +100,7 @@ impl Module {
         let Some(info) = self.image.debug_info().filter(|_| !name.is_empty()) else {
             return Vec::new();
         };
-        let answers = || info.answers.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let answers = || lock(&info.answers.0);
         let question = (name.to_owned(), kind);
         if let Some(known) = answers().get(&question) {
             return known.clone();

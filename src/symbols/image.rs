@@ -5,19 +5,24 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::SystemTime;
 
 use object::LittleEndian as LE;
 use object::read::elf::FileHeader;
 use rustc_hash::FxHashMap;
 
 use super::call_frames::CallFrames;
+use super::debug_file::DebugFile;
 use super::debug_info::DebugInfo;
 use super::elf::{self, Elf};
+use super::file_search::{FileSearch, lock};
+use super::path_from_bytes;
 use super::symbol_table::SymbolTable;
-use super::{debug_file, path_from_bytes};
 use crate::error::{Context, bail};
-use crate::{Address, FileAddress, Result};
+use crate::{Address, FileAddress, Interrupter, Result};
 
 #[derive(PartialEq, Eq, Hash)]
 enum Identity {
@@ -27,9 +32,26 @@ enum Identity {
 
 /// The cache of opened images.
 #[derive(Default)]
-pub struct Images(Mutex<FxHashMap<Identity, &'static Image>>);
+pub struct Images {
+    opened: Mutex<FxHashMap<Identity, &'static Image>>,
+    search: Arc<FileSearch>,
+}
 
 impl Images {
+    /// Unlike the default, these may download debug files, which `interrupter` can cancel.
+    pub fn new(interrupter: Interrupter) -> Self {
+        Self { opened: Mutex::default(), search: Arc::new(FileSearch::new(interrupter)) }
+    }
+
+    pub fn search(&self) -> &FileSearch {
+        &self.search
+    }
+
+    /// Makes the images whose debug files were not all found be opened afresh.
+    pub fn forget_incomplete(&self) {
+        lock(&self.opened).retain(|_, image| !image.is_incomplete.load(Relaxed));
+    }
+
     /// Opens `file`, reading only its headers. `path` is its name as the process knows it, and
     /// `root` the folder that stands for that process's `/` in the search for debug files.
     pub fn open(&self, file: File, path: &Path, root: &Path) -> Result<&'static Image> {
@@ -43,14 +65,17 @@ impl Images {
             size: metadata.size(),
             modified: (metadata.mtime(), metadata.mtime_nsec()),
         };
-        self.cached(identity, || Image::new(elf::map(&file).context("cannot map")?, path, root))
-            .context(path.display())
+        let load = || {
+            let image = Image::new(elf::map(&file).context("cannot map")?, path, root, self)?;
+            Ok(Image { modified: metadata.modified().ok(), ..image })
+        };
+        self.cached(identity, load).context(path.display())
     }
 
     /// An image that exists only in memory, such as the vDSO.
     pub fn from_memory(&self, name: &str, bytes: Vec<u8>) -> Result<&'static Image> {
         let identity = Identity::Contents(bytes.clone());
-        self.cached(identity, || Image::new(bytes.leak(), Path::new(name), Path::new("/")))
+        self.cached(identity, || Image::new(bytes.leak(), Path::new(name), Path::new("/"), self))
             .context(name)
     }
 
@@ -59,7 +84,7 @@ impl Images {
         identity: Identity,
         load: impl FnOnce() -> Result<Image>,
     ) -> Result<&'static Image> {
-        let mut images = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut images = lock(&self.opened);
         if let Some(image) = images.get(&identity) {
             return Ok(image);
         }
@@ -72,18 +97,24 @@ impl Images {
 /// An executable or a shared library, apart from where any process has loaded it.
 pub struct Image {
     path: PathBuf,
-    root: PathBuf,
+    pub(super) root: PathBuf,
+    pub(super) search: Arc<FileSearch>,
+    modified: Option<SystemTime>,
     pub(super) elf: Elf,
     /// From the lowest loaded address to the highest.
     pub(super) extent: Range<u64>,
-    debug_file: OnceLock<Option<Elf>>,
+    debug_file: OnceLock<Option<DebugFile>>,
+    download: OnceLock<Option<DebugFile>>,
+    /// Whether a debug file was looked for in vain.
+    is_incomplete: AtomicBool,
     symbols: OnceLock<SymbolTable>,
+    downloaded_symbols: OnceLock<SymbolTable>,
     debug_info: OnceLock<Option<DebugInfo>>,
     call_frames: OnceLock<CallFrames>,
 }
 
 impl Image {
-    fn new(bytes: &'static [u8], path: &Path, root: &Path) -> Result<Self> {
+    fn new(bytes: &'static [u8], path: &Path, root: &Path, images: &Images) -> Result<Self> {
         let elf = Elf::parse(bytes)?;
         let stored =
             elf.loads().map(|load| load.file_range.clone()).filter(|part| !part.is_empty());
@@ -94,10 +125,15 @@ impl Image {
         Ok(Self {
             path: path.into(),
             root: root.into(),
+            search: images.search.clone(),
+            modified: None,
             extent: elf::hull(elf.loads().map(|load| load.addresses.clone())),
             elf,
             debug_file: OnceLock::new(),
+            download: OnceLock::new(),
+            is_incomplete: AtomicBool::new(false),
             symbols: OnceLock::new(),
+            downloaded_symbols: OnceLock::new(),
             debug_info: OnceLock::new(),
             call_frames: OnceLock::new(),
         })
@@ -106,6 +142,11 @@ impl Image {
     /// The name under which the image was first opened.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// When the file was written.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.modified
     }
 
     /// The ELF header's `e_machine`.
@@ -182,21 +223,67 @@ impl Image {
         Some(start - unbiased)
     }
 
-    /// The separate debug file if one is needed and found, else the image itself.
-    pub(super) fn debug_elf(&self) -> &Elf {
+    fn local_debug_file(&self) -> Option<&DebugFile> {
         let find = || match self.elf.section(".debug_info") {
             Some(_) => None,
-            None => debug_file::find(&self.elf, &self.path, &self.root),
+            None => {
+                let found = self.find_debug_file();
+                let has_dwarf = found.as_ref().and_then(|it| it.elf.section(".debug_info"));
+                self.is_incomplete.store(has_dwarf.is_none(), Relaxed);
+                found
+            }
         };
-        self.debug_file.get_or_init(find).as_ref().unwrap_or(&self.elf)
+        self.debug_file.get_or_init(find).as_ref()
+    }
+
+    /// The separate debug file, if one is needed and found here or on a server.
+    fn debug_file(&self) -> Option<&DebugFile> {
+        let local = self.local_debug_file();
+        let download = || {
+            let lacks_dwarf =
+                local.map_or(&self.elf, |it| &it.elf).section(".debug_info").is_none();
+            let id = self.build_id().filter(|_| lacks_dwarf)?;
+            let found = self.download_debug_file(id, "debug information");
+            self.is_incomplete.store(found.is_none(), Relaxed);
+            found
+        };
+        self.download.get_or_init(download).as_ref().or(local)
+    }
+
+    /// The file with the debug information, which may be the image itself.
+    pub(super) fn debug_elf(&self) -> &Elf {
+        self.debug_file().map_or(&self.elf, |file| &file.elf)
+    }
+
+    pub(super) fn debug_path(&self) -> &Path {
+        self.debug_file().map_or(&self.path, |file| &file.path)
+    }
+
+    /// Tells the user of a missing part of the debug information. There may be thousands, so only
+    /// the first is named.
+    pub(super) fn lacks(&self, part: &Path, consequence: &str) {
+        if !self.is_incomplete.swap(true, Relaxed) {
+            let (part, image) = (part.display(), self.path.display());
+            self.search.warn(format!("cannot find {part} for {image}, {consequence}"));
+        }
     }
 
     pub(super) fn symbols(&'static self) -> &'static SymbolTable {
-        self.symbols.get_or_init(|| SymbolTable::new(&self.elf, self.debug_elf()))
+        self.debug_file();
+        self.symbols_at_hand()
+    }
+
+    /// The symbols that there are without a download.
+    pub(super) fn symbols_at_hand(&'static self) -> &'static SymbolTable {
+        let (table, file) = match self.download.get() {
+            Some(Some(file)) => (&self.downloaded_symbols, Some(file)),
+            _ => (&self.symbols, self.local_debug_file()),
+        };
+        table.get_or_init(|| SymbolTable::new(&self.elf, file.map_or(&self.elf, |it| &it.elf)))
     }
 
     pub(super) fn debug_info(&'static self) -> Option<&'static DebugInfo> {
-        let load = || self.has_debug_info().then(|| DebugInfo::new(self.debug_elf()));
+        let load = || self.has_debug_info().then(|| DebugInfo::of_image(self));
         self.debug_info.get_or_init(load).as_ref()
     }
 

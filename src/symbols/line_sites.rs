@@ -66,7 +66,7 @@ impl Module {
         let slots = self.image.debug_info().map(DebugInfo::units).unwrap_or_default();
         let files: FxHashSet<_> = slots
             .iter()
-            .filter_map(|slot| slot.unit())
+            .filter_map(|slot| slot.own_unit())
             .flat_map(|unit| (0..unit.file_count()).filter_map(|index| unit.file(index)))
             .collect();
         let mut files: Vec<_> = files.into_iter().cloned().collect();
@@ -119,7 +119,7 @@ impl Module {
         let mut seen = FxHashSet::default();
         sites.retain(|site| {
             let symbol = || self.symbol_at(site.address).map(|symbol| symbol.address);
-            seen.insert(site.function.map(|it| it.die.section_offset()).ok_or_else(symbol))
+            seen.insert(site.function.map(|it| it.die).ok_or_else(symbol))
         });
         for site in &mut sites {
             if let Some(function) =
@@ -175,15 +175,17 @@ fn uses_of_file(info: &'static DebugInfo, suffix: &Path) -> Vec<FileUse> {
         if tables.is_empty() {
             break;
         }
-        // A type unit shares the table of the unit that has the code.
-        if !matches!(slot.header.type_(), gimli::UnitType::Type { .. } | gimli::UnitType::Partial)
+        // Type units and partial units share the table of the unit that has the code.
+        if !slot.is_type_unit()
             && finder.occurs_in(slot.root_bytes())
+            && let Some(own) = slot.own_unit()
+            && own.root().tag() != gimli::DW_TAG_partial_unit
+            && own.line_table_offset().is_some_and(|offset| tables.remove(&offset.0))
             && let Some(unit) = slot.unit()
-            && let Some(header) = unit.raw.line_program.as_ref().map(|program| program.header())
-            && tables.remove(&header.offset().0)
+            && let Some(header) = unit.line_program().map(|program| program.header())
         {
             let is_wanted = |&index: &u64| {
-                let stated = header.file(index).and_then(|file| unit.string(file.path_name()));
+                let stated = unit.stated_file_name(index);
                 stated.is_some_and(|stated| path_from_bytes(stated).ends_with(name))
                     && unit.file(index).is_some_and(|path| normalized(path).ends_with(suffix))
             };

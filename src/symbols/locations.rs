@@ -13,7 +13,7 @@ impl Die {
             return Some(expression);
         }
         let FileAddress(pc) = pc?;
-        let lists = self.unit.info.dwarf_with_locations();
+        let lists = self.unit.dwarf_with_locations();
         let mut list = lists.attr_locations(&self.unit.raw, value).ok()??;
         while let Some(mut raw) = list.next_raw().ok()? {
             let was_empty = widen_if_empty(&mut raw);

@@ -79,9 +79,9 @@ impl Module {
         self.image.bytes_at(FileAddress(self.file_address(address)))
     }
 
-    /// The symbols with exactly this linker name.
+    /// The symbols with exactly this linker name. Nothing is downloaded for them.
     pub fn symbols_named(&self, name: &str) -> Vec<Symbol> {
-        let found = self.image.symbols().containing(name).into_iter();
+        let found = self.image.symbols_at_hand().containing(name).into_iter();
         found.filter(|symbol| symbol.raw == name).map(|symbol| symbol.moved_by(self.bias)).collect()
     }
 

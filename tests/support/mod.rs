@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, reason = "each test binary uses its own part of this module")]
 
 mod debugger;
+mod workshop;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
@@ -10,6 +11,7 @@ use std::process::Command;
 use std::{env, fs};
 
 pub use debugger::*;
+pub use workshop::Workshop;
 
 /// The path of a file under tests/programs.
 pub fn source(name: &str) -> PathBuf {

@@ -1,0 +1,100 @@
+//! Where the files that belong to a program are looked for, and what went wrong in the search.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Image;
+use super::debuginfod::Debuginfod;
+use crate::Interrupter;
+
+/// Where distributions install debug files, and what the paths inside those files start with.
+pub(super) const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
+
+/// The user's say in the search.
+#[derive(Clone, Debug)]
+pub struct SearchPaths {
+    /// Where separate debug files are kept.
+    pub debug_folders: Vec<PathBuf>,
+    /// A copy of the file system that the program ran on.
+    pub sysroot: Option<PathBuf>,
+}
+
+impl Default for SearchPaths {
+    fn default() -> Self {
+        Self { debug_folders: vec![SYSTEM_DEBUG_FOLDER.into()], sysroot: None }
+    }
+}
+
+/// What all images of a session share.
+#[derive(Default)]
+pub struct FileSearch {
+    paths: Mutex<SearchPaths>,
+    pub debuginfod: Debuginfod,
+    warnings: Mutex<Warnings>,
+    /// The image that last named each source file.
+    source_users: Mutex<FxHashMap<Arc<Path>, &'static Image>>,
+}
+
+#[derive(Default)]
+struct Warnings {
+    waiting: Vec<String>,
+    given: FxHashSet<String>,
+}
+
+impl FileSearch {
+    pub(super) fn new(interrupter: Interrupter) -> Self {
+        Self { debuginfod: Debuginfod::from_environment(interrupter), ..Self::default() }
+    }
+
+    pub fn paths(&self) -> MutexGuard<'_, SearchPaths> {
+        lock(&self.paths)
+    }
+
+    /// Where a file that the program knows as `path` may be: in the sysroot, under the `root` of
+    /// its process, or at that very path.
+    pub fn places(&self, path: &Path, root: Option<&Path>) -> Vec<PathBuf> {
+        let sysroot = self.paths().sysroot.clone();
+        let roots = sysroot.as_deref().into_iter().chain(root).filter(|_| path.is_absolute());
+        let mut places: Vec<_> = roots.map(|root| under(root, path)).chain([path.into()]).collect();
+        places.dedup();
+        places
+    }
+
+    /// Notes a problem for the user, unless they have been told of it.
+    pub fn warn(&self, text: String) {
+        let mut warnings = lock(&self.warnings);
+        if warnings.given.insert(text.clone()) {
+            warnings.waiting.push(text);
+        }
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.warnings).waiting)
+    }
+
+    /// Lets each warning be given again.
+    pub fn forget_warnings(&self) {
+        lock(&self.warnings).given.clear();
+    }
+
+    pub(super) fn note_source(&self, path: Arc<Path>, image: &'static Image) {
+        lock(&self.source_users).insert(path, image);
+    }
+
+    /// The image that was built from this source file.
+    pub fn user_of_source(&self, path: &Path) -> Option<&'static Image> {
+        lock(&self.source_users).get(path).copied()
+    }
+}
+
+/// `path` with `root` in place of its `/`.
+pub(super) fn under(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// These locks guard caches, which are whole at every moment.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

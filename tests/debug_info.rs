@@ -1,0 +1,215 @@
+//! Debug information in each form that it is shipped in.
+//!
+//! gdb debugs a plain build. lanedb must see the same in that build and in each repackaging of it.
+
+mod support;
+
+use std::process::Command;
+
+use regex_lite::Regex;
+use support::{Transcript, Workshop, have_tools, lanedb, line_of};
+
+/// Flags for the compiler, and a script that repackages `program`.
+type Form = (&'static str, &'static str);
+
+const PLAIN: Form = ("", "");
+const ZLIB: Form = ("", "objcopy --compress-debug-sections=zlib program");
+const ZDEBUG: Form = ("", "objcopy --compress-debug-sections=zlib-gnu program");
+const ZSTD: Form = ("", "objcopy --compress-debug-sections=zstd program");
+const BY_ID: Form = ("", "detach program; install_by_id program.debug debug");
+const BY_LINK: Form = (
+    "",
+    "detach program; objcopy --add-gnu-debuglink=program.debug program
+     mkdir .debug; mv program.debug .debug",
+);
+const DWZ: Form = ("", "dwz program");
+const DWZ_SHARED: Form = ("", "cp program twin; dwz -m common program twin; test -s common");
+const DWZ_SHARED_5: Form = ("", "cp program twin; dwz -5 -m common program twin; test -s common");
+/// As Debian ships it.
+const DISTRIBUTION: Form = (
+    "",
+    "cp program twin; mkdir -p debug/.dwz
+     dwz -m debug/.dwz/common -M /usr/lib/debug/.dwz/common program twin; detach program
+     for file in program.debug debug/.dwz/common; do objcopy --compress-debug-sections $file; done
+     install_by_id program.debug debug",
+);
+const SPLIT: Form = ("-gsplit-dwarf", "ls *.dwo");
+const SPLIT_MOVED: Form = ("-gsplit-dwarf", "mkdir debug; mv *.dwo debug");
+const SPLIT_ZLIB: Form = ("-gsplit-dwarf -gz", "ls *.dwo");
+const PACKAGE: Form = ("-gsplit-dwarf", "llvm-dwp -o program.dwp *.dwo; rm *.dwo");
+const GNU_PACKAGE: Form = ("-gsplit-dwarf", "dwp -o program.dwp *.dwo; rm *.dwo");
+const TYPE_UNITS: Form = ("-fdebug-types-section", "");
+const SPLIT_TYPES: Form = ("-gsplit-dwarf -fdebug-types-section", SPLIT.1);
+const PACKAGE_TYPES: Form = (SPLIT_TYPES.0, PACKAGE.1);
+const GNU_PACKAGE_TYPES: Form = (SPLIT_TYPES.0, GNU_PACKAGE.1);
+const LONG_OFFSETS: Form = ("-gdwarf64", "");
+
+const TOOLS: [&str; 7] = ["gdb", "objcopy", "readelf", "dwz", "dwp", "llvm-dwp", "ld.lld"];
+
+struct Program {
+    sources: &'static str,
+    commands: Vec<String>,
+    /// What the source text says that the commands must show.
+    truths: &'static [&'static str],
+}
+
+fn break_at(file: &str, marker: &str) -> String {
+    format!("break {file}:{}", line_of(&format!("debug_info/{file}"), marker))
+}
+
+fn commands(list: &[&str]) -> Vec<String> {
+    list.iter().map(|&command| command.into()).collect()
+}
+
+fn c() -> Program {
+    #[rustfmt::skip]
+    let commands = commands(&[
+        "print unit_shape", "print far_corner", "ptype struct rectangle", "whatis serial_number",
+        "break measure", "run", "bt", "print *shape", "print factor", "print measurements",
+        "print BLUE", "print sizeof(struct point)", "up", "print local_shape.corner",
+        "tbreak observe", "continue", "bt", "print value", "up", "print product", "print length",
+        &break_at("area.c", "in measure"), "continue", "print wide", "ptype shape->corner",
+        "break stretched", "continue", "bt", "print unit_shape.height",
+    ]);
+    let truths = &["{x = -3, y = 9}", "= {x = 1, y = 3}", "= 40", "= 21", "stretched shapes.h"];
+    Program { sources: "src/main.c src/area.c", commands, truths }
+}
+
+fn cpp() -> Program {
+    let mut program = c();
+    for command in &mut program.commands {
+        *command = command
+            .replace("struct ", "geometry::")
+            .replace("serial_number", "geometry::serial_number")
+            .replace("BLUE", "geometry::BLUE");
+    }
+    let at = program.commands.iter().position(|it| it == "break stretched").unwrap();
+    let method = ["break geometry::rectangle::perimeter", "continue", "bt", "print this->width"];
+    program.commands.splice(at..at, commands(&method));
+    // lanedb lists neither methods nor static members in a value or a type.
+    program.commands.retain(|it| !it.starts_with("ptype geometry::rect"));
+    program
+}
+
+fn rust() -> Program {
+    #[rustfmt::skip]
+    let commands = commands(&[
+        "break ledger::measure", "run", "bt 2", "print account.balance", "print factor",
+        "tbreak ledger::observe", "continue", "bt 4", "print value", "print ledger::BRANCH_CODE",
+        &break_at("ledger.rs", "in measure"), "continue", "print wide",
+    ]);
+    Program { sources: "src/ledger.rs", commands, truths: &["= 500", "= 77", "= 1503"] }
+}
+
+fn fortran() -> Program {
+    #[rustfmt::skip]
+    let commands = commands(&[
+        "break plates::measure", "run", "bt 1", "print shape%height", "print factor",
+        "print plates::observed", &break_at("plate.f90", "in measure"), "continue", "print wide",
+    ]);
+    Program { sources: "src/plate.f90", commands, truths: &["= 7", "= 5", "= 18"] }
+}
+
+/// The frames, values and types in a debugger's output, spelled alike for both debuggers.
+fn facts(transcript: &Transcript) -> Vec<String> {
+    let frame =
+        Regex::new(r"^#(\d+) +(?:0x\w+ in )?(?:\w+::)*(\w+) \(.* at (?:.*/)?(\S+)$").unwrap();
+    let fact = |line: &str| match frame.captures(line) {
+        Some(parts) => Some(format!("#{} {} {}", &parts[1], &parts[2], &parts[3])),
+        None if line.starts_with('$') => Some(line[line.find('=')?..].into()),
+        None => ["type = ", "    "].iter().any(|it| line.starts_with(it)).then(|| line.into()),
+    };
+    let alike = |fact: String| fact.replace("optimized", "optimised").replace("geometry::", "");
+    transcript.text.lines().filter_map(fact).map(alike).collect()
+}
+
+fn check(program: &Program, compiler: &str, forms: &[Form]) {
+    if !have_tools(&TOOLS) || !have_tools(&[compiler.split(' ').next().unwrap()]) {
+        return;
+    }
+    let build = |(flags, script): Form| {
+        Workshop::new(&format!("{compiler} {flags} {} -o program\n{script}", program.sources))
+    };
+    let mut gdb = Command::new("gdb");
+    gdb.args(["-nx", "-iex", "set auto-load off", "-iex", "set debuginfod enabled off"]);
+    gdb.args(["-iex", "set print static-members off", "-iex", "set debug-file-directory"]);
+    let plain = build(PLAIN);
+    let reference = Transcript::of(plain.batch_with(gdb, &program.commands));
+    let expected = facts(&reference);
+    for truth in program.truths {
+        assert!(expected.iter().any(|fact| fact.contains(truth)), "{truth}: {}", reference.text);
+    }
+    let commands = [&["set debug-file-directory debug".into()], &program.commands[..]].concat();
+    let mut failures = String::new();
+    for &form in [PLAIN].iter().chain(forms) {
+        let repackaged = (form != PLAIN).then(|| build(form));
+        let ours =
+            Transcript::of(repackaged.as_ref().unwrap_or(&plain).batch_with(lanedb(), &commands));
+        let found = facts(&ours);
+        if found != expected || ours.text.contains("warning") || ours.status != Some(0) {
+            let difference = found.iter().zip(&expected).find(|(ours, theirs)| ours != theirs);
+            failures += &format!("{compiler} {form:?}: {difference:?}\n{}\n", ours.text);
+        }
+    }
+    assert!(failures.is_empty(), "{failures}\ngdb:\n{}", reference.text);
+}
+
+#[test]
+fn compressed_and_separate_files() {
+    check(&c(), "gcc -gdwarf-5 -O0", &[ZLIB, ZDEBUG, ZSTD, BY_ID, BY_LINK, LONG_OFFSETS]);
+    check(&c(), "clang -gdwarf-5 -O2", &[ZSTD, BY_ID]);
+    check(&c(), "gcc -gdwarf-4 -O2 -Wl,--build-id=none", &[ZDEBUG, BY_LINK]);
+}
+
+#[test]
+fn dwz() {
+    check(&c(), "gcc -gdwarf-5 -O2", &[DWZ, DWZ_SHARED, DWZ_SHARED_5, DISTRIBUTION]);
+    check(&cpp(), "g++ -gdwarf-4 -O0", &[DWZ, DISTRIBUTION]);
+    check(&cpp(), "g++ -gdwarf-5 -O2", &[DWZ, DWZ_SHARED_5, DISTRIBUTION]);
+    check(&c(), "clang -gdwarf-4 -O0", &[DISTRIBUTION]);
+}
+
+#[test]
+fn split_by_gcc() {
+    check(&c(), "gcc -gdwarf-5 -O2", &[SPLIT, SPLIT_MOVED, SPLIT_ZLIB, PACKAGE]);
+    check(&c(), "gcc -gdwarf-4 -O2", &[SPLIT, PACKAGE, GNU_PACKAGE]);
+}
+
+#[test]
+fn split_by_clang() {
+    let in_objects = ("-gsplit-dwarf=single -save-temps=obj", "ls *.o");
+    check(&c(), "clang -gdwarf-5 -O2", &[SPLIT, PACKAGE, in_objects]);
+    check(&c(), "clang -gdwarf-4 -O2", &[SPLIT, PACKAGE, GNU_PACKAGE]);
+}
+
+#[test]
+fn type_units() {
+    check(&cpp(), "g++ -gdwarf-5 -O2", &[TYPE_UNITS, SPLIT_TYPES]);
+    check(&cpp(), "g++ -gdwarf-4 -O0", &[TYPE_UNITS, SPLIT_TYPES, GNU_PACKAGE_TYPES]);
+    check(&c(), "gcc -gdwarf-5 -O0", &[TYPE_UNITS]);
+    for compiler in ["clang++ -xc++ -gdwarf-5 -O0", "clang++ -xc++ -gdwarf-4 -O2"] {
+        check(&cpp(), compiler, &[TYPE_UNITS, SPLIT_TYPES, PACKAGE_TYPES]);
+    }
+}
+
+#[test]
+fn link_time_optimisation() {
+    check(&c(), "gcc -g -Og -flto", &[DISTRIBUTION]);
+    check(&cpp(), "g++ -g -Og -flto -flto-partition=max", &[DWZ]);
+    check(&c(), "clang -g -O1 -flto -fuse-ld=lld", &[]);
+    check(&cpp(), "clang++ -xc++ -gdwarf-4 -O1 -flto=thin -fuse-ld=lld", &[]);
+}
+
+#[test]
+fn rustc() {
+    let (unpacked, packed) = ("-Csplit-debuginfo=unpacked", "-Csplit-debuginfo=packed");
+    let split = [(unpacked, "ls *.dwo"), (packed, "ls program.dwp")];
+    check(&rust(), "rustc -g -Cdwarf-version=4", &split);
+    check(&rust(), "rustc -g -Cdwarf-version=5", &split);
+}
+
+#[test]
+fn gfortran() {
+    check(&fortran(), "gfortran -gdwarf-5 -O0", &[SPLIT, DISTRIBUTION, TYPE_UNITS]);
+    check(&fortran(), "gfortran -gdwarf-4 -O0", &[GNU_PACKAGE, DWZ_SHARED]);
+}
