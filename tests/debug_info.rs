@@ -7,7 +7,7 @@ mod support;
 use std::process::Command;
 
 use regex_lite::Regex;
-use support::{Transcript, Workshop, have_tools, lanedb, line_of};
+use support::{Random, Transcript, Workshop, have_tools, lanedb, line_of};
 
 /// Flags for the compiler, and a script that repackages `program`.
 type Form = (&'static str, &'static str);
@@ -51,6 +51,12 @@ struct Program {
     commands: Vec<String>,
     /// What the source text says that the commands must show.
     truths: &'static [&'static str],
+}
+
+impl Program {
+    fn build(&self, compiler: &str, (flags, script): Form) -> Workshop {
+        Workshop::new(&format!("{compiler} {flags} {} -o program\n{script}", self.sources))
+    }
 }
 
 fn break_at(file: &str, marker: &str) -> String {
@@ -104,7 +110,7 @@ fn rust() -> Program {
 fn fortran() -> Program {
     #[rustfmt::skip]
     let commands = commands(&[
-        "break plates::measure", "run", "bt 1", "print shape%height", "print factor",
+        "break plates::measure", "run", "bt 1", "print piece%height", "print factor",
         "print plates::observed", &break_at("plate.f90", "in measure"), "continue", "print wide",
     ]);
     Program { sources: "src/plate.f90", commands, truths: &["= 7", "= 5", "= 18"] }
@@ -127,18 +133,13 @@ fn check(program: &Program, compiler: &str, forms: &[Form]) {
     if !have_tools(&TOOLS) || !have_tools(&[compiler.split(' ').next().unwrap()]) {
         return;
     }
-    let build = |(flags, script): Form| {
-        Workshop::new(&format!("{compiler} {flags} {} -o program\n{script}", program.sources))
-    };
+    let build = |form| program.build(compiler, form);
     let mut gdb = Command::new("gdb");
     gdb.args(["-nx", "-iex", "set auto-load off", "-iex", "set debuginfod enabled off"]);
     gdb.args(["-iex", "set print static-members off", "-iex", "set debug-file-directory"]);
     let plain = build(PLAIN);
     let reference = Transcript::of(plain.batch_with(gdb, &program.commands));
     let expected = facts(&reference);
-    for truth in program.truths {
-        assert!(expected.iter().any(|fact| fact.contains(truth)), "{truth}: {}", reference.text);
-    }
     let commands = [&["set debug-file-directory debug".into()], &program.commands[..]].concat();
     let mut failures = String::new();
     for &form in [PLAIN].iter().chain(forms) {
@@ -146,8 +147,14 @@ fn check(program: &Program, compiler: &str, forms: &[Form]) {
         let ours =
             Transcript::of(repackaged.as_ref().unwrap_or(&plain).batch_with(lanedb(), &commands));
         let found = facts(&ours);
-        if found != expected || ours.text.contains("warning") || ours.status != Some(0) {
-            let difference = found.iter().zip(&expected).find(|(ours, theirs)| ours != theirs);
+        // gdb loses some variables that link-time optimisation has moved.
+        let is_better = |ours: &str, theirs: &str| {
+            theirs == "= <optimised out>" && program.truths.contains(&ours)
+        };
+        let difference = found.iter().zip(&expected).find(|(a, b)| a != b && !is_better(a, b));
+        let is_true = program.truths.iter().all(|truth| found.iter().any(|it| it.contains(truth)));
+        let is_clean = ours.status == Some(0) && !ours.text.contains("warning");
+        if difference.is_some() || found.len() != expected.len() || !is_true || !is_clean {
             failures += &format!("{compiler} {form:?}: {difference:?}\n{}\n", ours.text);
         }
     }
@@ -177,7 +184,8 @@ fn split_by_gcc() {
 
 #[test]
 fn split_by_clang() {
-    let in_objects = ("-gsplit-dwarf=single -save-temps=obj", "ls *.o");
+    let in_objects =
+        ("", "clang -g -O2 -gsplit-dwarf=single -c src/main.c src/area.c; clang *.o -o program");
     check(&c(), "clang -gdwarf-5 -O2", &[SPLIT, PACKAGE, in_objects]);
     check(&c(), "clang -gdwarf-4 -O2", &[SPLIT, PACKAGE, GNU_PACKAGE]);
 }
@@ -212,4 +220,72 @@ fn rustc() {
 fn gfortran() {
     check(&fortran(), "gfortran -gdwarf-5 -O0", &[SPLIT, DISTRIBUTION, TYPE_UNITS]);
     check(&fortran(), "gfortran -gdwarf-4 -O0", &[GNU_PACKAGE, DWZ_SHARED]);
+}
+
+/// Where the debug sections lie in an ELF file.
+fn debug_sections(shop: &Workshop, file: &str) -> Vec<std::ops::Range<usize>> {
+    let row = Regex::new(r"\.(?:debug_|gnu_debug)\S+ +PROGBITS +\w+ (\w+) (\w+)").unwrap();
+    let table = shop.run(&format!("readelf -SW {file} 2>/dev/null"));
+    let number = |text: &str| usize::from_str_radix(text, 16).unwrap();
+    let rows = row.captures_iter(&table).map(|row| (number(&row[1]), number(&row[2])));
+    rows.filter(|&(_, size)| size > 0).map(|(start, size)| start..start + size).collect()
+}
+
+#[test]
+fn damage_causes_no_crash_hang_or_huge_allocation() {
+    if !have_tools(&TOOLS) || !have_tools(&["g++", "clang++", "rustc", "gfortran"]) {
+        return;
+    }
+    let rounds = std::env::var("LANEDB_TEST_ROUNDS").map_or(12, |it| it.parse().unwrap());
+    let mut random = Random(1);
+    for (program, compiler, (flags, script), files) in [
+        (cpp(), "g++ -g -O2", TYPE_UNITS, &["program"][..]),
+        (cpp(), "g++ -g -O2 -flto", DWZ_SHARED, &["program", "common"]),
+        (c(), "gcc -g -O2", ZSTD, &["program"]),
+        (cpp(), "g++ -gdwarf-4 -O2", SPLIT_TYPES, &["program", "program-area.dwo"]),
+        (cpp(), "clang++ -xc++ -g -O2", PACKAGE_TYPES, &["program", "program.dwp"]),
+        (rust(), "rustc -g", ("-Csplit-debuginfo=packed", ""), &["program.dwp"]),
+        (fortran(), "gfortran -g", PLAIN, &["program"]),
+    ] {
+        let shop = program.build(compiler, (flags, script));
+        let commands = [
+            commands(&["set debug-file-directory"]),
+            program.commands,
+            commands(&["bt full", "info source", "echo end"]),
+        ]
+        .concat();
+        for file in files {
+            let (path, sections) = (shop.path(file), debug_sections(&shop, file));
+            let whole = std::fs::read(&path).unwrap();
+            for round in 0..rounds {
+                let mut bytes = whole.clone();
+                for _ in 0..=random.below(12) {
+                    // Entries are hit most, and still every section is hit.
+                    let pair = [(); 2].map(|()| &sections[random.below(sections.len())]);
+                    let section = pair.into_iter().max_by_key(|it| it.len()).unwrap();
+                    let (at, noise) =
+                        (section.start + random.below(section.len()), random.bits() as u8);
+                    bytes[at] = random.pick(&[0, 0xff, noise, bytes[at].wrapping_add(1)]);
+                }
+                if round % 8 == 7 {
+                    bytes.truncate(
+                        sections[0].start + random.below(whole.len() - sections[0].start),
+                    );
+                }
+                std::fs::write(&path, bytes).unwrap();
+                let mut limited = Command::new("sh");
+                let limits = "ulimit -t 20; ulimit -d 1000000; exec \"$0\" -nx \"$@\"";
+                limited
+                    .args(["-c", limits, env!("CARGO_BIN_EXE_lanedb")])
+                    .env_remove("DEBUGINFOD_URLS");
+                let Transcript { text, status } =
+                    Transcript::of(shop.batch_with(limited, &commands));
+                let survived = matches!(status, Some(0 | 1))
+                    && text.ends_with("end")
+                    && !text.contains("panicked");
+                assert!(survived, "{compiler} {flags}, {file}, round {round}: {status:?}\n{text}");
+            }
+            std::fs::write(&path, whole).unwrap();
+        }
+    }
 }

@@ -118,7 +118,9 @@ impl Section {
             elf::ELFCOMPRESS_ZLIB => {
                 libdeflater::Decompressor::new().zlib_decompress(input, &mut output).ok()?
             }
-            elf::ELFCOMPRESS_ZSTD => zstd::bulk::decompress_to_buffer(input, &mut *output).ok()?,
+            elf::ELFCOMPRESS_ZSTD => {
+                zstd::bulk::decompress_to_buffer(input, &mut output[..]).ok()?
+            }
             _ => return None,
         };
         (written == size).then(|| &**Box::leak(Box::new(output)))

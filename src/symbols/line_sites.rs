@@ -119,7 +119,7 @@ impl Module {
         let mut seen = FxHashSet::default();
         sites.retain(|site| {
             let symbol = || self.symbol_at(site.address).map(|symbol| symbol.address);
-            seen.insert(site.function.map(|it| it.die).ok_or_else(symbol))
+            seen.insert(site.function.map(|it| it.die.key()).ok_or_else(symbol))
         });
         for site in &mut sites {
             if let Some(function) =

@@ -6,7 +6,7 @@ struct point far_corner = {-3, 9};
 __attribute__((noinline)) long MEMBER(measure)(struct rectangle *shape, int factor) {
     measurements += factor;
     long wide = stretched(shape->width, factor);
-    observe(wide + far_corner.x++); // in measure
+    observe(wide + far_corner.x++ + far_corner.y++); // in measure
 #ifdef __cplusplus
     wide += shape->perimeter();
 #endif

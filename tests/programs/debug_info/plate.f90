@@ -11,13 +11,13 @@ contains
     observed = amount
   end subroutine
 
-  subroutine measure(shape, factor)
-    type(plate), intent(in) :: shape
+  subroutine measure(piece, factor)
+    type(plate), intent(in) :: piece
     integer, intent(in) :: factor
     integer :: wide
-    wide = shape%width * factor
+    wide = piece%width * factor
     call observe(wide) ! in measure
-    observed = wide + shape%height
+    observed = wide + piece%height
   end subroutine
 end module
 
