@@ -16,6 +16,8 @@ pub struct Program {
     pub path: PathBuf,
     /// `None` for a script.
     pub image: Option<&'static Image>,
+    /// Whether a core named it, and not the user.
+    pub is_from_core: bool,
     /// What loads or interprets it.
     interpreter: Option<PathBuf>,
 }
@@ -47,15 +49,23 @@ impl Program {
             let line = String::from_utf8_lossy(line);
             let interpreter =
                 line.split([' ', '\t', '\n']).find(|word| !word.is_empty()).map(PathBuf::from);
-            return Ok(Self { path, image: None, interpreter });
+            return Ok(Self { path, image: None, is_from_core: false, interpreter });
         }
         if !start.starts_with(b"\x7fELF") {
             bail!(
                 "{shown} is not a program: it is neither an ELF executable nor a script that starts with #!"
             );
         }
+        if crate::target::is_core(&path) {
+            bail!("{shown} is a core file, not a program; open it with `core-file`");
+        }
         let image = images.open(file, &path, Path::new("/"))?;
-        Ok(Self { path, image: Some(image), interpreter: image.interpreter().map(PathBuf::from) })
+        Ok(Self {
+            path,
+            image: Some(image),
+            is_from_core: false,
+            interpreter: image.interpreter().map(PathBuf::from),
+        })
     }
 
     pub fn check_runnable(&self) -> Result<()> {

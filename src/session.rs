@@ -90,6 +90,7 @@ impl Session {
         self.sources.program_folder = program.path.parent().map(Path::to_owned);
         self.sources.forget();
         self.images.search().forget_warnings();
+        self.debuggee.find_files_again(Some(&program.path));
         self.program = Some(program);
         if self.selection.is_none() {
             self.rest();

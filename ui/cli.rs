@@ -45,6 +45,10 @@ pub struct Cli {
     #[arg(short, long, value_name = "PID")]
     pub pid: Option<String>,
 
+    /// Examine this core file; the program is found from it unless it is named
+    #[arg(short, long, conflicts_with_all = ["pid", "core_or_pid"])]
+    pub core: Option<PathBuf>,
+
     #[command(flatten)]
     pub session: SessionOptions,
 

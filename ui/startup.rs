@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::bail;
+use lanedb::target::is_core;
 use lanedb::tracer::Arguments;
 use lanedb::{Result, Session};
 
@@ -13,6 +14,7 @@ use crate::demo::Demo;
 pub struct Startup {
     pub program: Option<PathBuf>,
     arguments: Vec<OsString>,
+    core: Option<PathBuf>,
     process: Option<String>,
     demo: Option<Demo>,
     early_commands: Vec<String>,
@@ -24,14 +26,27 @@ pub struct Startup {
 
 impl Startup {
     pub fn new(cli: &Cli) -> anyhow::Result<Self> {
-        let second = cli.core_or_pid.as_ref().map(|word| word.to_string_lossy().into_owned());
-        if let Some(word) = second.as_ref().filter(|word| word.parse::<u32>().is_err()) {
-            bail!("{word} is not a process id; to pass arguments to the program, use --args");
+        // As in gdb, a number is a process unless a core has that name.
+        let is_process =
+            |word: &PathBuf| word.to_string_lossy().parse::<u32>().is_ok() && !is_core(word);
+        let second = cli.core_or_pid.clone();
+        let process = second.clone().filter(is_process).map(|id| id.to_string_lossy().into());
+        let second_core = second.filter(|_| process.is_none());
+        if let Some(word) = second_core.as_ref().filter(|word| !word.exists()) {
+            bail!(
+                "{} is neither a core file nor a process id; to pass arguments to the program, use --args",
+                word.display()
+            );
         }
+        let (program, core) = match (cli.program.clone(), cli.core.clone().or(second_core)) {
+            (Some(only), None) if is_core(&only) => (None, Some(only)),
+            both => both,
+        };
         Ok(Self {
-            program: cli.program.clone(),
+            program,
+            core,
             arguments: cli.arguments.clone(),
-            process: cli.pid.clone().or(second),
+            process: cli.pid.clone().or(process),
             demo: matches!(cli.tool, Some(Tool::Demo)).then(Demo::unpack).transpose()?,
             early_commands: cli.session.iex.clone(),
             steps: cli.steps.clone(),
@@ -67,7 +82,9 @@ impl Startup {
         match &self.process {
             // The process has its program, even if the file has been deleted.
             Some(process) => session.execute_or_fail(&format!("attach {process}")),
-            None => opened,
+            None => {
+                opened.and_then(|()| self.core.iter().try_for_each(|core| session.open_core(core)))
+            }
         }
     }
 

@@ -180,6 +180,21 @@ pub fn saved_xcr0(area: &[u8]) -> u64 {
     area.get(SAVED_XCR0).filter(|_| area.len() > LEGACY_SIZE).map_or(0, little_endian)
 }
 
+/// `state` as a core holds it, in Intel's layout, which every reader knows.
+pub fn standard_area(state: &VectorState) -> Vec<u8> {
+    let xcr0: u64 = match state.vector_size {
+        64 => 0xe7,
+        32 => 0x7,
+        _ => 0x3,
+    };
+    let layout = Layout::INTEL.restricted_to(xcr0);
+    let mut area = vec![0; layout.size().max(LEGACY_SIZE + 64)];
+    area[SAVED_XCR0].copy_from_slice(&xcr0.to_le_bytes());
+    area[XSTATE_BV].copy_from_slice(&xcr0.to_le_bytes());
+    layout.write(state, &mut area).expect("the area has its layout's size");
+    area
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

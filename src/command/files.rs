@@ -138,7 +138,10 @@ impl Session {
         }
         match self.program.clone().filter(|program| program.path.is_file()) {
             Some(program) => self.open_program(&program.path),
-            None => Ok(()),
+            None => {
+                self.debuggee.find_files_again(None);
+                Ok(())
+            }
         }
     }
 }

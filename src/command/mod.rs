@@ -4,6 +4,7 @@
 
 mod breakpoints;
 mod code;
+mod cores;
 mod data;
 mod examine;
 mod files;

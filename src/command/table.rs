@@ -1,7 +1,8 @@
 //! The table of commands, which drives parsing, abbreviations, completion and help.
 
 use super::{
-    Reply, breakpoints, code, data, general, processes, running, script, settings, stack, variables,
+    Reply, breakpoints, code, cores, data, general, processes, running, script, settings, stack,
+    variables,
 };
 use crate::error::{bail, suggestion};
 use crate::{Result, Session};
@@ -65,6 +66,7 @@ pub const TOPICS: &[Topic] = &[
     Topic { name: "code", commands: code::COMMANDS },
     Topic { name: "files", commands: super::files::COMMANDS },
     Topic { name: "processes", commands: processes::COMMANDS },
+    Topic { name: "cores", commands: cores::COMMANDS },
     Topic { name: "settings", commands: settings::COMMANDS },
     Topic { name: "scripts", commands: script::COMMANDS },
     Topic { name: "general", commands: general::COMMANDS },

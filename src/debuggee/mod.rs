@@ -78,6 +78,15 @@ impl Debuggee {
         })
     }
 
+    /// Lets a core look for its files again, and forgets what was read without them.
+    pub(crate) fn find_files_again(&mut self, program: Option<&std::path::Path>) {
+        if self.target.find_files_again(program) {
+            self.pages.get_mut().clear();
+            self.stacks.get_mut().clear();
+            self.modules.get_mut().clear();
+        }
+    }
+
     /// Problems met while loading symbols, each once.
     pub fn take_warnings(&self) -> Vec<String> {
         [self.warnings.take(), self.images.search().take_warnings()].concat()

@@ -218,7 +218,7 @@ fn new_file_beside(path: &Path) -> Result<tempfile::NamedTempFile> {
     file.context(format_args!("cannot write to {}", folder.display()))
 }
 
-pub(super) fn hex(bytes: &[u8]) -> String {
+pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

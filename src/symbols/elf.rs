@@ -24,7 +24,7 @@ pub(super) fn map(file: &File) -> std::io::Result<&'static [u8]> {
 }
 
 /// The usual name of an `e_machine` value.
-pub(super) fn machine_name(machine: elf::Machine) -> String {
+pub(crate) fn machine_name(machine: elf::Machine) -> String {
     match machine {
         elf::EM_X86_64 => "x86-64".into(),
         elf::EM_386 => "i386".into(),

@@ -33,8 +33,10 @@ mod unit;
 mod unit_root;
 
 pub(crate) use call_frames::UnwindRow;
+pub(crate) use debuginfod::hex;
 pub use debuginfod::{Debuginfod, report_downloads_to};
 pub use die::Die;
+pub(crate) use elf::machine_name;
 pub use file_search::{FileSearch, SearchPaths};
 pub use function::Function;
 pub use globals::NameKind;

@@ -1,15 +1,17 @@
 //! What is being debugged. Code above this module does not know which kind of target it has.
 
 mod control;
+mod core_file;
 mod file;
 mod mapping;
 mod memory;
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub use control::{Control, Event, Exit, HardwareWatch, Report, Resume, WATCH_SLOTS};
+pub use core_file::{CoreFile, is_core, write_core};
 pub use file::ProgramFile;
 use lanedb_arch::state::{CpuState, GeneralState, VectorState};
 pub use mapping::{Backing, Mapping, Permissions, mapping_at};
@@ -92,6 +94,16 @@ pub trait Target {
 
     /// The folder that stands for the root of the process's file system.
     fn root_folder(&self, process: ProcessId) -> PathBuf;
+
+    /// Says that the program or the places for files have changed. Returns whether that may
+    /// change what the target reads.
+    fn find_files_again(&mut self, _program: Option<&Path>) -> bool {
+        false
+    }
+
+    fn is_core(&self) -> bool {
+        false
+    }
 
     /// Whether the program was there before lanedb, and must be there after it.
     fn is_attached(&self) -> bool {

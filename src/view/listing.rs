@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::NumberedLine;
 use crate::debuggee::{Code, without_intrinsics};
-use crate::symbols::{Modules, SourceLine};
+use crate::symbols::{Modules, SourceLine, hex};
 use crate::{Address, ProcessId, Session};
 
 /// The instruction that a verdict is about.
@@ -38,10 +38,6 @@ pub struct ListingLine {
     pub place: Option<SourceLine>,
     /// That line, on the first of a run of its instructions.
     pub source: Option<NumberedLine>,
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn comment(modules: &Modules, instruction: &Instruction) -> Option<String> {

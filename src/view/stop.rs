@@ -26,6 +26,9 @@ pub struct StopView {
     /// Whether another thread was selected before.
     #[serde(skip)]
     pub switched_thread: bool,
+    /// Whether it is the stop in a core.
+    #[serde(skip)]
+    pub is_final: bool,
     pub frame: Option<FrameView>,
     pub source: Option<NumberedLine>,
     /// Shown where there is no source, and after stepping by instructions.
@@ -58,6 +61,7 @@ impl Session {
                 .map(|thread| self.thread_view(thread, false)),
             has_other_threads: target.threads().len() > 1,
             switched_thread: false,
+            is_final: target.is_core(),
             source: frame
                 .as_ref()
                 .and_then(|frame| Some(self.numbered_line(frame.source.as_ref()?))),

@@ -15,7 +15,15 @@ pub fn report(stop: &StopView, width: impl Fn() -> usize) -> String {
     });
     let mut text =
         thread.filter(|_| stop.switched_thread).map(frames::switching_to).unwrap_or_default();
-    text += &headline(&stop.reason, who.as_deref());
+    text += &match stop.reason {
+        Reason::Signal { signal, .. } if stop.is_final => {
+            format!("Program terminated with signal {signal}, {}.\n", signal.description())
+        }
+        _ => headline(&stop.reason, who.as_deref()),
+    };
+    if stop.is_final && stop.frame.is_some() {
+        text += "#0  ";
+    }
     if let Some(frame) = &stop.frame {
         let is_new_frame = !matches!(stop.reason, Reason::Stepped { changed_frame: false })
             || stop.source.is_none();

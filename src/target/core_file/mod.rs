@@ -1,0 +1,274 @@
+//! A core file as a target. What it does not hold comes from the mapped files, or is unknown.
+
+mod dump;
+mod files;
+mod map;
+mod notes;
+mod write;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use dump::Dump;
+pub use dump::is_core;
+use files::{Found, MappedFile, MappedFiles};
+use lanedb_arch::state::{GeneralState, VectorState};
+use notes::{FileRange, Notes};
+use object::elf;
+use rustc_hash::FxHashMap;
+pub use write::write_core;
+
+use super::{Backing, Mapping, Probe, ProcessInfo, Target, ThreadInfo, mapping_at};
+use crate::error::{Context, bail, error};
+use crate::signal::{Signal, SignalInfo};
+use crate::symbols::Images;
+use crate::{Address, Error, Interrupter, ProcessId, Result, ThreadId};
+
+/// A process as the kernel, gcore or lanedb dumped it.
+pub struct CoreFile {
+    path: PathBuf,
+    dump: Dump,
+    notes: Notes,
+    process: ProcessId,
+    thread_indices: FxHashMap<ThreadId, usize>,
+    files: MappedFiles,
+    mappings: Rc<[Mapping]>,
+    /// The file that the user says is the program.
+    program: Option<PathBuf>,
+    images: Rc<Images>,
+}
+
+impl CoreFile {
+    /// Reads the headers and notes, and none of the memory.
+    pub fn open(
+        path: &Path,
+        program: Option<&Path>,
+        images: Rc<Images>,
+        interrupter: &Interrupter,
+    ) -> Result<Self> {
+        let dump = Dump::open(path, interrupter).context(path.display())?;
+        if dump.machine != elf::EM_X86_64 {
+            let machine = crate::symbols::machine_name(dump.machine);
+            bail!("{}: it is a core of a program for {machine}, not x86-64", path.display());
+        }
+        let mut notes = Notes::default();
+        dump.notes().for_each(|bytes| notes.add(&bytes));
+        let Some(first) = notes.threads.first() else {
+            let state = dump.truncation().unwrap_or("damaged".into());
+            bail!("{}: it is {state}, and the registers of all threads are lost", path.display());
+        };
+        let mut core = Self {
+            path: std::path::absolute(path).unwrap_or(path.into()),
+            process: notes.process.unwrap_or(ProcessId(first.id.0)),
+            thread_indices: notes.threads.iter().zip(0..).map(|(it, at)| (it.id, at)).collect(),
+            files: MappedFiles::default(),
+            mappings: Rc::default(),
+            program: None,
+            dump,
+            notes,
+            images,
+        };
+        core.find_files_again(program);
+        Ok(core)
+    }
+
+    /// The signal of the first thread. One that only served to halt it for gcore does not count.
+    pub fn signal(&self) -> Option<SignalInfo> {
+        self.notes.threads[0].signal.filter(|info| info.signal() != Signal(libc::SIGSTOP))
+    }
+
+    /// The first 80 bytes of it.
+    pub fn command_line(&self) -> Option<&str> {
+        self.notes.command_line.as_deref()
+    }
+
+    /// Where the program has been found.
+    pub fn program(&self) -> Option<&Path> {
+        Some(&self.find(self.main_file()?).ok()?.path)
+    }
+
+    /// What the user should know before trusting what is shown. Code without a matching file is
+    /// reported when its symbols are wanted.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.loss());
+        if self.notes.files.is_empty() {
+            warnings.push("the core lists no mapped files, so there are no symbols".into());
+        }
+        let main = self.main_file().and_then(|part| self.mapped_file(part));
+        if let (Some(named), Some(main), Some(used)) = (&self.program, main, self.program())
+            && let Err(mismatch) = main.check(named, &self.dump)
+        {
+            warnings.push(format!("{mismatch}; {} is used instead", used.display()));
+        }
+        let code = self.mappings.iter().filter(|mapping| mapping.permissions.execute);
+        let found = code.filter_map(|it| self.find(self.notes.file_at(it.range.start)?).ok());
+        warnings.extend(found.filter(|found| found.is_doubtful).map(|found| {
+            let path = found.path.display();
+            format!("{path} is newer than the core, and has no build-id to show that it matches")
+        }));
+        warnings
+    }
+
+    /// What a truncated core lacks.
+    fn loss(&self) -> Option<String> {
+        const MOST_NAMED: usize = 3;
+        let truncation = self.dump.truncation()?;
+        let segments = self.dump.segments.iter().filter(|segment| self.dump.has_lost(segment));
+        let lost: Vec<_> =
+            segments.filter_map(|it| mapping_at(&self.mappings, it.range.start)).collect();
+        let mut names = Vec::new();
+        for (backing, name) in [(Backing::Stack, "the main stack"), (Backing::Heap, "the heap")] {
+            names.extend(lost.iter().any(|it| it.backing == backing).then(|| name.to_string()));
+        }
+        let others =
+            lost.iter().filter(|it| ![Backing::Stack, Backing::Heap].contains(&it.backing));
+        let range = |it: &&Mapping| format!("{}-{}", it.range.start, it.range.end);
+        names.extend(others.clone().take(MOST_NAMED).map(range));
+        let more = others.count().saturating_sub(MOST_NAMED);
+        names.extend((more > 0).then(|| format!("{more} more mappings")));
+        names.extend(self.dump.has_lost_notes().then(|| "the threads' registers".into()));
+        Some(format!("the core is {truncation}; it lacks all or part of {}", names.join(", ")))
+    }
+
+    fn main_file(&self) -> Option<&FileRange> {
+        self.notes.file_at(Address(self.notes.auxiliary_value(libc::AT_ENTRY)?))
+    }
+
+    fn mapped_file(&self, part: &FileRange) -> Option<&MappedFile> {
+        self.files.get(&(part.path.clone(), part.was_deleted))
+    }
+
+    fn find(&self, part: &FileRange) -> Result<&Found> {
+        let file = self.mapped_file(part).ok_or(Error::Memory(part.range.start))?;
+        let search = || {
+            let is_main = self.main_file().is_some_and(|main| main.path == part.path);
+            let mut places = Vec::from_iter(self.program.clone().filter(|_| is_main));
+            places.extend(self.images.search().places(&part.path, None));
+            // A core is often moved together with its files. Only their headers can prove that.
+            if let (Some(name), Some(_)) = (part.path.file_name(), file.first_page(&self.dump)) {
+                let neighbours = self.program.iter().chain([&self.path]);
+                places.extend(neighbours.map(|neighbour| neighbour.with_file_name(name)));
+            }
+            file.search(&part.path, &places, &self.dump)
+        };
+        file.found.get_or_init(search).as_ref().map_err(Error::clone)
+    }
+
+    /// Reads a page that was left out because it was as in its file.
+    fn read_from_file(&self, address: Address, buffer: &mut [u8]) -> Option<usize> {
+        let (mapping, part) = (mapping_at(&self.mappings, address)?, self.notes.file_at(address)?);
+        if !mapping.permissions.execute && !self.holds_changed_pages() {
+            return None;
+        }
+        let offset = part.offset.checked_add(address - part.range.start)?;
+        let room = part.range.end.min(mapping.range.end) - address;
+        let length = room.min(buffer.len() as u64) as usize;
+        Some(dump::fill_at(&self.find(part).ok()?.file, offset, &mut buffer[..length]))
+    }
+
+    /// `coredump_filter` can leave out even the pages that the program wrote, such as its stack.
+    fn holds_changed_pages(&self) -> bool {
+        let top = self.notes.auxiliary_value(libc::AT_EXECFN).map(Address);
+        top.and_then(|top| self.dump.segment_at(top)).is_some_and(|stack| stack.dumped > 0)
+    }
+
+    fn thread_notes(&self, id: ThreadId) -> Result<&notes::Thread> {
+        let index = self.thread_indices.get(&id).ok_or_else(|| error!("no thread {id}"))?;
+        Ok(&self.notes.threads[*index])
+    }
+}
+
+impl Target for CoreFile {
+    fn processes(&self) -> Vec<ProcessInfo> {
+        vec![ProcessInfo { id: self.process, number: 1 }]
+    }
+
+    fn threads(&self) -> Vec<ThreadInfo> {
+        self.notes.threads.iter().filter_map(|thread| self.thread(thread.id)).collect()
+    }
+
+    fn thread(&self, id: ThreadId) -> Option<ThreadInfo> {
+        let number = *self.thread_indices.get(&id)? as u32 + 1;
+        Some(ThreadInfo { id, process: self.process, number })
+    }
+
+    /// A core has the name of the main thread alone.
+    fn thread_name(&self, thread: ThreadId) -> Option<String> {
+        self.notes.name.clone().filter(|_| thread.0 == self.process.0)
+    }
+
+    fn general_state(&self, thread: ThreadId) -> Result<GeneralState> {
+        Ok(self.thread_notes(thread)?.general)
+    }
+
+    fn vector_state(&self, thread: ThreadId) -> Result<VectorState> {
+        self.notes.vector_state(self.thread_notes(thread)?)
+    }
+
+    fn read(&self, _: ProcessId, address: Address, buffer: &mut [u8]) -> usize {
+        let mut done = 0;
+        while done < buffer.len() {
+            let (next, rest) = (address + done as u64, &mut buffer[done..]);
+            let permissions = mapping_at(&self.mappings, next).map(|mapping| mapping.permissions);
+            if !permissions.is_some_and(|allowed| allowed.allow_reading() || allowed.execute) {
+                break;
+            }
+            match self.dump.read(next, rest).or_else(|| self.read_from_file(next, rest)) {
+                Some(length @ 1..) => done += length,
+                _ => break,
+            }
+        }
+        done
+    }
+
+    /// A core shows pages that could not be read as zeros, so only a file's end can be told.
+    fn probe(&self, _: ProcessId, address: Address) -> Probe {
+        let Some(part) = self.notes.file_at(address) else { return Probe::Unknown };
+        let bus_error = self.signal().filter(|info| info.signal() == Signal::BUS);
+        let follows_bus_error = (bus_error.and_then(|info| info.address()))
+            .is_some_and(|at| part.range.contains(&at) && at.page() <= address);
+        let offset =
+            part.offset.saturating_add(address.page().0.saturating_sub(part.range.start.0));
+        let size = || Some(self.find(part).ok()?.file.metadata().ok()?.len());
+        match follows_bus_error || size().is_some_and(|size| size <= offset) {
+            true => Probe::Refused,
+            false => Probe::Unknown,
+        }
+    }
+
+    fn mappings(&self, _: ProcessId) -> Rc<[Mapping]> {
+        self.mappings.clone()
+    }
+
+    /// The limit is not in the core, but the stack cannot have exceeded it.
+    fn stack_limit(&self, _: ProcessId) -> u64 {
+        let stack = self.mappings.iter().rfind(|mapping| mapping.backing == Backing::Stack);
+        stack.map_or(0, |stack| stack.range.end - stack.range.start).max(super::USUAL_STACK_LIMIT)
+    }
+
+    fn auxiliary_value(&self, _: ProcessId, key: u64) -> Option<u64> {
+        self.notes.auxiliary_value(key)
+    }
+
+    fn open_mapped_file(&self, _: ProcessId, mapping: &Mapping) -> Result<File> {
+        let start = mapping.range.start;
+        let found = self.find(self.notes.file_at(start).ok_or(Error::Memory(start))?)?;
+        found.file.try_clone().context(found.path.display())
+    }
+
+    fn root_folder(&self, _: ProcessId) -> PathBuf {
+        "/".into()
+    }
+
+    fn find_files_again(&mut self, program: Option<&Path>) -> bool {
+        self.program = program.map(Path::to_owned);
+        self.files = files::mapped_files(&self.notes);
+        self.mappings = self.build_map().into();
+        true
+    }
+
+    fn is_core(&self) -> bool {
+        true
+    }
+}
