@@ -132,9 +132,10 @@ fn survives(signal: Signal, is_running: bool) {
     debugger.0.signal(signal);
     assert_eq!(debugger.0.child.wait().unwrap().signal(), Some(signal as i32));
     wait_until(|| guardians.iter().all(|&guardian| has_ended(guardian)));
-    program.write_line("go");
-    assert_eq!(program.read_line(), "hits=2", "after {signal}, running: {is_running}");
-    assert!(program.child.wait().unwrap().success());
+    // The end of its input is as good as a line, and can be given to a dead program too.
+    let status = program.child.wait().unwrap();
+    assert_eq!(program.read_line(), "hits=2", "{status} after {signal}, running: {is_running}");
+    assert!(status.success());
 }
 
 #[test]
