@@ -63,6 +63,13 @@ fn a_pending_breakpoint_follows_its_library_in_and_out() {
 }
 
 #[test]
+fn a_function_of_a_linked_library_is_no_cause_for_a_warning() {
+    batch(&counter(), &["set breakpoint pending off", "break atol", "run 1 1"])
+        .has(&["Breakpoint 1, ", "atol"])
+        .lacks("warning");
+}
+
+#[test]
 fn conditions_counts_and_commands_decide_the_stops() {
     let mut debugger = Debugger::open(&counter());
     let mut argument_after = |commands: &[&str]| {

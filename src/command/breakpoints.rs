@@ -145,6 +145,9 @@ impl Session {
         let location = Location::parse(self, text)?;
         let sites = location.sites(&self.debuggee.modules(self.process()));
         let Some(site) = sites.first() else {
+            if location.is_imported(self) {
+                return Ok(location);
+            }
             let absence = location.absence(self);
             if !self.settings.allows_pending || location.is_past_end_of_file(self) {
                 bail!("{absence}");

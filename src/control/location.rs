@@ -195,6 +195,12 @@ impl Location {
         })
     }
 
+    /// Whether it names a function that the program takes from a library, which is yet to load.
+    pub fn is_imported(&self, session: &Session) -> bool {
+        let program = session.debuggee.modules(session.process()).main();
+        program.is_some_and(|main| main.imports(&self.text))
+    }
+
     /// Why there are no sites.
     pub fn absence(&self, session: &Session) -> String {
         let modules = session.debuggee.modules(session.process());

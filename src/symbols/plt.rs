@@ -1,7 +1,7 @@
 //! Names for the stubs of the procedure linkage table, which have no symbols.
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
-use object::read::elf::SectionHeader;
+use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, elf};
 use rustc_hash::FxHashMap;
 
@@ -19,6 +19,15 @@ pub(super) fn holds_stubs(section: &Section) -> bool {
 }
 
 impl Module {
+    /// Whether it takes the symbol `name` from another module.
+    pub fn imports(&self, name: &str) -> bool {
+        let file = &self.image.elf;
+        let table = file.section(".dynsym").and_then(|section| Table::new(file, section));
+        table.is_some_and(|table| {
+            table.records.iter().any(|it| it.is_undefined(LE) && table.name(it) == name)
+        })
+    }
+
     /// Whether `address` lies in the procedure linkage table.
     pub fn is_in_stub(&self, address: Address) -> bool {
         self.section_at(address).is_some_and(|(name, _)| STUB_SECTIONS.contains(&name))
