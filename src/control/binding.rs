@@ -73,7 +73,9 @@ impl Session {
         {
             return Ok(());
         }
-        let watches_loader = !extra.is_empty() || self.breakpoints.enabled().next().is_some();
+        // A line step mixes runs and single steps, and each gap in the watch costs a look at the map.
+        let watches_loader =
+            *plan != Plan::default() || self.breakpoints.enabled().next().is_some();
         if watches_loader {
             self.doubt_unwatched_modules();
         }
