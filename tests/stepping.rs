@@ -176,6 +176,20 @@ fn odd_stacks_are_unwound_or_explained() {
 }
 
 #[test]
+fn the_vdso_is_unwound_at_each_instruction() {
+    let text = "#include <time.h>\nint main(void) { clock_gettime(1, &(struct timespec){}); }";
+    let mut debugger = Debugger::open(&build_text("clock.c", text, "gcc -g"));
+    for command in ["start", "break __vdso_clock_gettime", "continue"] {
+        debugger.run(command);
+    }
+    for _ in 0..20 {
+        let stack = debugger.run("bt -1");
+        assert_eq!(stack["frames"][0]["function"], "main", "{stack}");
+        debugger.run("stepi");
+    }
+}
+
+#[test]
 fn one_stepi_completes_a_gather() {
     if !have_cpu(&["avx2"]) {
         return;

@@ -234,6 +234,20 @@ fn attaching_by_name_works_after_the_file_is_replaced() {
 }
 
 #[test]
+fn attaching_works_across_mount_namespaces() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut unshare = std::process::Command::new("unshare");
+    let script = r#"mount -t tmpfs none "$0" && cp "$1" "$0/hidden" && exec "$0/hidden""#;
+    unshare.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(folder.path());
+    let mut program = Running::start(unshare.arg(build("patient.c", "gcc -g -pthread")));
+    if program.read_line() != "ready" {
+        return support::report_skip("this user cannot make a mount namespace");
+    }
+    assert!(!folder.path().join("hidden").exists());
+    invoke(["--batch", "-p", &program.id(), "-ex", "bt"]).has(&["main () at patient.c"]).exits(0);
+}
+
+#[test]
 fn stacks_reaches_below_a_signals_own_stack() {
     let program = Running::until_ready(&build("control/handlers.c", "gcc -g -pthread"), &[]);
     let frames = ["in on_signal", "<signal handler called>", "in interrupted"];
