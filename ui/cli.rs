@@ -8,15 +8,27 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand}
 const EXAMPLES: &str = "Examples:
   lanedb demo                              see a gather crash explained
   lanedb --args ./solver input.dat         debug a program; press r to run it
-  lanedb --batch -ex run -ex bt ./solver   run it, explain the crash and exit";
+  lanedb --batch -ex run -ex bt ./solver   run it, explain the crash and exit
+  lanedb ./solver core                     explain the crash in a core file
+  lanedb run -- ./solver input.dat         run it unattended; silent unless it crashes";
 
 /// Long options that gdb also takes with one dash.
 #[rustfmt::skip]
 const ONE_DASH: [&str; 13] = [
     "ex", "iex", "batch", "nx", "nh", "tui", "pid", "core", "args", "quiet", "command", "help", "version",
 ];
-const TAKES_VALUE: [&str; 9] =
-    ["--ex", "--iex", "--eval-command", "-x", "--command", "-p", "--pid", "-c", "--core"];
+const TAKES_VALUE: [&str; 10] = [
+    "--ex",
+    "--iex",
+    "--eval-command",
+    "-x",
+    "--command",
+    "-p",
+    "--pid",
+    "-c",
+    "--core",
+    "--report",
+];
 
 /// A debugger for vector code that says which lane is guilty and why.
 #[derive(Parser)]
@@ -106,12 +118,31 @@ pub struct SessionOptions {
 pub enum Tool {
     /// Open a built-in program at its gather crash
     Demo,
+    /// Run a program unattended, and explain a fatal fault on standard error
+    Run(RunOptions),
+    /// Group many reports or cores by crash site
+    Triage {
+        /// Reports, cores, or folders of them
+        #[arg(value_name = "DIR | CORE", required = true)]
+        paths: Vec<PathBuf>,
+    },
     /// Print every thread's stack, equal ones merged, freezing the process only briefly
     Stacks {
         /// The id or name of the process
         #[arg(value_name = "PID")]
         process: String,
     },
+}
+
+#[derive(Args)]
+pub struct RunOptions {
+    /// Store each report as a file in this folder, for `lanedb triage`
+    #[arg(long, value_name = "DIR")]
+    pub report: Option<PathBuf>,
+
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, last = true)]
+    pub words: Vec<OsString>,
 }
 
 /// A command to run at the start.
@@ -127,6 +158,10 @@ impl Cli {
         let matches = Self::command().get_matches_from(in_clap_spelling(std::env::args_os()));
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         cli.steps = cli.session.steps(&matches);
+        if matches!(cli.tool, Some(Tool::Run(_) | Tool::Triage { .. })) && !cli.steps.is_empty() {
+            let message = "`run` and `triage` take no -ex or -x; give settings with -iex";
+            Self::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
+        }
         cli
     }
 }
@@ -143,7 +178,8 @@ impl SessionOptions {
     }
 }
 
-/// Rewrites gdb's `-ex` as `--ex`, and `--args PROGRAM ARG` as `PROGRAM -- ARG`.
+/// Rewrites gdb's `-ex` as `--ex`, `--args PROGRAM ARG` as `PROGRAM -- ARG`, and `run PROGRAM` as
+/// `run -- PROGRAM`.
 fn in_clap_spelling(mut given: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut words: Vec<_> = given.next().into_iter().collect();
     let mut after_args = false;
@@ -154,12 +190,15 @@ fn in_clap_spelling(mut given: impl Iterator<Item = OsString>) -> Vec<OsString> 
             .is_some_and(|name| ONE_DASH.contains(&name.split('=').next().unwrap_or(name)));
         let spelled = if is_one_dash { format!("-{text}") } else { text.to_string() };
         let is_program = after_args && !text.starts_with('-');
+        let is_tool = is_program && !words.iter().any(|word| word == "--args");
+        words.extend(is_tool.then(|| "--".into()));
         words.push(if is_one_dash { spelled.clone().into() } else { word });
-        after_args |= spelled == "--args";
+        after_args |= spelled == "--args" || spelled == "run";
         if TAKES_VALUE.contains(&spelled.as_str()) {
             words.extend(given.next());
         } else if is_program || spelled == "--" {
-            words.extend(is_program.then(|| "--".into()).into_iter().chain(given.by_ref()));
+            words.extend((is_program && !is_tool).then(|| "--".into()));
+            words.extend(given.by_ref());
         }
     }
     words

@@ -10,6 +10,8 @@ mod signals;
 mod stacks;
 mod startup;
 mod text;
+mod triage;
+mod unattended;
 
 use std::process::ExitCode;
 
@@ -20,6 +22,9 @@ use startup::Startup;
 
 fn main() -> ExitCode {
     let cli = Cli::from_command_line();
+    if let Some(cli::Tool::Run(options)) = &cli.tool {
+        return unattended::run(options, &cli.session);
+    }
     match debug(cli) {
         Ok(status) => status,
         Err(error) => {
@@ -35,6 +40,9 @@ fn debug(cli: Cli) -> anyhow::Result<ExitCode> {
     let console = Console::new(cli.session.json, interrupter.clone());
     if let Some(cli::Tool::Stacks { process }) = &cli.tool {
         return stacks::run(process, &console).map(|()| ExitCode::SUCCESS);
+    }
+    if let Some(cli::Tool::Triage { paths }) = &cli.tool {
+        return Ok(triage::run(paths, &cli.session, &console));
     }
     let wants_lines = cli.session.batch || cli.session.no_tui || cli.session.json;
     if !wants_lines && panes::has_terminal() {

@@ -60,7 +60,7 @@ impl Session {
         }
         let signal = core.signal();
         self.adopt(Box::new(core))?;
-        Ok(signal.map_or(Reason::Arrived, |info| Reason::Signal { signal: info.signal(), info }))
+        Ok(signal.map_or(Reason::Arrived, Reason::from))
     }
 }
 

@@ -42,6 +42,12 @@ pub enum Reason {
     },
 }
 
+impl From<SignalInfo> for Reason {
+    fn from(info: SignalInfo) -> Self {
+        Self::Signal { signal: info.signal(), info }
+    }
+}
+
 /// One breakpoint that asks for a stop.
 #[derive(Clone, Debug, Serialize)]
 pub struct Hit {

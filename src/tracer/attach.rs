@@ -45,7 +45,7 @@ pub(super) fn threads_of(process: ProcessId) -> Vec<ThreadId> {
     entries.filter_map(|entry| Some(ThreadId(entry.file_name().to_str()?.parse().ok()?))).collect()
 }
 
-fn status(thread: ThreadId) -> Option<Status> {
+pub(super) fn status(thread: ThreadId) -> Option<Status> {
     use procfs::FromBufRead;
     // A thread's name is any bytes, which the parser would refuse.
     let text = fs::read(format!("/proc/{thread}/status")).ok()?;

@@ -94,10 +94,7 @@ impl Target for Tracer {
     }
 
     fn probe(&self, process: ProcessId, address: Address) -> Probe {
-        match self.files(process).read(address, &mut [0]) {
-            0 => Probe::Refused,
-            _ => Probe::Readable,
-        }
+        self.files(process).probe(address)
     }
 
     fn mappings(&self, id: ProcessId) -> Rc<[Mapping]> {

@@ -12,6 +12,7 @@ mod shortcut;
 mod snapshot;
 mod space;
 mod step;
+mod supervisor;
 mod sys;
 mod task;
 
@@ -25,6 +26,7 @@ pub use inspect::host_layout;
 pub use launch::{Arguments, Launch, Streams};
 pub use snapshot::StackSnapshot;
 use space::AddressSpace;
+pub use supervisor::{Death, Incident, Scene, Suspect, supervise};
 use task::Tasks;
 
 use crate::target::{Control, HardwareWatch, Mapping, Report, Resume};

@@ -12,7 +12,7 @@ use procfs::process::{LimitValue, MMPermissions, MMapPath, MemoryMap, MemoryMaps
 
 use super::sys;
 use crate::error::error;
-use crate::target::{Backing, Mapping, Permissions};
+use crate::target::{Backing, Mapping, Permissions, Probe};
 use crate::{Address, Result, ThreadId};
 
 const DELETED: &str = " (deleted)";
@@ -37,6 +37,10 @@ impl ProcessFiles {
         let remote = [RemoteIoVec { base: address.0 as usize, len: bytes.len() }];
         let length = process_vm_writev(sys::pid(self.0), &[IoSlice::new(bytes)], &remote);
         (length == Ok(bytes.len())).then_some(())
+    }
+
+    pub fn probe(self, address: Address) -> Probe {
+        if self.read(address, &mut [0]) == 0 { Probe::Refused } else { Probe::Readable }
     }
 
     pub fn mappings(self) -> Option<Rc<[Mapping]>> {

@@ -7,9 +7,9 @@ use nix::errno::Errno;
 use nix::sys::ptrace::Options;
 use nix::unistd::Pid;
 
-use crate::ThreadId;
 use crate::signal::{Signal, SignalInfo, SignalSet};
 use crate::target::Exit;
+use crate::{ProcessId, ThreadId};
 
 const NT_X86_XSTATE: usize = 0x202;
 /// Above any XSAVE area so far; that with AMX has 11,008 bytes.
@@ -45,7 +45,7 @@ pub enum Status {
 }
 
 impl Status {
-    fn decode(status: i32) -> Self {
+    pub fn decode(status: i32) -> Self {
         if libc::WIFEXITED(status) {
             return Self::Ended(Exit::Code(libc::WEXITSTATUS(status)));
         }
@@ -199,4 +199,23 @@ fn vector_set() -> usize {
 pub fn send(thread: ThreadId, signal: Signal) -> nix::Result<()> {
     // SAFETY: tkill takes two numbers. A traced thread's id is not reused before we reap it.
     Errno::result(unsafe { libc::syscall(libc::SYS_tkill, thread.0, signal.0) }).map(drop)
+}
+
+/// Sends a signal to a process, with its details if the kernel lets those be stated.
+pub fn send_to_process(process: ProcessId, info: &SignalInfo) {
+    let signal = info.signal().0;
+    // SAFETY: siginfo_t is 16 words. The id of a child is not reused before we reap it.
+    unsafe {
+        if libc::syscall(libc::SYS_rt_sigqueueinfo, process.0, signal, info.0.as_ptr()) != 0 {
+            libc::kill(process.0, signal);
+        }
+    }
+}
+
+/// Sleeps until one of `blocked` comes to lanedb, and takes it.
+pub fn next_signal(blocked: &nix::sys::signal::SigSet) -> Option<SignalInfo> {
+    let mut words = [0_u64; 16];
+    // SAFETY: siginfo_t is 16 words.
+    let signal = unsafe { libc::sigwaitinfo(blocked.as_ref(), words.as_mut_ptr().cast()) };
+    (signal > 0).then_some(SignalInfo(words))
 }

@@ -112,7 +112,7 @@ impl CallFrame {
         self.saved_at(RIP).filter(|_| self.is_return_address && !self.guessed)
     }
 
-    pub(super) fn stack_pointer(&self) -> Option<Address> {
+    pub fn stack_pointer(&self) -> Option<Address> {
         self.registers.get(RSP).map(Address)
     }
 

@@ -3,6 +3,7 @@
 mod breakpoints;
 pub mod frames;
 pub mod lanes;
+pub mod report;
 mod stop;
 
 use std::fmt::Write;

@@ -38,6 +38,8 @@ pub(super) struct Dump {
     full_size: u64,
     pub modified: Option<SystemTime>,
     pub machine: elf::Machine,
+    /// Only gdb gives a core named sections.
+    pub is_from_gdb: bool,
     /// In order of address, without overlaps.
     pub segments: Vec<Segment>,
     notes: Vec<Range<u64>>,
@@ -164,7 +166,8 @@ impl Dump {
         segments.sort_by_key(|segment| segment.range.start);
         segments.dedup_by(|next, kept| next.range.start < kept.range.end);
         let machine = header.e_machine(LE);
-        Ok(Self { file, size, full_size, modified, machine, segments, notes })
+        let is_from_gdb = header.e_shnum(LE) > 1;
+        Ok(Self { file, size, full_size, modified, machine, is_from_gdb, segments, notes })
     }
 
     /// The bytes of each segment of notes, as far as the file has them.

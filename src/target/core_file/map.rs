@@ -1,5 +1,8 @@
 //! The memory map of a dumped process, pieced together from segments, notes and ELF headers.
 
+use iced_x86::{InstructionInfoFactory, OpAccess, UsedMemory};
+use lanedb_arch::decode::{LONGEST_INSTRUCTION, decode};
+use lanedb_arch::register::General;
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as LE, elf};
 
@@ -7,7 +10,7 @@ use super::CoreFile;
 use super::dump::permissions;
 use super::files::FirstPage;
 use super::notes::FileRange;
-use crate::target::{Backing, Mapping, Permissions, mapping_at};
+use crate::target::{Backing, Mapping, Memory, Permissions, ProcessMemory};
 use crate::{Address, PAGE_SIZE};
 
 const VSYSCALL: Address = Address(0xffff_ffff_ff60_0000);
@@ -35,7 +38,6 @@ impl CoreFile {
         mappings.sort_by_key(|mapping| mapping.range.start);
         mappings.dedup_by(|next, kept| next.range.start < kept.range.end);
         self.name_heap(&mut mappings);
-        self.add_protected_page(&mut mappings);
         mappings
     }
 
@@ -109,15 +111,39 @@ impl CoreFile {
         self.signal().filter(|info| is_refusal(info.code(), info.signal()))?.address()
     }
 
-    /// gcore leaves out mappings without access. The signal proves that one page of them was there.
-    fn add_protected_page(&self, mappings: &mut Vec<Mapping>) {
+    /// gcore calls a mapping without access readable, or leaves it out. The signal shows up the
+    /// one that it happened in.
+    pub(super) fn correct_refused_mapping(&self, mappings: &mut Vec<Mapping>) {
         let Some(start) = self.refused_address().map(Address::page) else { return };
+        if let Some(mapping) = mappings.iter_mut().find(|it| it.range.contains(&start)) {
+            let is_read_only = !mapping.permissions.write && !mapping.permissions.execute;
+            if self.dump.is_from_gdb && is_read_only && self.looks_inaccessible(start) {
+                mapping.permissions = Permissions::default();
+            }
+            return;
+        }
         let at = mappings.partition_point(|mapping| mapping.range.start < start);
         let range = start..start + PAGE_SIZE;
         let fits = mappings.get(at).is_none_or(|next| range.end <= next.range.start);
-        if fits && !range.is_empty() && mapping_at(mappings, start).is_none() {
+        if fits && !range.is_empty() {
             let permissions = Permissions::default();
             mappings.insert(at, Mapping { range, permissions, backing: Backing::Anonymous });
         }
+    }
+
+    /// Whether the refused `page` was only being read, or else has nothing in it to protect.
+    fn looks_inaccessible(&self, page: Address) -> bool {
+        let memory = ProcessMemory { target: self, process: self.process, cache: None };
+        let pc = Address(self.notes.threads[0].general[General::Rip]);
+        let instruction = decode(&memory.read_up_to(pc, LONGEST_INSTRUCTION), pc.0);
+        let only_reads = instruction.is_some_and(|instruction| {
+            let mut factory = InstructionInfoFactory::new();
+            let accesses = factory.info(&instruction).used_memory().iter();
+            accesses
+                .map(UsedMemory::access)
+                .all(|it| matches!(it, OpAccess::Read | OpAccess::CondRead))
+        });
+        let is_blank = || memory.read_up_to(page, PAGE_SIZE as usize).iter().all(|&byte| byte == 0);
+        pc.page() != page && (only_reads || is_blank())
     }
 }

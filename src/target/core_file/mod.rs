@@ -95,6 +95,13 @@ impl CoreFile {
         if self.notes.files.is_empty() {
             warnings.push("the core lists no mapped files, so there are no symbols".into());
         }
+        if self.has_garbled_avx512() {
+            warnings.push(
+                "the gdb that wrote this core misread the AMD CPU's AVX-512 registers, so only xmm \
+                 and ymm 0-15 are shown; a core from the kernel, gdb 14 or lanedb has them all"
+                    .into(),
+            );
+        }
         let main = self.main_file().and_then(|part| self.mapped_file(part));
         if let (Some(named), Some(main), Some(used)) = (&self.program, main, self.program())
             && let Err(mismatch) = main.check(named, &self.dump)
@@ -129,6 +136,10 @@ impl CoreFile {
         names.extend((more > 0).then(|| format!("{more} more mappings")));
         names.extend(self.dump.has_lost_notes().then(|| "the threads' registers".into()));
         Some(format!("the core is {truncation}; it lacks all or part of {}", names.join(", ")))
+    }
+
+    fn has_garbled_avx512(&self) -> bool {
+        self.dump.is_from_gdb && self.notes.mistakes_amd_for_intel()
     }
 
     fn main_file(&self) -> Option<&FileRange> {
@@ -203,7 +214,7 @@ impl Target for CoreFile {
     }
 
     fn vector_state(&self, thread: ThreadId) -> Result<VectorState> {
-        self.notes.vector_state(self.thread_notes(thread)?)
+        self.notes.vector_state(self.thread_notes(thread)?, !self.has_garbled_avx512())
     }
 
     fn read(&self, _: ProcessId, address: Address, buffer: &mut [u8]) -> usize {
@@ -264,7 +275,11 @@ impl Target for CoreFile {
     fn find_files_again(&mut self, program: Option<&Path>) -> bool {
         self.program = program.map(Path::to_owned);
         self.files = files::mapped_files(&self.notes);
-        self.mappings = self.build_map().into();
+        let mut mappings = self.build_map();
+        // The correction reads memory, which takes a map.
+        self.mappings = mappings.as_slice().into();
+        self.correct_refused_mapping(&mut mappings);
+        self.mappings = mappings.into();
         true
     }
 

@@ -34,6 +34,7 @@ pub(super) mod summary {
 
 /// For each XSAVE component: its number, size, offset and flags, 32 bits each. From Linux 6.12 on.
 const NT_X86_XSAVE_LAYOUT: u32 = 0x205;
+const XCR0_UP_TO_AVX: u64 = 0x7;
 pub(super) const DELETED: &[u8] = b" (deleted)";
 
 pub(super) struct Thread {
@@ -142,8 +143,20 @@ impl Notes {
         self.files.get(next).filter(|file| file.range.contains(&address))
     }
 
+    /// Up to version 13, gdb reads an AMD CPU's registers from Intel's offsets, and saves what it
+    /// finds there. The size of a signal frame gives the CPU away.
+    pub fn mistakes_amd_for_intel(&self) -> bool {
+        /// Between AMD's 3,376 bytes and Intel's 3,632.
+        const INTEL_SIGNAL_FRAME: u64 = 3500;
+        const AT_MINSIGSTKSZ: u64 = 51;
+        let area = self.threads.first().and_then(|thread| thread.vector_area.as_ref());
+        area.is_some_and(|area| Layout::from_size(area.len(), saved_xcr0(area)) == Layout::INTEL)
+            && self.component_offsets.is_empty()
+            && self.auxiliary_value(AT_MINSIGSTKSZ).is_some_and(|size| size < INTEL_SIGNAL_FRAME)
+    }
+
     /// The layout comes from the core alone: the CPU that wrote it may be of another make.
-    pub fn vector_state(&self, thread: &Thread) -> Result<VectorState> {
+    pub fn vector_state(&self, thread: &Thread, with_avx512: bool) -> Result<VectorState> {
         let missing = || error!("the core lacks the vector registers of thread {}", thread.id);
         let area = thread.vector_area.as_ref().ok_or_else(missing)?;
         let offset_of = |bit| self.component_offsets.iter().find(|it| it.0 == bit).map(|it| it.1);
@@ -151,7 +164,10 @@ impl Notes {
             true => Layout::from_size(area.len(), saved_xcr0(area)),
             false => Layout::from_offsets(saved_xcr0(area), offset_of),
         };
-        layout.read(area).context("the core is damaged")
+        layout
+            .restricted_to(if with_avx512 { u64::MAX } else { XCR0_UP_TO_AVX })
+            .read(area)
+            .context("the core is damaged")
     }
 }
 

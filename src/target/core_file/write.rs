@@ -62,7 +62,7 @@ pub fn write_core(
     for other in
         target.threads().into_iter().filter(|it| it.process == first.process && *it != first)
     {
-        add_thread(&mut notes, target, other, None)?;
+        add_thread(&mut notes, target, other, signal)?;
     }
 
     let (start, mut offset) = headers_and_notes(&parts, &notes);
@@ -183,6 +183,7 @@ fn process_summary(process: ProcessId, name: &str, mut command_line: Vec<u8>) ->
     record
 }
 
+/// As from the kernel, each thread names the signal of the process: gdb takes it from the last.
 fn add_thread(
     notes: &mut Vec<u8>,
     target: &dyn Target,

@@ -1,0 +1,56 @@
+//! The place of a crash, in a form that is the same in every process whatever its addresses.
+
+use serde::{Deserialize, Serialize};
+
+use crate::debuggee::{Debuggee, Frame};
+use crate::diagnose::Diagnosis;
+use crate::signal::Signal;
+use crate::symbols::hex;
+use crate::view::file_name;
+
+/// A crash in `memcpy` or `abort` belongs to the caller.
+#[rustfmt::skip]
+const RUNTIME_LIBRARIES: [&str; 10] = [
+    "libc.so", "libc-", "libm.so", "libpthread", "ld-", "libstdc++", "libc++", "libgcc_s",
+    "libgfortran", "[vdso]",
+];
+/// How the functions start through which a statically linked runtime aborts.
+const ABORTING_FUNCTIONS: [&str; 8] =
+    ["__", "raise", "gsignal", "abort", "pthread_kill", "std::", "core::", "rust_"];
+
+/// An instruction in a file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Site {
+    pub module: String,
+    pub build_id: Option<String>,
+    /// As the file states it, in hex.
+    pub address: String,
+}
+
+impl Site {
+    /// The innermost of `frames` that is in a file and not the language's runtime, or else the
+    /// innermost in any file.
+    pub(super) fn find(debuggee: &Debuggee, frames: &[Frame], why: &Diagnosis) -> Option<Self> {
+        let modules = debuggee.modules(frames.first()?.process);
+        // In a core, a handler may stand above the instruction that is blamed.
+        let blamed = why.instruction.as_ref().map(|instruction| instruction.address);
+        let start = frames.iter().position(|frame| Some(frame.call.pc) == blamed).unwrap_or(0);
+        let mut sites = frames[start..].iter().filter_map(|frame| {
+            let module = modules.at(frame.call.lookup_pc())?;
+            let site = Self {
+                module: file_name(module.image.path()),
+                build_id: module.image.build_id().map(hex),
+                address: (frame.call.pc - module.bias).to_string(),
+            };
+            Some((site, frame))
+        });
+        let is_runtime = |(site, frame): &(Self, &Frame)| {
+            let aborts = |name: String| ABORTING_FUNCTIONS.iter().any(|it| name.starts_with(it));
+            let function = || Some(modules.symbol_at(frame.call.lookup_pc())?.name());
+            RUNTIME_LIBRARIES.iter().any(|start| site.module.starts_with(start))
+                || why.signal == Some(Signal::ABRT) && function().is_some_and(aborts)
+        };
+        let own = sites.clone().find(|site| !is_runtime(site));
+        own.or_else(|| sites.next()).map(|(site, _)| site)
+    }
+}

@@ -1,0 +1,295 @@
+//! Running a program unattended. Unlike the [`super::Tracer`], this never changes the program, and
+//! holds a thread only where the kernel stops it anyway, until a fault proves fatal.
+
+mod leak_check;
+mod relay;
+mod scene;
+mod start;
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::time::Duration;
+
+use nix::sys::ptrace::{self, Options};
+use relay::Relay;
+use rustc_hash::{FxHashMap, FxHashSet};
+pub use scene::Scene;
+
+use super::attach::{is_zombie, status, threads_of};
+use super::proc_files::ProcessFiles;
+use super::sys::{self, Motion, Status};
+use crate::signal::{Signal, SignalInfo, SignalSet};
+use crate::target::Exit;
+use crate::{ProcessId, Result, ThreadId};
+
+/// A fault's handler may take a few more faults before it ends the program.
+const REMEMBERED_FAULTS: usize = 4;
+/// After this many changes in a row, signals to lanedb get their turn.
+const LONGEST_BURST: usize = 1024;
+
+/// What the supervisor tells its caller.
+pub enum Incident {
+    /// Something that differs from running alone.
+    Warning(String),
+    /// A process stands just before its end. Nobody else knows yet.
+    Death(Box<Death>),
+}
+
+/// The evidence about a process that is ending badly.
+pub struct Death {
+    pub exit: Exit,
+    /// Threads that may be in the handler of a fault.
+    pub suspects: Vec<Suspect>,
+    /// The thread that gets the fatal signal, if that is a crash by itself.
+    pub crash: Option<Scene>,
+}
+
+/// A thread as it is now, and as it was at its latest handled faults, oldest first.
+pub struct Suspect {
+    pub now: Scene,
+    pub faults: Vec<Scene>,
+}
+
+struct Supervisor<'a> {
+    /// Returns whether it has explained a death.
+    listener: &'a mut dyn FnMut(Incident) -> bool,
+    root: ThreadId,
+    relay: Relay,
+    /// Stops that have been collected and are still to be dealt with.
+    held: VecDeque<(ThreadId, Status)>,
+    handled_faults: FxHashMap<ThreadId, VecDeque<Scene>>,
+    /// Threads of sanitized programs, whose system calls are watched.
+    leak_checked: FxHashSet<ThreadId>,
+    explained: FxHashSet<ProcessId>,
+}
+
+/// Runs `command` as a shell would, with all its descendants, until it ends. The caller must have
+/// no other threads, and must exit soon: that is what lets go of the descendants that live on.
+pub fn supervise(command: &[OsString], listener: &mut dyn FnMut(Incident) -> bool) -> Result<Exit> {
+    let (root, relay) = start::start(command, &mut |text| _ = listener(Incident::Warning(text)))?;
+    let mut supervisor = Supervisor {
+        listener,
+        root,
+        relay,
+        held: VecDeque::new(),
+        handled_faults: FxHashMap::default(),
+        leak_checked: FxHashSet::default(),
+        explained: FxHashSet::default(),
+    };
+    Ok(supervisor.run())
+}
+
+fn options() -> Options {
+    sys::options() - Options::PTRACE_O_TRACEEXIT
+}
+
+impl Supervisor<'_> {
+    fn run(&mut self) -> Exit {
+        loop {
+            let received = self.relay.wait();
+            if let Some(exit) = self.serve_threads() {
+                return exit;
+            }
+            if let Some(info) = received {
+                self.relay.pass_on(info);
+            }
+            self.relay.mirror_stop();
+        }
+    }
+
+    /// Deals with the changes that are waiting. Returns how the program ended, if it has.
+    fn serve_threads(&mut self) -> Option<Exit> {
+        for _ in 0..LONGEST_BURST {
+            match self.held.pop_front().or_else(|| sys::poll(None))? {
+                (thread, Status::Ended(exit)) if thread == self.root => return Some(exit),
+                (thread, status) => self.on_change(thread, status),
+            }
+        }
+        self.relay.cut_next_wait_short();
+        None
+    }
+
+    fn on_change(&mut self, thread: ThreadId, status: Status) {
+        if let Status::Ended(_) = status {
+            return self.forget(thread);
+        }
+        let mut signal = None;
+        match status {
+            Status::Signal(coming) => {
+                self.on_signal(thread, coming);
+                signal = Some(coming);
+            }
+            Status::JobStop(by) => {
+                self.relay.note_stop(thread, Some(by));
+                let _ = sys::restart(thread, Motion::Listen, None);
+                return;
+            }
+            Status::Paused => self.relay.note_stop(thread, None),
+            Status::SystemCall if leak_check::is_starting(thread) => return self.release(thread),
+            Status::Event(libc::PTRACE_EVENT_EXEC) => self.on_exec(thread),
+            Status::Event(libc::PTRACE_EVENT_EXIT) => self.on_exit(thread),
+            Status::Event(_) => self.on_birth(thread),
+            Status::SystemCall | Status::Ended(_) => {}
+        }
+        let is_watched = self.leak_checked.contains(&thread);
+        let motion = if is_watched { Motion::ToSystemCall } else { Motion::Continue };
+        // It fails only for a thread that has been killed, whose end will be reported.
+        let _ = sys::restart(thread, motion, signal);
+    }
+
+    fn forget(&mut self, thread: ThreadId) {
+        self.handled_faults.remove(&thread);
+        self.leak_checked.remove(&thread);
+        self.explained.remove(&ProcessId(thread.0));
+    }
+
+    fn on_birth(&mut self, parent: ThreadId) {
+        if self.leak_checked.contains(&parent) {
+            let Some(child) = event_thread(parent) else { return };
+            // It may have been set going before its parent got here.
+            if ptrace::interrupt(sys::pid(child)).is_ok() {
+                self.leak_checked.insert(child);
+            }
+        }
+    }
+
+    fn on_exec(&mut self, thread: ThreadId) {
+        // The thread has taken over the id of the process.
+        event_thread(thread).into_iter().chain([thread]).for_each(|id| self.forget(id));
+        let files = ProcessFiles(thread);
+        if leak_check::is_built_in(files) {
+            self.leak_checked.insert(thread);
+        }
+        if let Some(warning) = start::lost_privilege(files) {
+            (self.listener)(Incident::Warning(warning));
+        }
+    }
+
+    fn on_signal(&mut self, thread: ThreadId, signal: Signal) {
+        let Ok(info) = sys::signal_info(thread) else { return };
+        let info = self.relay.note_delivery(thread, info);
+        if !signal.is_crash() {
+            return;
+        }
+        // For a fault that is blocked or ignored, the kernel has already restored the default.
+        let Some(about) = status(thread) else { return };
+        let process = ProcessId(about.tgid);
+        if SignalSet(about.sigcgt).contains(signal) {
+            self.remember(thread, process, info);
+        } else if !SignalSet(about.sigign).contains(signal) {
+            self.on_fatal_signal(thread, process, info);
+        }
+    }
+
+    /// Some programs take faults by the million, so no more is done than to copy the registers.
+    fn remember(&mut self, thread: ThreadId, process: ProcessId, info: SignalInfo) {
+        let faults = self.handled_faults.entry(thread).or_insert_with(|| {
+            let _ = ptrace::setoptions(sys::pid(thread), sys::options());
+            VecDeque::new()
+        });
+        if faults.len() == REMEMBERED_FAULTS {
+            faults.pop_front();
+        }
+        faults.extend(Scene::take(thread, process, Some(info)));
+    }
+
+    fn on_fatal_signal(&mut self, thread: ThreadId, process: ProcessId, info: SignalInfo) {
+        if self.explained.contains(&process) {
+            return;
+        }
+        // Alone, they would die now. They must not go on to change memory, print or exit.
+        let others = self.interrupt_others(thread, process);
+        let mut suspects = Vec::from_iter(self.suspect(thread, process, Some(info)));
+        // A handler's `kill(getpid(), …)` may reach another thread.
+        for other in others.into_iter().filter(|_| !info.is_fault()) {
+            if self.handled_faults.contains_key(&other) && self.hold(other) {
+                suspects.extend(self.suspect(other, process, None));
+            }
+        }
+        let crash = Scene::take(thread, process, Some(info));
+        self.tell(process, Death { exit: Exit::Signal(info.signal()), suspects, crash });
+    }
+
+    /// A handler that exits with a failure, or is killed, has not dealt with its fault.
+    fn on_exit(&mut self, thread: ThreadId) {
+        let fault = self.handled_faults.get(&thread).and_then(VecDeque::back);
+        let Some(process) = fault.map(Scene::process) else { return };
+        let code = ptrace::getevent(sys::pid(thread)).unwrap_or(0) as i32;
+        if let Status::Ended(exit) = Status::decode(code)
+            && exit != Exit::Code(0)
+            && !self.explained.contains(&process)
+        {
+            let suspects = Vec::from_iter(self.suspect(thread, process, None));
+            self.tell(process, Death { exit, suspects, crash: None });
+        }
+    }
+
+    fn suspect(
+        &mut self,
+        thread: ThreadId,
+        process: ProcessId,
+        signal: Option<SignalInfo>,
+    ) -> Option<Suspect> {
+        let faults = self.handled_faults.remove(&thread)?.into();
+        Some(Suspect { now: Scene::take(thread, process, signal)?, faults })
+    }
+
+    fn tell(&mut self, process: ProcessId, death: Death) {
+        if (self.listener)(Incident::Death(death.into())) {
+            self.explained.insert(process);
+        }
+    }
+
+    /// Asks the other traced threads of `process` to stop, and returns them.
+    fn interrupt_others(&self, thread: ThreadId, process: ProcessId) -> Vec<ThreadId> {
+        let mut others = threads_of(process);
+        others.retain(|&other| other != thread && ptrace::interrupt(sys::pid(other)).is_ok());
+        others
+    }
+
+    /// Waits until an interrupted thread stands still, and returns false if it has ended instead.
+    fn hold(&mut self, thread: ThreadId) -> bool {
+        // A main thread that has ended before the others reports nothing, so this cannot block.
+        loop {
+            if let Some(&(_, status)) = self.held.iter().find(|held| held.0 == thread) {
+                return !matches!(status, Status::Ended(_));
+            }
+            match sys::poll(Some(thread)) {
+                Some(change) => self.held.push_back(change),
+                None if is_zombie(thread) => return false,
+                None => std::thread::sleep(Duration::from_micros(50)),
+            }
+        }
+    }
+
+    /// Stops tracing the process of `thread`, which stands still and goes last.
+    fn release(&mut self, thread: ThreadId) {
+        let process = ProcessId(status(thread).map_or(thread.0, |about| about.tgid));
+        // Until all stand still, one may start another.
+        loop {
+            let mut others = self.interrupt_others(thread, process);
+            others.retain(|&other| self.hold(other));
+            if others.is_empty() {
+                break;
+            }
+            for (other, status) in std::mem::take(&mut self.held) {
+                match status {
+                    _ if !others.contains(&other) => self.held.push_back((other, status)),
+                    Status::Signal(signal) => self.detach(other, Some(signal)),
+                    _ => self.detach(other, None),
+                }
+            }
+        }
+        self.detach(thread, None);
+    }
+
+    fn detach(&mut self, thread: ThreadId, signal: Option<Signal>) {
+        self.forget(thread);
+        let _ = sys::restart(thread, Motion::Detach, signal);
+    }
+}
+
+/// The new thread of a clone or fork event, or the former id of one that has made an exec.
+fn event_thread(thread: ThreadId) -> Option<ThreadId> {
+    ptrace::getevent(sys::pid(thread)).ok().map(|id| ThreadId(id as i32))
+}

@@ -1,0 +1,106 @@
+//! One thread's registers at one moment, with the memory of its process as that is now.
+
+use std::cell::OnceCell;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use lanedb_arch::state::{GeneralState, VectorState};
+
+use crate::error::{Context, error};
+use crate::signal::SignalInfo;
+use crate::target::{Mapping, Probe, ProcessInfo, Target, ThreadInfo};
+use crate::tracer::proc_files::ProcessFiles;
+use crate::tracer::{host_layout, sys};
+use crate::{Address, ProcessId, Result, ThreadId};
+
+/// A thread that stands still, or stood so when it got `signal`.
+pub struct Scene {
+    thread: ThreadInfo,
+    pub signal: Option<SignalInfo>,
+    pub general: GeneralState,
+    vector_area: Option<Vec<u8>>,
+    mappings: OnceCell<Rc<[Mapping]>>,
+}
+
+impl Scene {
+    /// `None` if the thread has been killed.
+    pub(super) fn take(
+        id: ThreadId,
+        process: ProcessId,
+        signal: Option<SignalInfo>,
+    ) -> Option<Self> {
+        Some(Self {
+            thread: ThreadInfo { id, process, number: 1 },
+            signal,
+            general: sys::general_state(id).ok()?,
+            vector_area: sys::vector_area(id).ok(),
+            mappings: OnceCell::new(),
+        })
+    }
+
+    pub fn process(&self) -> ProcessId {
+        self.thread.process
+    }
+
+    /// The variables that the process started with, each ended by a zero byte.
+    pub fn environment(&self) -> Vec<u8> {
+        fs::read(self.files().path("environ")).unwrap_or_default()
+    }
+
+    fn files(&self) -> ProcessFiles {
+        ProcessFiles(self.thread.id)
+    }
+}
+
+impl Target for Scene {
+    fn processes(&self) -> Vec<ProcessInfo> {
+        vec![ProcessInfo { id: self.thread.process, number: 1 }]
+    }
+
+    fn threads(&self) -> Vec<ThreadInfo> {
+        vec![self.thread]
+    }
+
+    fn thread_name(&self, _: ThreadId) -> Option<String> {
+        self.files().thread_name()
+    }
+
+    fn general_state(&self, _: ThreadId) -> Result<GeneralState> {
+        Ok(self.general)
+    }
+
+    fn vector_state(&self, _: ThreadId) -> Result<VectorState> {
+        let failure = "cannot read the vector registers";
+        let area = self.vector_area.as_ref().ok_or_else(|| error!("{failure}"))?;
+        host_layout(area).read(area).context(failure)
+    }
+
+    fn read(&self, _: ProcessId, address: Address, buffer: &mut [u8]) -> usize {
+        self.files().read(address, buffer)
+    }
+
+    fn probe(&self, _: ProcessId, address: Address) -> Probe {
+        self.files().probe(address)
+    }
+
+    fn mappings(&self, _: ProcessId) -> Rc<[Mapping]> {
+        self.mappings.get_or_init(|| self.files().mappings().unwrap_or_default()).clone()
+    }
+
+    fn stack_limit(&self, _: ProcessId) -> u64 {
+        self.files().stack_limit()
+    }
+
+    fn auxiliary_value(&self, _: ProcessId, key: u64) -> Option<u64> {
+        self.files().auxiliary_value(key)
+    }
+
+    fn open_mapped_file(&self, _: ProcessId, mapping: &Mapping) -> Result<File> {
+        self.files().open_mapped_file(mapping)
+    }
+
+    fn root_folder(&self, _: ProcessId) -> PathBuf {
+        self.files().path("root")
+    }
+}

@@ -1,0 +1,109 @@
+//! Starting a program with all that lanedb inherited, as if lanedb were not there.
+
+use std::ffi::{CString, OsString};
+use std::io::{self, PipeReader, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
+
+use nix::errno::Errno;
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use nix::sys::{prctl, ptrace};
+use nix::unistd::{ForkResult, execvp, fork, getegid, geteuid};
+
+use super::relay::Relay;
+use crate::error::{Context, bail};
+use crate::tracer::proc_files::ProcessFiles;
+use crate::{Result, ThreadId};
+
+/// One bit for each of the three standard descriptors.
+static CLOSED_STREAMS: AtomicU8 = AtomicU8::new(0);
+static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
+
+/// Before `main`, Rust's runtime ignores SIGPIPE and opens closed standard streams.
+#[used]
+// SAFETY: the C library calls the functions in this section, and this one needs no runtime.
+#[unsafe(link_section = ".init_array")]
+static BEFORE_RUNTIME: extern "C" fn() = note_inheritance;
+
+extern "C" fn note_inheritance() {
+    // SAFETY: both calls only ask, and zeros are a valid `sigaction` to be filled.
+    unsafe {
+        let closed = (0..3).filter(|&stream| libc::fcntl(stream, libc::F_GETFD) < 0);
+        CLOSED_STREAMS.store(closed.map(|stream| 1 << stream).sum(), Relaxed);
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action);
+        IGNORED_SIGPIPE.store(action.sa_sigaction == libc::SIG_IGN, Relaxed);
+    }
+}
+
+/// Returns whether the signal was ignored until now.
+fn set_ignored(signal: i32, is_ignored: bool) -> bool {
+    let action = if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL };
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(signal, action) == libc::SIG_IGN }
+}
+
+/// Forks the program, traced if the system allows that. From here on all signals to lanedb wait
+/// for the relay.
+pub fn start(command: &[OsString], warn: &mut dyn FnMut(String)) -> Result<(ThreadId, Relay)> {
+    let failure = "cannot start the program";
+    let words = command.iter().map(|word| CString::new(word.as_bytes()));
+    let words = words.collect::<Result<Vec<_>, _>>().context(failure)?;
+    if words.is_empty() {
+        bail!("{failure}: none is named");
+    }
+    let (go_reader, mut go) = io::pipe().context(failure)?;
+    let blocked = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).context(failure)?;
+    // Otherwise the kernel would neither signal a change nor keep the exit status.
+    let ignored_children = set_ignored(libc::SIGCHLD, false);
+    // SAFETY: lanedb has no other threads.
+    let ForkResult::Parent { child } = unsafe { fork() }.context(failure)? else {
+        drop(go);
+        become_program(&words, go_reader, blocked, ignored_children)
+    };
+    if let Err(cause) = ptrace::seize(child, super::options()) {
+        warn(format!("ptrace is refused ({}), so a crash will not be explained", cause.desc()));
+    }
+    // If the child has been killed already, its status says so.
+    let _ = go.write_all(&[0]);
+    let root = ThreadId(child.as_raw());
+    Ok((root, Relay::new(root)))
+}
+
+fn become_program(
+    words: &[CString],
+    mut go: PipeReader,
+    blocked: SigSet,
+    ignored_children: bool,
+) -> ! {
+    // A SIGKILL is meant for the program, and cannot be passed on.
+    let _ = prctl::set_pdeathsig(Signal::SIGKILL);
+    let mut status = 127;
+    if go.read_exact(&mut [0]).is_ok() {
+        set_ignored(libc::SIGCHLD, ignored_children);
+        set_ignored(libc::SIGPIPE, IGNORED_SIGPIPE.load(Relaxed));
+        for stream in (0..3).filter(|stream| CLOSED_STREAMS.load(Relaxed) >> stream & 1 == 1) {
+            // SAFETY: the runtime opened it, and nothing owns it.
+            unsafe { libc::close(stream) };
+        }
+        let _ = blocked.thread_set_mask();
+        let Err(cause) = execvp(&words[0], words);
+        let _ = writeln!(io::stderr(), "lanedb: cannot run {:?}: {}", words[0], cause.desc());
+        // As in a shell.
+        status = if cause == Errno::ENOENT { 127 } else { 126 };
+    }
+    // SAFETY: ends the child without running lanedb's exit handlers.
+    unsafe { libc::_exit(status) }
+}
+
+/// Says so if the program that a process has just started is setuid or setgid in vain.
+pub fn lost_privilege(files: ProcessFiles) -> Option<String> {
+    let link = files.path("exe");
+    let file = link.metadata().ok().filter(|_| !geteuid().is_root())?;
+    let changes_user = file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw();
+    let changes_group = file.mode() & libc::S_ISGID != 0 && file.gid() != getegid().as_raw();
+    let path = (changes_user || changes_group).then(|| link.read_link().unwrap_or_default())?;
+    Some(format!("{} is setuid or setgid, which has no effect while it is traced", path.display()))
+}

@@ -1,0 +1,85 @@
+//! `lanedb triage`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use lanedb::report::{Group, StoredFrame, Triage, triage};
+use lanedb::value::lane_list;
+
+use crate::cli::SessionOptions;
+use crate::console::{Console, complain};
+use crate::text::report::place;
+use crate::unattended::quiet_session;
+use crate::{json, text};
+
+/// The text lists no more hosts, callers or sets of lanes than this. JSON has them all.
+const MOST_LISTED: usize = 6;
+
+/// Exits with 0 if all could be read, 1 if some could not, and 2 if none could.
+pub fn run(paths: &[PathBuf], options: &SessionOptions, console: &Console) -> ExitCode {
+    let (mut session, complaints) = quiet_session(options);
+    let Triage { groups, problems } = triage(paths, &mut session);
+    let warnings = BTreeSet::from_iter(complaints.take());
+    warnings.iter().chain(&problems).for_each(|line| complain(line));
+    if console.is_json() {
+        console.print(&groups.iter().map(json::line).collect::<String>());
+    } else if groups.is_empty() && problems.is_empty() {
+        console.print("No reports or cores.\n");
+    } else {
+        console.print(&text::harmless(&groups.iter().map(as_text).collect::<Vec<_>>().join("\n")));
+    }
+    ExitCode::from(if problems.is_empty() { 0 } else { 1 + u8::from(groups.is_empty()) })
+}
+
+/// "ranks 1-2,5", in the form that launchers take.
+fn who(ranks: &BTreeSet<u64>, count: usize) -> String {
+    let ranks: Vec<_> = ranks.iter().collect();
+    let runs = ranks.chunk_by(|a, b| **b - **a == 1).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    let list = runs.collect::<Vec<_>>().join(",");
+    let crashes = format!("{count} {}", if count == 1 { "crash" } else { "crashes" });
+    let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
+    match ranks.len() {
+        0 => crashes,
+        named if named == count => format!("{noun} {list}"),
+        _ => format!("{noun} {list} ({crashes})"),
+    }
+}
+
+fn listed(items: impl ExactSizeIterator<Item = String>, separator: &str) -> String {
+    let more = items.len().checked_sub(MOST_LISTED).filter(|&more| more > 0);
+    let shown = items.take(MOST_LISTED).chain(more.map(|more| format!("and {more} more")));
+    shown.collect::<Vec<_>>().join(separator)
+}
+
+fn as_text(group: &Group) -> String {
+    let example = &group.example;
+    let mut lines = vec![format!("{}: {}", who(&group.ranks, group.count), example.summary)];
+    let site = example.site.as_ref().map(|site| format!(" ({}+{})", site.module, site.address));
+    lines.push(format!(
+        "{} in {}{}",
+        example.signal.as_deref().unwrap_or("No signal"),
+        place(&example.function, &example.file, example.line),
+        site.unwrap_or_default()
+    ));
+    lines.extend(example.source.as_ref().map(|source| format!("source: {}", source.trim())));
+    lines.extend(example.instruction.as_ref().map(|it| format!("instruction: {}", it.text)));
+    let frame = |frame: &StoredFrame| place(&frame.function, &frame.file, frame.line);
+    if example.stack.len() > 1 {
+        lines.push(format!("stack: {}", listed(example.stack.iter().map(frame), " < ")));
+    }
+    if group.faulting_lanes.len() > 1 {
+        let sets = group.faulting_lanes.iter().map(|set| {
+            format!("{} in {}", lane_list(set.lanes.iter().copied()), who(&set.ranks, set.count))
+        });
+        lines.push(format!("the guilty lanes differ: {}", listed(sets, "; ")));
+    }
+    if !group.hosts.is_empty() {
+        lines.push(format!("hosts: {}", listed(group.hosts.iter().cloned(), ", ")));
+    }
+    lines.extend(group.files.first().map(|file| format!("shown: {file}")));
+    lines.join("\n    ") + "\n"
+}

@@ -1,0 +1,95 @@
+//! `lanedb run`. Standard output belongs to the program, so all that is said goes to standard error.
+
+use std::cell::RefCell;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use anyhow::Context;
+use lanedb::report::{self, Report};
+use lanedb::tracer::{Death, Incident, supervise};
+use lanedb::{Interrupter, Output, Session};
+use nix::unistd::{AccessFlags, access};
+
+use crate::cli::{RunOptions, SessionOptions};
+use crate::console::complain;
+use crate::{json, text};
+
+/// The status when lanedb itself fails, as with `env` and `timeout`.
+const OWN_FAILURE: u8 = 125;
+
+pub fn run(options: &RunOptions, session: &SessionOptions) -> ExitCode {
+    let supervised = || {
+        let folder = options.report.as_deref().map(prepare).transpose()?;
+        let reporter = Reporter { folder, options: session };
+        anyhow::Ok(supervise(&options.words, &mut |incident| match incident {
+            Incident::Warning(text) => {
+                complain(&format!("warning: {text}"));
+                false
+            }
+            // Whatever happens here, the program must get its signal and its status.
+            Incident::Death(death) => {
+                catch_unwind(AssertUnwindSafe(|| reporter.explain(*death))).unwrap_or(true)
+            }
+        })?)
+    };
+    let status = supervised().inspect_err(|error| complain(&format!("{error:#}")));
+    status.map_or(OWN_FAILURE, |exit| exit.shell_status()).into()
+}
+
+/// A wrong folder is better found now than at a crash hours later.
+fn prepare(folder: &Path) -> anyhow::Result<PathBuf> {
+    let failure = || format!("cannot write reports in {}", folder.display());
+    std::fs::create_dir_all(folder).with_context(failure)?;
+    access(folder, AccessFlags::W_OK | AccessFlags::X_OK).with_context(failure)?;
+    Ok(folder.into())
+}
+
+/// A session that has run the `-iex` commands, and the warnings and errors that it gives.
+pub fn quiet_session(options: &SessionOptions) -> (Session, Rc<RefCell<Vec<String>>>) {
+    let complaints = Rc::new(RefCell::new(Vec::new()));
+    let noted = complaints.clone();
+    let mut session = Session::new(Interrupter::default(), move |output| match output {
+        Output::Notice(text) if text.starts_with("warning:") => noted.borrow_mut().push(text),
+        Output::Reply { result: Err(error), .. } => noted.borrow_mut().push(error.to_string()),
+        _ => {}
+    });
+    for line in &options.iex {
+        session.execute(line);
+    }
+    (session, complaints)
+}
+
+struct Reporter<'a> {
+    folder: Option<PathBuf>,
+    options: &'a SessionOptions,
+}
+
+impl Reporter<'_> {
+    /// Returns whether there was a crash.
+    fn explain(&self, death: Death) -> bool {
+        let (mut session, complaints) = quiet_session(self.options);
+        match session.report_death(death) {
+            Ok(None) => return false,
+            Ok(Some(report)) => self.publish(&report),
+            Err(error) => complain(&format!("the program crashed, but {error}")),
+        }
+        complaints.take().iter().filter(|_| !self.options.json).for_each(|line| complain(line));
+        true
+    }
+
+    fn publish(&self, report: &Report) {
+        let line = json::line(&report.envelope());
+        let saved = self.folder.as_ref().map(|folder| report::save(report, &line, folder));
+        let saved = saved.and_then(|path| path.inspect_err(|it| complain(&it.to_string())).ok());
+        let text = match saved {
+            _ if self.options.json => line,
+            Some(path) => text::report::brief(report, &path),
+            None => text::report::whole(report),
+        };
+        // One write, so that ranks that share the stream do not mix their lines.
+        let _ = std::io::stderr().write_all(text.as_bytes());
+    }
+}
