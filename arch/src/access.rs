@@ -1,9 +1,12 @@
 //! The lane model: for this instruction and these registers, which bytes does lane N read or
 //! write, and is it enabled?
 
-use iced_x86::{Instruction, InstructionInfoFactory, OpKind, Register as Iced, UsedMemory};
+use iced_x86::{
+    Instruction, InstructionInfoFactory, MemorySize, Mnemonic, OpKind, Register as Iced, UsedMemory,
+};
 
 use crate::decode::reads_and_writes;
+use crate::footprint::{self, Footprint, Masking};
 use crate::infer::index_type;
 use crate::lane::sign_extend;
 use crate::register::{General, Register};
@@ -14,6 +17,12 @@ use crate::state::CpuState;
 pub enum Shape {
     /// One access that belongs to no lane.
     Scalar,
+    /// The lanes lie one after another.
+    Contiguous,
+    /// One element, or a few in turn, feed all lanes.
+    Broadcast,
+    /// A compress or expand: the enabled lanes lie one after another, without gaps.
+    Packed,
     /// A gather or scatter: each lane has its own index.
     Indexed,
 }
@@ -37,18 +46,69 @@ pub struct MemoryOperand {
     pub base: Option<(Register, u64)>,
     /// The address without any vector index: that of index 0, or of the first element.
     pub origin: u64,
+    /// A general register that is added to the base, and its value.
+    pub offset: Option<(Register, u64)>,
     pub scale: u64,
     /// Bytes in each index of a gather or scatter, and otherwise 0.
     pub index_size: u64,
     /// Bytes that each lane accesses.
     pub element_size: u64,
+    /// What `origin` must be a multiple of.
+    pub alignment: u64,
+    /// Whether a disabled lane is safe from faults. Not every mask protects.
+    pub mask_protects: bool,
     pub lanes: Vec<LaneAccess>,
+}
+
+impl MemoryOperand {
+    /// Whether a bad address in `lane` makes the instruction fault.
+    pub fn can_fault(&self, lane: &LaneAccess) -> bool {
+        lane.enabled || !self.mask_protects
+    }
+
+    pub fn is_misaligned(&self) -> bool {
+        !self.origin.is_multiple_of(self.alignment)
+            && self.lanes.iter().any(|lane| self.can_fault(lane))
+    }
+
+    /// The start and length of each stretch that the instruction writes.
+    pub fn written(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.lanes
+            .iter()
+            .filter(|lane| self.writes && lane.enabled)
+            .map(|lane| (lane.address, self.element_size))
+    }
+
+    /// An unmasked, contiguous operand cut into lanes of another size.
+    pub fn recut(&self, element_size: u64) -> Self {
+        let count = self.element_size * self.lanes.len() as u64 / element_size;
+        let lane = |lane| LaneAccess {
+            enabled: true,
+            address: self.origin.wrapping_add(lane * element_size),
+            index: None,
+        };
+        Self { element_size, lanes: (0..count).map(lane).collect(), ..self.clone() }
+    }
+}
+
+fn masks_bytes(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), Mnemonic::Maskmovdqu | Mnemonic::Vmaskmovdqu)
+}
+
+fn masks_by_sign(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    matches!(instruction.mnemonic(), Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq)
 }
 
 /// The register that enables the lanes of `instruction`, if it is masked.
 pub fn mask_register(instruction: &Instruction) -> Option<Register> {
     match instruction.op_mask() {
-        Iced::None if instruction.is_vsib() => Register::from_decoded(instruction.op2_register()),
+        Iced::None if instruction.is_vsib() || masks_bytes(instruction) => {
+            Register::from_decoded(instruction.op2_register())
+        }
+        Iced::None if masks_by_sign(instruction) => {
+            Register::from_decoded(instruction.op1_register())
+        }
         mask => Register::from_decoded(mask),
     }
 }
@@ -84,21 +144,61 @@ fn operand(
 ) -> Option<MemoryOperand> {
     let (reads, writes) = reads_and_writes(memory.access());
     let origin = address(memory, 0, cpu)?;
-    let base = Register::from_decoded(memory.base());
+    let with_value = |register| {
+        Register::from_decoded(register)
+            .filter(|_| register.is_gpr())
+            .and_then(|register| Some((register, cpu.read_word(register)?)))
+    };
+    // The decoder knows no size for a repeated string instruction, which goes an element at a time.
+    let size = if memory.memory_size() == MemorySize::Unknown {
+        instruction.memory_size()
+    } else {
+        memory.memory_size()
+    };
+    let has_nothing_to_repeat = instruction.is_string_instruction()
+        && (instruction.has_rep_prefix() || instruction.has_repne_prefix())
+        && cpu.general[General::Rcx] == 0;
     let mut operand = MemoryOperand {
         shape: Shape::Scalar,
         reads,
         writes,
-        base: base.and_then(|base| Some((base, cpu.read_word(base)?))),
+        base: with_value(memory.base()),
+        offset: with_value(memory.index()),
         origin,
         scale: memory.scale().into(),
         index_size: memory.vsib_size().into(),
-        element_size: memory.memory_size().size().max(instruction.memory_size().size()) as u64,
-        lanes: vec![LaneAccess { enabled: true, address: origin, index: None }],
+        element_size: size.size().max(1) as u64,
+        alignment: footprint::alignment(instruction, writes),
+        mask_protects: true,
+        lanes: vec![LaneAccess { enabled: !has_nothing_to_repeat, address: origin, index: None }],
     };
     if instruction.is_vsib() {
         operand.shape = Shape::Indexed;
         operand.lanes = indexed_lanes(instruction, memory, cpu)?;
+    } else if let Some(footprint) = Footprint::of(instruction) {
+        let Footprint { shape, element_size, elements, lanes, masking } = footprint;
+        let mask = if masking == Masking::Ignored {
+            u64::MAX
+        } else {
+            enabled_lanes(instruction, element_size as usize, cpu)?
+        };
+        let lane = |lane: u64| {
+            let slot = if shape == Shape::Packed {
+                (mask & ((1 << lane) - 1)).count_ones().into()
+            } else {
+                lane % elements
+            };
+            LaneAccess {
+                enabled: mask >> lane & 1 == 1,
+                address: origin.wrapping_add(slot * element_size),
+                index: None,
+            }
+        };
+        let (lanes, mask_protects) = (
+            (0..lanes).map(lane).collect(),
+            masking == Masking::Protects || mask_register(instruction).is_none(),
+        );
+        operand = MemoryOperand { shape, element_size, mask_protects, lanes, ..operand };
     }
     Some(operand)
 }

@@ -4,8 +4,11 @@
 pub mod access;
 pub mod decode;
 pub mod emulate;
+pub mod float;
+mod footprint;
 pub mod infer;
 pub mod lane;
+pub mod operands;
 pub mod register;
 pub mod state;
 pub mod xsave;

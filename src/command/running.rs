@@ -119,7 +119,12 @@ impl Session {
 
     fn report(&mut self, stop: &Stop, with_instruction: bool) -> StopView {
         self.settings.list = None;
-        StopView { displays: self.displayed(), ..self.stop_view(stop, with_instruction) }
+        let view = self.stop_view(stop, with_instruction);
+        // Under a crash handler, the frame to look at is that of the first fault.
+        if let Some((why, selection)) = view.why.as_ref().zip(self.selection.as_mut()) {
+            selection.level = why.frame;
+        }
+        StopView { displays: self.displayed(), ..view }
     }
 
     /// The reply for a program that has just been started, attached to or opened.

@@ -11,6 +11,12 @@ use crate::symbols::{Function, Modules, SourceLine};
 use crate::unwind::{CallFrame, FrameRegisters, Stack, StackEnd, tail_calls};
 use crate::{Address, Error, ProcessId, Result, ThreadId};
 
+#[rustfmt::skip]
+const RUNTIME_LIBRARIES: [&str; 13] = [
+    "ld", "libc", "libm", "libmvec", "libpthread", "libgcc_s", "libstdc++", "libc++", "libc++abi",
+    "libgfortran", "libgomp", "libomp", "libasan",
+];
+
 /// One function on a stack.
 #[derive(Clone)]
 pub struct Frame {
@@ -166,6 +172,21 @@ impl Debuggee {
         })
     }
 
+    /// Whether the frame is in the C library or a language's runtime, and so not the user's.
+    pub fn is_in_runtime(&self, frame: &Frame) -> bool {
+        let module = self.modules(frame.process).at(frame.call.lookup_pc());
+        let name = module.and_then(|module| {
+            module.image.path().file_name()?.to_str()?.split(['.', '-']).next().map(String::from)
+        });
+        let is_standard = |source: &SourceLine| {
+            ["/rustc", "library", "/usr/include/c++"]
+                .iter()
+                .any(|root| source.file.starts_with(root))
+        };
+        name.is_some_and(|name| RUNTIME_LIBRARIES.contains(&&*name))
+            || frame.source.as_ref().is_some_and(is_standard)
+    }
+
     /// The innermost frame for which `is_wanted` holds.
     pub fn find_frame(
         &self,
@@ -224,6 +245,11 @@ impl Debuggee {
         let row = modules.line_at(pc);
         let line = row.as_ref().map(|row| row.source.clone());
         let line = line.or_else(|| modules.at(pc)?.line_before(pc));
+        // gcc leaves an intrinsic's line on code that it no longer counts as inlined.
+        let is_stray = line.as_ref().is_some_and(SourceLine::is_intrinsic_header)
+            && without_intrinsics(&scopes) == scopes.len();
+        let own_line = || modules.at(pc)?.last_own_line(modules.code_range(pc)?.start..=pc);
+        let line = is_stray.then(own_line).flatten().or(line);
         let shown = self.shown_depths.get(&thread).filter(|&&(at, _)| call_index == 0 && at == pc);
         let innermost =
             shown.map_or(scopes.len(), |shown| shown.1.max(1)).min(without_intrinsics(&scopes));

@@ -55,13 +55,18 @@ pub struct Refusal {
 
 /// Judges accesses in one process.
 pub struct Judge<'a> {
-    scene: &'a Scene<'a>,
+    pub scene: &'a Scene<'a>,
     pub mappings: Rc<[Mapping]>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(scene: &'a Scene) -> Self {
         Self { scene, mappings: scene.debuggee.target().mappings(scene.frame.process) }
+    }
+
+    /// The mapping at `address`, if the program may read it.
+    pub fn readable_mapping(&self, address: Address) -> Option<&Mapping> {
+        mapping_at(&self.mappings, address).filter(|mapping| mapping.permissions.allow_reading())
     }
 
     /// What is wrong with touching `size` bytes at `address`, if anything.
@@ -79,7 +84,7 @@ impl<'a> Judge<'a> {
             .find_map(|at| Some(Refusal { at, obstacle: self.obstacle(at, writes)? }))
     }
 
-    fn is_canonical(&self, address: Address) -> bool {
+    pub fn is_canonical(&self, address: Address) -> bool {
         let fits = |bits: u32| (address.0 << (64 - bits)) as i64 >> (64 - bits) == address.0 as i64;
         // With five-level paging wider addresses are canonical, and then the kernel reports them.
         let is_reported = self

@@ -1,26 +1,148 @@
 //! Likely mistakes behind a bad lane, each with its evidence.
 
-use lanedb_arch::access::MemoryOperand;
+use lanedb_arch::access::{Shape, mask_register};
 
-use super::access::Judge;
-use super::{LaneState, LaneVerdict};
+use super::memory::{Access, holds_pointers};
 use crate::Address;
+use crate::value::lane_list;
 
-pub fn for_operand(judge: &Judge, operand: &MemoryOperand, lanes: &[LaneVerdict]) -> Vec<String> {
-    let mut bad = lanes.iter().filter(|lane| lane.state == LaneState::Fault);
-    bad.find_map(|lane| unsigned_index(judge, operand, lane)).into_iter().collect()
+/// `lane` is the first bad one.
+pub fn for_access(access: &Access, lane: usize) -> Vec<String> {
+    let mut bad = (lane..access.refusals.len()).filter(|&lane| access.refusals[lane].is_some());
+    let about_index = bad.find_map(|lane| misread_index(access, lane));
+    [about_index, scaled_twice(access), loop_tail(access, lane), unprotected(access)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
-/// The CPU sign-extends 32-bit indices, whatever type the program gave them.
-fn unsigned_index(judge: &Judge, operand: &MemoryOperand, lane: &LaneVerdict) -> Option<String> {
-    let index = lane.index.filter(|&index| index < 0 && operand.index_size == 4)?;
-    let unsigned = index as u32;
-    let address = Address(operand.origin) + u64::from(unsigned) * operand.scale;
-    judge.refusal(address, operand.element_size, operand.writes).is_none().then(|| {
-        format!(
-            "Lane {}'s index {index} would be valid if read as unsigned: {unsigned} ({unsigned:#x}) gives {address}. \
-             32-bit indices are sign-extended; use 64-bit indices, or move the base.",
-            lane.lane
-        )
+impl Access<'_> {
+    /// Whether the element at `index` can be accessed, and lies in the object if that is known.
+    fn is_valid(&self, index: i64, scale: u64) -> bool {
+        let (address, size) = (
+            Address(self.operand.origin) + (index as u64).wrapping_mul(scale),
+            self.operand.element_size,
+        );
+        self.judge.refusal(address, size, self.operand.writes).is_none()
+            && self.object.as_ref().is_none_or(|object| object.holds(address, size))
+    }
+}
+
+/// The index is sound if its bits are read in another way.
+fn misread_index(access: &Access, lane: usize) -> Option<String> {
+    let operand = access.operand;
+    let index = operand.lanes[lane].index.filter(|_| !holds_pointers(operand))?;
+    let is_valid = |index: i64| access.is_valid(index, operand.scale);
+    let (bits, unsigned) = (8 * operand.index_size as u32, index as u32);
+    let as_float =
+        if bits == 32 { f32::from_bits(unsigned).into() } else { f64::from_bits(index as u64) };
+    let narrow = sign_extended_from(access).filter(|&narrow| {
+        (-1 << (narrow - 1)..0).contains(&index) && is_valid(index + (1 << narrow))
+    });
+    let advice = match narrow {
+        _ if index == i64::MIN >> (64 - bits) && !is_valid(unsigned.into()) => {
+            "is what converting a NaN, or a float that is too large, gives.".into()
+        }
+        _ if bits == 32 && index < 0 && is_valid(unsigned.into()) => format!(
+            "would be valid if read as unsigned: {unsigned} ({unsigned:#x}) gives {}. 32-bit indices are sign-extended; use 64-bit indices, or move the base.",
+            Address(operand.origin) + u64::from(unsigned) * operand.scale
+        ),
+        Some(narrow) => format!(
+            "would be valid as the unsigned {narrow}-bit number {}. The code sign-extends it, where zero-extension (cvtepu{narrow}) may have been meant.",
+            index + (1 << narrow)
+        ),
+        _ if bits == 64
+            && index >> 31 == 1
+            && (unsigned as i32 > -4096 || is_valid((unsigned as i32).into())) =>
+        {
+            format!(
+                "is {} as a signed 32-bit number. An unsigned 32-bit value may have wrapped around below zero.",
+                unsigned as i32
+            )
+        }
+        _ if (1.0..1e9).contains(&as_float) && is_valid(as_float as i64) => {
+            let shown =
+                if bits == 32 { (as_float as f32).to_string() } else { as_float.to_string() };
+            format!(
+                "has the bits of the float {shown}, which would be a valid index. It may have been cast where a conversion (cvttps) was meant."
+            )
+        }
+        _ => return None,
+    };
+    Some(format!("Lane {lane}'s index {index} {advice}"))
+}
+
+/// How many bits wide the indices were, if the last instruction to write them sign-extended them.
+fn sign_extended_from(access: &Access) -> Option<u32> {
+    let scene = access.judge.scene;
+    let (pc, indices) = (scene.frame.call.pc, scene.instruction?.memory_index().full_register());
+    let code = scene.debuggee.code_around(scene.frame.process, pc);
+    let maker = code.instructions[..code.index_of(pc)?]
+        .iter()
+        .rfind(|earlier| earlier.op0_register().full_register() == indices)?;
+    match lanedb_arch::decode::mnemonic(maker).strip_prefix("vpmovsx")?.chars().next()? {
+        'b' => Some(8),
+        'w' => Some(16),
+        _ => None,
+    }
+}
+
+/// The indices are byte offsets already.
+fn scaled_twice(access: &Access) -> Option<String> {
+    let operand = access.operand;
+    let indices: Vec<_> = operand.lanes.iter().map(|lane| lane.index).collect::<Option<_>>()?;
+    let is_offset =
+        |&index: &i64| (index as u64).is_multiple_of(operand.scale) && access.is_valid(index, 1);
+    let bad = access.refusals.iter().flatten().count();
+    // Most lanes must be bad: one stray index among multiples of the scale proves nothing.
+    let is_likely = operand.scale > 1 && 2 * bad > indices.len() && indices.iter().all(is_offset);
+    is_likely.then(|| format!("Every index is a multiple of the scale, {}, and all would be valid with a scale of 1. They may be byte offsets already.", operand.scale))
+}
+
+/// The lanes below `first_bad` fit, and the rest run over the end.
+fn loop_tail(access: &Access, first_bad: usize) -> Option<String> {
+    let (operand, object) = (access.operand, access.object.as_ref()?);
+    let is_inside = |lane: &&lanedb_arch::access::LaneAccess| {
+        object.holds(Address(lane.address), operand.element_size)
+    };
+    let enabled = operand.lanes.iter().filter(|lane| lane.enabled).count();
+    let fitting = operand
+        .lanes
+        .iter()
+        .filter(|lane| lane.enabled || operand.shape != Shape::Packed)
+        .take_while(is_inside)
+        .count();
+    let is_masked = access.judge.scene.instruction.as_ref().and_then(mask_register).is_some();
+    (fitting > 0 && fitting <= first_bad).then_some(())?;
+    Some(match operand.shape {
+        Shape::Packed => format!(
+            "The mask selects {enabled} lanes, which are packed together, and there is room for {fitting}."
+        ),
+        Shape::Contiguous
+            if is_masked
+                && operand.lanes.iter().skip(fitting).any(|lane| lane.enabled)
+                && enabled < operand.lanes.len() =>
+        {
+            format!(
+                "Only {} fit, so the mask should have no bit outside {:#x}.",
+                lane_list(0..fitting),
+                u64::MAX >> (64 - fitting)
+            )
+        }
+        Shape::Contiguous => format!(
+            "{fitting} of {} lanes fit before the end, as in the tail of a loop whose length is no multiple of the vector's. Mask the last turn ({:#x}), or finish with scalars.",
+            operand.lanes.len(),
+            u64::MAX >> (64 - fitting)
+        ),
+        _ => return None,
     })
+}
+
+fn unprotected(access: &Access) -> Option<String> {
+    let (operand, instruction) = (access.operand, access.judge.scene.instruction.as_ref()?);
+    let mask = mask_register(instruction).filter(|_| !operand.mask_protects)?;
+    let name = lanedb_arch::decode::mnemonic(instruction);
+    Some(format!(
+        "The mask {mask} does not protect {name} from faults: all of its memory operand must be accessible."
+    ))
 }

@@ -1,18 +1,25 @@
 //! Faults of memory operands: which lanes cannot be accessed, and why.
 
-use lanedb_arch::access::{LaneAccess, MemoryOperand, Shape};
+use lanedb_arch::access::{LaneAccess, MemoryOperand, Shape, memory_operands};
 
 use super::access::{Judge, Obstacle, Refusal};
-use super::object::Object;
+use super::object::{Object, ObjectKind, bytes};
 use super::{Cause, Finding, LaneState, LaneVerdict, Scene, hints};
 use crate::value::lane_list;
 use crate::{Address, PAGE_SIZE};
 
+/// An address below this is taken for a null pointer with an offset.
+const NEAR_NULL: u64 = 16 * PAGE_SIZE;
+
 /// Judges every operand, and reports the first that is at fault.
-pub fn examine(scene: &Scene, operands: &[MemoryOperand]) -> Finding {
+pub fn examine(scene: &Scene) -> Finding {
     let judge = Judge::new(scene);
+    let operands = scene
+        .instruction
+        .and_then(|instruction| memory_operands(&instruction, &scene.cpu))
+        .unwrap_or_default();
     let mut findings: Vec<_> =
-        operands.iter().map(|operand| examine_operand(scene, &judge, operand)).collect();
+        operands.iter().map(|operand| Access::new(&judge, operand).finding()).collect();
     let first = findings.iter().position(|finding| finding.cause != Cause::None).unwrap_or(0);
     if findings.is_empty() {
         Finding::new(Cause::None, "this instruction touches no memory".into())
@@ -21,100 +28,254 @@ pub fn examine(scene: &Scene, operands: &[MemoryOperand]) -> Finding {
     }
 }
 
-fn examine_operand(scene: &Scene, judge: &Judge, operand: &MemoryOperand) -> Finding {
-    let refusal = |lane: &LaneAccess| {
-        judge.refusal(Address(lane.address), operand.element_size, operand.writes)
-    };
-    let refusals: Vec<_> =
-        operand.lanes.iter().map(|lane| refusal(lane).filter(|_| lane.enabled)).collect();
-    let first_bad = refusals.iter().position(Option::is_some);
-    // The CPU has done the lanes below the first bad one, and cleared their mask bits.
-    let done_below =
-        first_bad.filter(|_| operand.shape == Shape::Indexed && scene.fault.is_some()).unwrap_or(0);
-    let verdict =
-        |(number, (lane, refusal)): (usize, (&LaneAccess, &Option<Refusal>))| LaneVerdict {
-            lane: number,
-            state: match (refusal, lane.enabled) {
-                (Some(_), _) => LaneState::Fault,
-                (None, true) => LaneState::Ok,
-                (None, false) if number < done_below => LaneState::DoneOrOff,
-                (None, false) => LaneState::Off,
-            },
-            index: lane.index,
-            address: Some(Address(lane.address)),
-            outside_object: None,
-            reason: refusal
-                .map(|refusal| format!("{} is {}", refusal.at, refusal.obstacle.phrase())),
+/// For a fault that no operand accounts for: a repeated string instruction may run ahead of its
+/// registers, and the instruction may be unknown.
+pub fn at_reported_address(scene: &Scene) -> Option<Finding> {
+    let (judge, address) = (Judge::new(scene), scene.fault?.address()?);
+    let refusal = judge.refusal(address, 1, false).or_else(|| judge.refusal(address, 1, true))?;
+    Some(Finding::new(
+        refusal.obstacle.cause(),
+        format!("the instruction touches {address}, which is {}", refusal.obstacle.phrase()),
+    ))
+}
+
+/// One operand, judged.
+pub(super) struct Access<'a> {
+    pub judge: &'a Judge<'a>,
+    pub operand: &'a MemoryOperand,
+    /// For each lane that can fault and does.
+    pub refusals: Vec<Option<Refusal>>,
+    pub object: Option<Object>,
+}
+
+impl<'a> Access<'a> {
+    fn new(judge: &'a Judge, operand: &'a MemoryOperand) -> Self {
+        let refusal = |lane: &LaneAccess| {
+            operand
+                .can_fault(lane)
+                .then(|| judge.refusal(Address(lane.address), operand.element_size, operand.writes))
+                .flatten()
         };
-    let mut lanes: Vec<_> = operand.lanes.iter().zip(&refusals).enumerate().map(verdict).collect();
-    lanes.retain(|_| operand.shape != Shape::Scalar);
-    let Some((number, refusal)) = first_bad.and_then(|number| Some((number, refusals[number]?)))
-    else {
-        return Finding {
-            lanes,
-            ..Finding::new(
-                Cause::None,
-                "all the memory that this instruction touches is accessible".into(),
+        let refusals: Vec<_> = operand.lanes.iter().map(refusal).collect();
+        // Finding a heap block takes a walk, which each step of a sound loop should not pay for.
+        let is_worth_it = operand.shape == Shape::Indexed
+            || operand.is_misaligned()
+            || refusals.iter().any(Option::is_some);
+        Self {
+            judge,
+            operand,
+            refusals,
+            object: is_worth_it.then(|| Object::find(judge, operand)).flatten(),
+        }
+    }
+
+    pub fn first_bad(&self) -> Option<(usize, Refusal)> {
+        self.refusals.iter().enumerate().find_map(|(number, refusal)| Some((number, (*refusal)?)))
+    }
+
+    fn finding(self) -> Finding {
+        let (operand, fault) = (self.operand, self.judge.scene.fault);
+        let mut lanes: Vec<_> = (0..operand.lanes.len())
+            .filter(|_| operand.shape != Shape::Scalar)
+            .map(|number| self.verdict(number))
+            .collect();
+        // Misalignment is noticed before any page is looked at, and is reported without an address.
+        let is_misaligned = operand.is_misaligned()
+            && self.judge.is_canonical(Address(operand.origin))
+            && fault.is_none_or(|fault| fault.address().is_none());
+        let finding = match self.first_bad() {
+            _ if is_misaligned => {
+                for lane in lanes.iter_mut().filter(|lane| lane.state == LaneState::Fault) {
+                    lane.state = LaneState::Ok;
+                }
+                self.misalignment()
+            }
+            Some((number, refusal)) => Finding {
+                hints: hints::for_access(&self, number),
+                ..Finding::new(refusal.obstacle.cause(), self.summary(number, refusal))
+            },
+            None => {
+                let outside: Vec<_> = lanes
+                    .iter()
+                    .filter(|lane| lane.outside_object == Some(true))
+                    .map(|lane| lane.lane)
+                    .collect();
+                let but = self.object.as_ref().filter(|_| !outside.is_empty()).map(|object| {
+                    format!(", but {} would overrun {}", lane_list(outside), object.description)
+                });
+                Finding::new(
+                    Cause::None,
+                    format!(
+                        "all the memory that this instruction touches is accessible{}",
+                        but.unwrap_or_default()
+                    ),
+                )
+            }
+        };
+        Finding { lanes, object: self.object, ..finding }
+    }
+
+    fn verdict(&self, number: usize) -> LaneVerdict {
+        let (operand, lane) = (self.operand, &self.operand.lanes[number]);
+        let address = Address(lane.address);
+        // The CPU has done the lanes below the first bad one, and cleared their mask bits.
+        let has_begun = operand.shape == Shape::Indexed && self.judge.scene.fault.is_some();
+        let state = match (self.refusals[number], lane.enabled) {
+            (Some(_), _) => LaneState::Fault,
+            (None, true) => LaneState::Ok,
+            (None, false) if has_begun && self.first_bad().is_some_and(|bad| number < bad.0) => {
+                LaneState::DoneOrOff
+            }
+            (None, false) => LaneState::Off,
+        };
+        // A lane that would have faulted, and has not, was off.
+        let is_off = state == LaneState::Off
+            || state == LaneState::DoneOrOff
+                && self.judge.refusal(address, operand.element_size, operand.writes).is_some();
+        let overrun = self
+            .object
+            .as_ref()
+            .map(|object| object.overrun(address, operand.element_size).filter(|_| !is_off));
+        let silent = |overrun: &String| {
+            let doubt = if state == LaneState::DoneOrOff { ", if it was enabled" } else { "" };
+            format!(
+                "{} lies {overrun}, and does not fault{doubt}",
+                self.element_name(address).unwrap_or(address.to_string())
             )
         };
-    };
-    let lane = &operand.lanes[number];
-    let subject = match (operand.shape, lane.index) {
-        (Shape::Scalar, _) => "the instruction".into(),
-        (_, Some(index)) if !holds_pointers(operand) => format!("lane {number} (index {index})"),
-        _ => format!("lane {number}"),
-    };
-    let verb = match (scene.fault.is_some(), operand.writes) {
-        (true, true) => "writes",
-        (true, false) => "reads",
-        (false, true) => "is about to write",
-        (false, false) => "is about to read",
-    };
-    let others: Vec<_> =
-        (number + 1..refusals.len()).filter(|&other| refusals[other].is_some()).collect();
-    let also = match others.len() {
-        0 => String::new(),
-        count => {
-            format!("; {} {} bad too", lane_list(others), if count == 1 { "is" } else { "are" })
+        let reason = match self.refusals[number] {
+            Some(refusal) => Some(format!("{} is {}", refusal.at, refusal.obstacle.phrase())),
+            None => overrun.as_ref().and_then(Option::as_ref).map(silent),
+        };
+        LaneVerdict {
+            lane: number,
+            state,
+            index: lane.index,
+            address: (lane.enabled || operand.shape != Shape::Packed).then_some(address),
+            outside_object: overrun.map(|overrun| overrun.is_some()),
+            reason,
         }
-    };
-    let object = Object::find(judge, operand);
-    Finding {
-        cause: refusal.obstacle.cause(),
-        summary: format!(
-            "{subject} {verb} {}{also}",
-            whereabouts(operand, Address(lane.address), refusal, object.as_ref())
-        ),
-        hints: hints::for_operand(judge, operand, &lanes),
-        lanes,
+    }
+
+    fn element_name(&self, address: Address) -> Option<String> {
+        self.object.as_ref()?.variable.as_ref()?.element_at(address)
+    }
+
+    fn summary(&self, number: usize, refusal: Refusal) -> String {
+        let (operand, lane) = (self.operand, &self.operand.lanes[number]);
+        let (address, name) = (Address(lane.address), self.element_name(Address(lane.address)));
+        let others: Vec<_> = (number + 1..self.refusals.len())
+            .filter(|&other| self.refusals[other].is_some())
+            .collect();
+        let is_all = others.len() + 1 == operand.lanes.len() && operand.shape != Shape::Indexed;
+        let subject = match (operand.shape, lane.index) {
+            (Shape::Scalar, _) => "the instruction".into(),
+            (Shape::Broadcast, _) if is_all => "the broadcast to all lanes".into(),
+            (_, Some(index)) if name.is_none() && !holds_pointers(operand) => {
+                format!("lane {number} (index {index})")
+            }
+            _ => format!("lane {number}"),
+        };
+        let verb = match (self.judge.scene.fault.is_some(), operand.writes) {
+            (true, true) => "writes",
+            (true, false) => "reads",
+            (false, true) => "is about to write",
+            (false, false) => "is about to read",
+        };
+        let also = match others.len() {
+            _ if is_all && operand.shape != Shape::Contiguous => String::new(),
+            0 => String::new(),
+            count => {
+                format!("; {} {} bad too", lane_list(others), if count == 1 { "is" } else { "are" })
+            }
+        };
+        format!("{subject} {verb} {}{also}", self.whereabouts(address, refusal, name))
+    }
+
+    fn whereabouts(&self, address: Address, refusal: Refusal, name: Option<String>) -> String {
+        // How far a wild pointer is from the object says nothing.
+        let is_wild = refusal.obstacle == Obstacle::NonCanonical
+            && address.0.abs_diff(self.operand.origin) >> 40 != 0;
+        let overrun = self
+            .object
+            .as_ref()
+            .filter(|_| !is_wild)
+            .and_then(|object| object.overrun(address, self.operand.element_size));
+        let has_null_base = self.operand.base.is_some_and(|base| base.1 == 0)
+            && self.operand.origin < NEAR_NULL
+            && !holds_pointers(self.operand);
+        let is_null = (address.0 < NEAR_NULL || has_null_base)
+            && refusal.obstacle == Obstacle::Unmapped
+            && self.object.is_none();
+        let phrase = refusal.obstacle.phrase();
+        match (overrun, name) {
+            (Some(overrun), Some(name)) => format!("{name}, {overrun}"),
+            (Some(overrun), None) => overrun,
+            _ if is_null && address.0 == 0 => "through a null pointer".into(),
+            _ if is_null => format!("address {address}: a null pointer plus {}", address.0),
+            (None, Some(name)) if refusal.at == address => {
+                format!("{name} at {address}, which is {phrase}")
+            }
+            _ if refusal.at == address => format!("{address}, which is {phrase}"),
+            _ => format!("from {address} into {}, which is {phrase}", refusal.at),
+        }
+    }
+
+    fn misalignment(&self) -> Finding {
+        let (address, required) = (Address(self.operand.origin), self.operand.alignment);
+        let name = self
+            .judge
+            .scene
+            .instruction
+            .as_ref()
+            .map(lanedb_arch::decode::mnemonic)
+            .unwrap_or_default();
+        let what = self
+            .element_name(address)
+            .map_or(address.to_string(), |name| format!("{name} at {address}"));
+        let (place, advice) = match self.object.as_ref().map(|object| object.kind) {
+            Some(ObjectKind::Stack) => (
+                ", on the stack,",
+                format!(
+                    "Declare it with alignas({required}), and see that every caller keeps the stack aligned"
+                ),
+            ),
+            Some(ObjectKind::Heap) => (
+                ", on the heap,",
+                format!("malloc and new align to 16 bytes only: use aligned_alloc({required}, …)"),
+            ),
+            Some(ObjectKind::Global) => {
+                (", in a global,", format!("Declare it with alignas({required})"))
+            }
+            _ => ("", format!("Align the buffer to {required} bytes")),
+        };
+        let start = self.object.as_ref().map(|object| {
+            object.variable.as_ref().map_or(object.range.start, |variable| variable.address)
+        });
+        let advice = match start.filter(|start| {
+            start.0.is_multiple_of(required)
+                && self
+                    .object
+                    .as_ref()
+                    .is_some_and(|o| o.kind != ObjectKind::Mapping || o.variable.is_some())
+        }) {
+            Some(start) => format!(
+                "The buffer starts aligned, but the access is {} into it. Keep offsets to multiples of {required}",
+                bytes(address - start)
+            ),
+            None => advice,
+        };
+        let summary = format!(
+            "{name} needs an address aligned to {required} bytes, and {what}{place} is aligned to {} only ({} past a multiple)",
+            1_u64 << address.0.trailing_zeros(),
+            bytes(address.0 % required)
+        );
+        Finding::new(Cause::Misaligned, summary)
+            .with_hint(format!("{advice}, or use the unaligned form (loadu, storeu)."))
     }
 }
 
 /// Whether the "indices" are whole addresses.
-fn holds_pointers(operand: &MemoryOperand) -> bool {
-    operand.origin < PAGE_SIZE && operand.scale == 1
-}
-
-fn whereabouts(
-    operand: &MemoryOperand,
-    address: Address,
-    refusal: Refusal,
-    object: Option<&Object>,
-) -> String {
-    let overrun = object
-        .filter(|_| refusal.obstacle != Obstacle::NonCanonical)
-        .and_then(|o| o.overrun(address, operand.element_size));
-    let is_null =
-        address.0 < 16 * PAGE_SIZE && refusal.obstacle == Obstacle::Unmapped && object.is_none();
-    match overrun {
-        Some(overrun) => overrun,
-        None if is_null && address.0 == 0 => "through a null pointer".into(),
-        None if is_null => format!("address {address}: a null pointer plus {}", address.0),
-        None if refusal.at == address => {
-            format!("{address}, which is {}", refusal.obstacle.phrase())
-        }
-        None => {
-            format!("from {address} into {}, which is {}", refusal.at, refusal.obstacle.phrase())
-        }
-    }
+pub(super) fn holds_pointers(operand: &MemoryOperand) -> bool {
+    operand.shape == Shape::Indexed && operand.origin < PAGE_SIZE && operand.scale == 1
 }

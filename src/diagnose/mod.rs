@@ -1,20 +1,34 @@
 //! `why`: explaining a stop, lane by lane.
 
+mod abort;
 mod access;
+mod arithmetic;
+mod first_fault;
+mod heap;
 mod hints;
+mod illegal;
+mod jump;
 mod memory;
 mod object;
+mod overflow;
+mod variable;
 
-use lanedb_arch::access::memory_operands;
+use iced_x86::Instruction;
+use lanedb_arch::operands::Operands;
 use lanedb_arch::state::CpuState;
+pub use object::Object;
 use serde::Serialize;
 
 use crate::control::Reason;
 use crate::debuggee::{Debuggee, Frame};
 use crate::error::error;
 use crate::signal::{Signal, SignalInfo};
+use crate::target::Memory;
 use crate::view::{InstructionView, LaneTable, file_name};
 use crate::{Address, Result, Session};
+
+/// The user's own code is looked for no further up the stack than this.
+const FARTHEST_CALLER: usize = 64;
 
 /// The kind of fault.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -26,7 +40,20 @@ pub enum Cause {
     Unmapped,
     Protection,
     NonCanonical,
+    Misaligned,
     Bus,
+    FpException,
+    IntegerDivision,
+    IllegalInstruction,
+    /// An instruction that only the kernel may run.
+    Privileged,
+    StackOverflow,
+    BadJump,
+    Abort,
+    /// A breakpoint instruction of the program's own.
+    Trap,
+    /// A system call that a seccomp filter forbids.
+    SystemCall,
     /// A signal that no instruction raised.
     Sent,
     /// A fault that lanedb cannot explain.
@@ -62,12 +89,19 @@ pub struct Finding {
     pub cause: Cause,
     pub summary: String,
     pub lanes: Vec<LaneVerdict>,
+    /// What the access was meant for.
+    pub object: Option<Object>,
     pub hints: Vec<String>,
 }
 
 impl Finding {
     fn new(cause: Cause, summary: String) -> Self {
         Self { cause, summary, ..Self::default() }
+    }
+
+    fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
     }
 }
 
@@ -77,6 +111,8 @@ pub struct Diagnosis {
     pub signal: Option<Signal>,
     #[serde(flatten)]
     pub finding: Finding,
+    /// The level of the frame that is explained: not 0 under a signal handler.
+    pub frame: usize,
     /// The real function that holds the instruction.
     pub symbol: Option<String>,
     /// The innermost frame of the user's own code.
@@ -93,8 +129,87 @@ struct Scene<'a> {
     debuggee: &'a Debuggee,
     frame: &'a Frame,
     cpu: CpuState,
+    /// `None` if the code cannot be read or decoded.
+    instruction: Option<Instruction>,
     /// The fault that it has raised, if it has been tried.
     fault: Option<SignalInfo>,
+}
+
+impl<'a> Scene<'a> {
+    fn new(debuggee: &'a Debuggee, frame: &'a Frame, fault: Option<SignalInfo>) -> Result<Self> {
+        let cpu = debuggee
+            .cpu_state(frame)?
+            .ok_or_else(|| error!("frame {} has lost its registers", frame.level))?;
+        Ok(Self {
+            debuggee,
+            frame,
+            cpu,
+            instruction: debuggee.instruction_at(frame.process, frame.call.pc),
+            fault,
+        })
+    }
+
+    fn word(&self, address: Address) -> Option<Address> {
+        self.debuggee.memory(self.frame.process).read_u64(address).ok().map(Address)
+    }
+
+    fn with_operands<T>(&self, work: impl FnOnce(Operands) -> Option<T>) -> Option<T> {
+        let memory = self.debuggee.memory(self.frame.process);
+        let read = |address, buffer: &mut [u8]| memory.read_exact(Address(address), buffer).is_ok();
+        work(Operands { instruction: self.instruction.as_ref()?, cpu: &self.cpu, memory: &read })
+    }
+
+    /// What the instruction has done wrong, or is about to. `None` if its registers and memory do
+    /// not bear the fault out.
+    fn examine(&self) -> Option<Finding> {
+        let Some(fault) = self.fault else {
+            let finding = memory::examine(self);
+            return Some(
+                arithmetic::examine(self)
+                    .filter(|_| finding.cause == Cause::None)
+                    .unwrap_or(finding),
+            );
+        };
+        match fault.signal() {
+            Signal::SEGV | Signal::BUS => jump::examine(self)
+                .or_else(|| overflow::examine(self))
+                .or_else(|| {
+                    Some(memory::examine(self)).filter(|finding| finding.cause != Cause::None)
+                })
+                .or_else(|| illegal::privileged(self)),
+            Signal::FPE => arithmetic::examine(self),
+            Signal::ILL => Some(illegal::examine(self)),
+            _ => None,
+        }
+    }
+
+    /// What can be said of a fault from the kernel's word alone.
+    fn as_reported(&self, fault: SignalInfo) -> Finding {
+        match fault.signal() {
+            Signal::TRAP => Finding::new(
+                Cause::Trap,
+                "the program has run a breakpoint instruction of its own".into(),
+            ),
+            Signal(libc::SIGSYS) => {
+                let call = syscalls::Sysno::new(fault.0[3] as u32 as usize)
+                    .map_or("a system call", |call| call.name());
+                Finding::new(Cause::SystemCall, format!("a seccomp filter forbids {call}"))
+            }
+            _ => memory::at_reported_address(self).unwrap_or_else(|| {
+                let lack = match self.instruction {
+                    Some(_) if self.cpu.vector.is_none() => "the vector registers were not saved",
+                    Some(_) => "the instruction's operands do not explain it",
+                    None => "the instruction cannot be read or decoded",
+                };
+                let address =
+                    fault.address().map(|address| format!(" at {address}")).unwrap_or_default();
+                Finding::new(
+                    Cause::Unknown,
+                    format!("{}{address}; {lack}", fault.signal().description()),
+                )
+            }),
+        }
+    }
 }
 
 impl Session {
@@ -114,22 +229,31 @@ impl Session {
     /// Explains where the selected thread stands.
     pub fn why(&self) -> Result<Diagnosis> {
         let (debuggee, thread) = (&self.debuggee, self.thread()?);
-        let frame = debuggee.frame(thread, 0)?;
-        let signal = self.stop_signal();
-        let finding = self.examine(&frame, signal)?;
+        let (frame, signal, finding) = self.examine(debuggee.frame(thread, 0)?)?;
         let modules = debuggee.modules(frame.process);
         let real_function = || Some(modules.scopes_at(frame.call.pc).first()?.name());
         let symbol =
             modules.symbol_at(frame.call.pc).map(|symbol| symbol.name()).or_else(real_function);
-        let own = debuggee
-            .find_frame(thread, |outer| outer.level >= frame.level && !outer.is_intrinsic())
-            .unwrap_or(frame.clone());
+        let callers = debuggee.frames(thread, frame.level..frame.level + FARTHEST_CALLER)?;
+        let is_own = |frame: &&Frame| {
+            !frame.is_intrinsic()
+                && !debuggee.is_in_runtime(frame)
+                && modules
+                    .at(frame.call.lookup_pc())
+                    .is_some_and(|module| module.is_code(frame.call.lookup_pc()))
+        };
+        // Generated code is the user's too, unless the pc is nowhere at all.
+        let is_generated = modules.at(frame.call.pc).is_none() && finding.cause != Cause::BadJump;
+        let own = self.bare_frame_view(
+            callers.iter().find(is_own).filter(|_| !is_generated).unwrap_or(&frame),
+        );
         Ok(Diagnosis {
-            signal: signal.map(|info| info.signal()),
-            function: own.function.map(|function| function.name()).or(symbol.clone()),
+            signal,
+            frame: frame.level,
+            function: own.function,
             symbol,
-            file: own.source.as_ref().map(|source| file_name(&source.file)),
-            line: own.source.as_ref().map(|source| source.line),
+            file: own.path.as_deref().map(file_name),
+            line: own.line,
             instruction: self.instruction_view(frame.process, frame.call.pc),
             table: self.operand_table(&frame, &finding.lanes),
             finding,
@@ -139,40 +263,41 @@ impl Session {
     /// The operands of the selected frame's instruction, with any bad lanes marked.
     pub(crate) fn current_lanes(&self) -> Result<Option<LaneTable>> {
         let frame = self.frame()?;
-        let finding = self.examine(&frame, self.stop_signal().filter(|_| frame.call_index == 0))?;
+        let (explained, _, finding) = self.examine(self.debuggee.frame(frame.thread, 0)?)?;
+        let finding = match explained.call_index == frame.call_index {
+            true => finding,
+            false => Scene::new(&self.debuggee, &frame, None)?.examine().unwrap_or_default(),
+        };
         Ok(self.operand_table(&frame, &finding.lanes))
     }
 
-    /// What the instruction at the pc of `frame` does wrong, or is about to.
-    fn examine(&self, frame: &Frame, signal: Option<SignalInfo>) -> Result<Finding> {
-        let debuggee = &self.debuggee;
-        let cpu = debuggee
-            .cpu_state(frame)?
-            .ok_or_else(|| error!("frame {} has lost its registers", frame.level))?;
-        let instruction = debuggee.instruction_at(frame.process, frame.call.pc);
-        let scene = Scene { debuggee, frame, cpu, fault: signal.filter(SignalInfo::is_fault) };
-        let operands =
-            instruction.and_then(|instruction| memory_operands(&instruction, &scene.cpu));
-        let finding = memory::examine(&scene, &operands.unwrap_or_default());
-        Ok(match signal {
-            Some(info) if !info.is_fault() => {
-                let sender =
-                    info.sender().map(|sender| format!(" by process {sender}")).unwrap_or_default();
-                Finding::new(
-                    Cause::Sent,
-                    format!("{} was sent{sender}; no instruction is at fault", info.signal()),
-                )
-            }
-            Some(info) if finding.cause == Cause::None => {
-                let address =
-                    info.address().map(|address| format!(" at {address}")).unwrap_or_default();
-                Finding {
-                    cause: Cause::Unknown,
-                    summary: format!("{}{address}", info.signal().description()),
-                    ..finding
+    /// The frame that the stop is about, its signal, and what is wrong there.
+    fn examine(&self, top: Frame) -> Result<(Frame, Option<Signal>, Finding)> {
+        let info = self.stop_signal();
+        let scene = Scene::new(&self.debuggee, &top, info.filter(SignalInfo::is_fault))?;
+        let finding = match info {
+            None => scene.examine().unwrap_or_default(),
+            Some(fault) if fault.is_fault() => {
+                let finding = scene.examine().unwrap_or_else(|| scene.as_reported(fault));
+                match first_fault::under_handler(&scene, fault) {
+                    Some((frame, first, earlier)) => finding.with_hint(format!(
+                        "This is in the handler of an earlier {first} in frame {}: {}.",
+                        frame.level, earlier.summary
+                    )),
+                    None => finding,
                 }
             }
-            _ => finding,
-        })
+            Some(sent) => match first_fault::behind(&scene, sent) {
+                Some((frame, first, finding)) => {
+                    let note = format!(
+                        "This is the first fault. The program's handler caught it, and then raised {}.",
+                        sent.signal()
+                    );
+                    return Ok((frame, Some(first), finding.with_hint(note)));
+                }
+                None => abort::examine(&scene, sent),
+            },
+        };
+        Ok((top, info.map(|info| info.signal()), finding))
     }
 }

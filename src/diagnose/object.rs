@@ -3,36 +3,176 @@
 use std::ops::Range;
 
 use lanedb_arch::access::{MemoryOperand, Shape};
+use lanedb_arch::register::{General, Register};
+use serde::{Serialize, Serializer, ser::SerializeStruct};
 
 use super::access::Judge;
+use super::heap;
+use super::variable::{self, ArrayVariable};
 use crate::Address;
-use crate::target::mapping_at;
+use crate::symbols::SymbolKind;
+use crate::target::{Backing, Mapping};
 
-/// A stretch of memory that a base register points into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ObjectKind {
+    Stack,
+    Global,
+    Heap,
+    Mapping,
+}
+
+/// A stretch of memory that an operand's base points into.
+#[derive(Clone, Debug)]
 pub struct Object {
-    pub range: Range<Address>,
+    pub(super) kind: ObjectKind,
+    pub(super) range: Range<Address>,
     /// Completes "past the end of …".
-    pub description: String,
+    pub(super) description: String,
+    /// The variable by which the code knows it.
+    pub(super) variable: Option<ArrayVariable>,
+}
+
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Object", 4)?;
+        fields.serialize_field("kind", &self.kind)?;
+        fields.serialize_field("name", &self.variable.as_ref().map(|variable| &variable.name))?;
+        fields.serialize_field("address", &self.range.start)?;
+        fields.serialize_field("size", &(self.range.end - self.range.start))?;
+        fields.end()
+    }
 }
 
 impl Object {
-    pub fn find(judge: &Judge, operand: &MemoryOperand) -> Option<Self> {
-        let (address, description) = match operand.base {
-            Some((register, base)) if base != 0 => {
-                (base, format!("the mapping that {register} points into"))
-            }
-            _ if operand.shape == Shape::Indexed => {
-                (operand.origin, "the mapping that holds element 0".into())
-            }
-            _ => return None,
+    pub(super) fn find(judge: &Judge, operand: &MemoryOperand) -> Option<Self> {
+        let variables = variable::arrays_in(judge.scene, judge.scene.frame);
+        let is_frame = |register| {
+            matches!(register, Register::General { word: General::Rsp | General::Rbp, .. })
         };
-        let mapping = mapping_at(&judge.mappings, Address(address))
-            .filter(|m| m.permissions.allow_reading())?;
-        Some(Self { range: mapping.range.clone(), description })
+        let on_stack = |address| {
+            judge.readable_mapping(Address(address)).is_some_and(|mapping| is_stack(judge, mapping))
+        };
+        // With a scale of 1, either register may be the pointer.
+        let registers =
+            operand.base.into_iter().chain(operand.offset.filter(|_| operand.scale == 1));
+        let index = operand.offset.map_or(0, |offset| offset.1.wrapping_mul(operand.scale));
+        let unindexed = operand.origin.wrapping_sub(index);
+        let mut anchors: Vec<_> = registers
+            .map(|(register, value)| match is_frame(register) && on_stack(value) {
+                true => (None, Address(unindexed)),
+                false => (Some(register), Address(value)),
+            })
+            .collect();
+        if operand.base.is_none_or(|base| base.1 == 0) || operand.shape == Shape::Indexed {
+            anchors.push((None, Address(unindexed)));
+        }
+        let named = anchors
+            .iter()
+            .find_map(|&(_, anchor)| variables.iter().find(|variable| variable.starts_at(anchor)));
+        if let Some(object) = named.and_then(|variable| Self::of_variable(judge, variable.clone()))
+        {
+            return Some(object);
+        }
+        // A pointer that a loop has moved on may stand just behind its object.
+        let find = |back: u64| {
+            anchors.iter().find_map(|&(register, anchor)| {
+                Some((register, back > 0, Self::around(judge, anchor - back)?))
+            })
+        };
+        let (register, is_behind, mut object) = find(0).or_else(|| find(1))?;
+        // It is still known by the variable that it started from.
+        let at_start =
+            variables.into_iter().find(|variable| variable.address == object.range.start);
+        if let Some(object) = at_start
+            .filter(|_| object.variable.is_none())
+            .and_then(|variable| Self::of_variable(judge, variable))
+        {
+            return Some(object);
+        }
+        if object.variable.is_none() {
+            let holder = register.map_or("holds element 0".into(), |register| {
+                format!("{register} {}", if is_behind { "has run through" } else { "points into" })
+            });
+            object.description = format!("the {} that {holder}", object.description);
+        }
+        Some(object)
+    }
+
+    fn of_variable(judge: &Judge, variable: ArrayVariable) -> Option<Self> {
+        let around = Self::around(judge, variable.address)?;
+        let (range, description) = match (variable.range(), &around.variable) {
+            (Some(range), _) => (range.clone(), format!("its {}", bytes(range.end - range.start))),
+            (None, Some(_)) => (around.range.clone(), around.description.clone()),
+            (None, None) => (around.range.clone(), format!("its {}", around.description)),
+        };
+        Some(Self { range, description, variable: Some(variable), ..around })
+    }
+
+    /// The smallest thing known to hold `address`. Only a variable's description is whole; any
+    /// other lacks its article.
+    fn around(judge: &Judge, address: Address) -> Option<Self> {
+        let scene = judge.scene;
+        let mapping = judge.readable_mapping(address)?;
+        let whole = |kind, description: &str| Self {
+            kind,
+            range: mapping.range.clone(),
+            description: description.into(),
+            variable: None,
+        };
+        let declared = |kind, variable: ArrayVariable, owner: String| {
+            let range = variable.range()?;
+            Some(Self {
+                kind,
+                description: format!("{owner} ({})", bytes(range.end - range.start)),
+                range,
+                variable: Some(variable),
+            })
+        };
+        if is_stack(judge, mapping) {
+            let local = variable::on_stack(scene, address).and_then(|(function, variable)| {
+                declared(
+                    ObjectKind::Stack,
+                    variable.clone(),
+                    format!("{function}'s {}", variable.name),
+                )
+            });
+            return Some(local.unwrap_or_else(|| whole(ObjectKind::Stack, "stack")));
+        }
+        let symbol =
+            scene.debuggee.modules(scene.frame.process).symbol_at(address).filter(|symbol| {
+                symbol.kind == SymbolKind::Data && address - symbol.address < symbol.size
+            });
+        if let Some(symbol) = symbol {
+            return declared(
+                ObjectKind::Global,
+                variable::global(scene, symbol),
+                format!("the global {}", symbol.name()),
+            );
+        }
+        Some(match (heap::block_at(scene, mapping, address), &mapping.backing) {
+            (Some(block), _) => {
+                let description = format!(
+                    "{}heap block of {}",
+                    if block.is_free { "freed " } else { "" },
+                    bytes(block.range.end - block.range.start)
+                );
+                Self { kind: ObjectKind::Heap, range: block.range, description, variable: None }
+            }
+            (None, Backing::Heap) => whole(ObjectKind::Heap, "heap"),
+            (None, _) if scene.debuggee.modules(scene.frame.process).at(address).is_some() => {
+                whole(ObjectKind::Global, "mapping")
+            }
+            (None, _) => whole(ObjectKind::Mapping, "mapping"),
+        })
+    }
+
+    pub(super) fn holds(&self, address: Address, size: u64) -> bool {
+        self.overrun(address, size).is_none()
     }
 
     /// Where `size` bytes at `address` lie, if not within: "24 bytes past the end of …".
-    pub fn overrun(&self, address: Address, size: u64) -> Option<String> {
+    pub(super) fn overrun(&self, address: Address, size: u64) -> Option<String> {
         let (Range { start, end }, object) = (&self.range, &self.description);
         // An address that has wrapped around is nearer from below.
         Some(if ((address - *start) as i64) < 0 {
@@ -48,6 +188,13 @@ impl Object {
             )
         })
     }
+}
+
+/// Whether it is the main thread's stack, or that of the thread at fault.
+fn is_stack(judge: &Judge, mapping: &Mapping) -> bool {
+    mapping.backing == Backing::Stack
+        || mapping.range.contains(&Address(judge.scene.cpu.general[General::Rsp]))
+            && mapping.backing == Backing::Anonymous
 }
 
 pub fn bytes(count: u64) -> String {

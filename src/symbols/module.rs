@@ -125,6 +125,17 @@ impl Module {
         Some(LineRow { source, range: self.addresses(range), is_statement: row.is_statement })
     }
 
+    /// The last line outside the intrinsics headers that starts in `code`.
+    pub fn last_own_line(&self, code: std::ops::RangeInclusive<Address>) -> Option<SourceLine> {
+        self.ask_unit_at(*code.end(), |unit, last| {
+            let rows = unit.lines().within(self.file_address(*code.start())..last + 1);
+            let lines = rows
+                .filter(|row| row.line != 0)
+                .filter_map(|row| unit.source_line(row.file.into(), row.line.into()));
+            lines.filter(|line| !line.is_intrinsic_header()).last()
+        })
+    }
+
     pub(super) fn scopes_at(&self, address: Address) -> Vec<Function> {
         let scopes = self.ask_unit_at(address, |unit, at| unit.outline().scopes_at(at));
         scopes.into_iter().flatten().map(|die| Function { module: *self, die }).collect()

@@ -110,6 +110,11 @@ pub trait Target {
         false
     }
 
+    /// Whether the program runs on the CPU that lanedb runs on.
+    fn is_local(&self) -> bool {
+        false
+    }
+
     /// `None` for a target that cannot run or be changed.
     fn control(&mut self) -> Option<&mut dyn Control> {
         None

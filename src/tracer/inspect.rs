@@ -118,6 +118,10 @@ impl Target for Tracer {
         self.files(process).path("root")
     }
 
+    fn is_local(&self) -> bool {
+        true
+    }
+
     fn is_attached(&self) -> bool {
         self.guardian.is_some()
     }

@@ -133,6 +133,18 @@ impl Session {
             .into_iter()
             .find(|operand| operand.shape != Shape::Scalar);
         let mut rows = self.register_rows(frame, &instruction, &cpu);
+        let is_blamed = verdicts.iter().any(|verdict| verdict.state == LaneState::Fault);
+        let is_plain_move = mask_register(&instruction).is_none()
+            && operand_type(&instruction, 0).is_some_and(|evidence| !evidence.is_firm);
+        // A plain move has no lanes of its own, so it gets those of its register.
+        let recut =
+            rows.first().and_then(|row| row.lane_type).filter(|_| is_plain_move && !is_blamed);
+        let verdicts = if recut.is_some() { &[] } else { verdicts };
+        let memory =
+            memory.map(|memory| match recut.filter(|_| memory.shape == Shape::Contiguous) {
+                Some(lane_type) => memory.recut(lane_type.size() as u64),
+                None => memory,
+            });
         let lanes = memory
             .as_ref()
             .map(|memory| memory.lanes.len())
@@ -149,7 +161,9 @@ impl Session {
                 .iter()
                 .filter(is_data)
                 .find_map(|row| row.lane_type.filter(|t| t.size() == lane_size));
-            rows.iter_mut().for_each(|row| row.cells.truncate(lanes));
+            if memory.shape == Shape::Indexed {
+                rows.iter_mut().for_each(|row| row.cells.truncate(lanes));
+            }
             rows.extend(self.memory_row(frame, &instruction, memory, shown_as));
         }
         if let Some(mask) = mask_register(&instruction) {
@@ -198,8 +212,17 @@ impl Session {
                 continue;
             };
             let chosen = self.values.lane_types.get(&Values::register_key(number)).copied();
+            // What a plain move loads is typed by its later use, not by what it replaces.
+            let is_loaded = instruction.op_count() == 2
+                && Register::from_decoded(instruction.op0_register()) == Some(register);
+            let later = || {
+                code.lane_type(Address(instruction.next_ip()), number)
+                    .filter(|_| is_loaded)
+                    .map(|evidence| evidence.lane_type)
+            };
             let lane_type = chosen
                 .or(used_as)
+                .or_else(later)
                 .unwrap_or_else(|| self.values.register_lanes(&code, frame, number));
             let is_shown = rows
                 .iter()
@@ -240,7 +263,11 @@ impl Session {
                 .filter(|bytes| bytes.len() == lane_type.size())
         };
         let cells = operand.lanes.iter().map(|lane| {
-            Cell::new(lane_type, bits(lane.address).map(|bytes| little_endian(&bytes)))
+            let has_place = lane.enabled || operand.shape != Shape::Packed;
+            Cell::new(
+                lane_type,
+                bits(lane.address).filter(|_| has_place).map(|bytes| little_endian(&bytes)),
+            )
         });
         Some(LaneRow::new("memory".into(), Some(lane_type), cells.collect()))
     }

@@ -1,6 +1,7 @@
 //! What the end-to-end tests share: building the programs that they debug, and running lanedb.
 #![allow(dead_code, unused_imports, reason = "each test binary uses its own part of this module")]
 
+pub mod cpu;
 mod debugger;
 mod workshop;
 

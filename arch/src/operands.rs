@@ -1,0 +1,59 @@
+//! The values that an instruction is about to work on.
+
+use iced_x86::{Instruction, OpKind};
+
+use crate::access::memory_operands;
+use crate::lane::little_endian;
+use crate::register::Register;
+use crate::state::CpuState;
+
+/// Fills a buffer from the program's memory, and says whether it could.
+pub type ReadMemory<'a> = &'a dyn Fn(u64, &mut [u8]) -> bool;
+
+/// An instruction, with the registers and the memory that it finds.
+#[derive(Clone, Copy)]
+pub struct Operands<'a> {
+    pub instruction: &'a Instruction,
+    pub cpu: &'a CpuState,
+    pub memory: ReadMemory<'a>,
+}
+
+impl Operands<'_> {
+    /// The bytes of operand number `operand`. Memory comes as its lanes see it: a broadcast is
+    /// repeated, and a disabled lane is zero. `None` if they are not known.
+    pub fn bytes(&self, operand: u32) -> Option<Vec<u8>> {
+        match self
+            .instruction
+            .try_op_kind(operand)
+            .ok()
+            .filter(|_| operand < self.instruction.op_count())?
+        {
+            OpKind::Register => {
+                self.cpu.read(Register::from_decoded(self.instruction.op_register(operand))?)
+            }
+            OpKind::Memory => {
+                let memory = memory_operands(self.instruction, self.cpu)?.into_iter().next()?;
+                let mut bytes = vec![0; memory.lanes.len() * memory.element_size as usize];
+                let mut lanes =
+                    memory.lanes.iter().zip(bytes.chunks_exact_mut(memory.element_size as usize));
+                lanes
+                    .all(|(lane, element)| !lane.enabled || (self.memory)(lane.address, element))
+                    .then_some(bytes)
+            }
+            _ => Some(self.instruction.try_immediate(operand).ok()?.to_le_bytes().into()),
+        }
+    }
+
+    /// An operand cut into lanes of `size` bytes.
+    pub fn lanes(&self, operand: u32, size: usize) -> Option<Vec<u64>> {
+        Some(self.bytes(operand)?.chunks_exact(size).map(little_endian).collect())
+    }
+
+    /// The numbers of the operands that are not immediates.
+    pub fn values(&self) -> Vec<u32> {
+        let is_value = |&operand: &u32| {
+            matches!(self.instruction.op_kind(operand), OpKind::Register | OpKind::Memory)
+        };
+        (0..self.instruction.op_count()).filter(is_value).collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! Floating-point exceptions, lane by lane, and integer divisions that fail.
+
+use iced_x86::Mnemonic;
+use lanedb_arch::float::{Exceptions, LaneOutcome, outcomes};
+use lanedb_arch::lane::{little_endian, sign_extend};
+use lanedb_arch::register::General;
+
+use super::{Cause, Finding, LaneState, LaneVerdict, Scene};
+use crate::Address;
+use crate::value::lane_list;
+
+/// The x87 status word's summary of unmasked exceptions.
+const X87_ERROR: u64 = 1 << 7;
+
+/// What the instruction raises that is unmasked, if anything.
+pub fn examine(scene: &Scene) -> Option<Finding> {
+    let unmasked =
+        Exceptions::unmasked(scene.cpu.vector.as_ref().map_or(u32::MAX, |vector| vector.mxcsr));
+    let in_lanes = || of_lanes(&scene.with_operands(outcomes)?, |lane| lane.raised & unmasked);
+    integer_division(scene).or_else(in_lanes).or_else(|| unmodelled(scene, unmasked))
+}
+
+/// Blames the lanes for which `caught` is not empty.
+pub fn of_lanes(
+    lanes: &[LaneOutcome],
+    caught: impl Fn(&LaneOutcome) -> Exceptions,
+) -> Option<Finding> {
+    let mut guilty = (0..lanes.len()).filter(|&lane| !caught(&lanes[lane]).is_empty());
+    let first = guilty.next()?;
+    let reason = |lane: &LaneOutcome| format!("{} ({})", lane.formula, caught(lane));
+    let verdict = |(number, lane): (usize, &LaneOutcome)| {
+        let is_guilty = !caught(lane).is_empty();
+        let state = if is_guilty {
+            LaneState::Fault
+        } else if lane.enabled {
+            LaneState::Ok
+        } else {
+            LaneState::Off
+        };
+        LaneVerdict {
+            lane: number,
+            state,
+            index: None,
+            address: None,
+            outside_object: None,
+            reason: is_guilty.then(|| reason(lane)),
+        }
+    };
+    if lanes.len() == 1 {
+        return Some(Finding::new(Cause::FpException, reason(&lanes[0])));
+    }
+    let others: Vec<_> = guilty.collect();
+    let also =
+        if others.is_empty() { String::new() } else { format!("; also {}", lane_list(others)) };
+    let summary = format!("lane {first}: {}{also}", reason(&lanes[first]));
+    Some(Finding {
+        lanes: lanes.iter().enumerate().map(verdict).collect(),
+        ..Finding::new(Cause::FpException, summary)
+    })
+}
+
+/// The x87 reports an exception at its next instruction. Of others, only MXCSR's flags are known.
+fn unmodelled(scene: &Scene, unmasked: Exceptions) -> Option<Finding> {
+    let vector = scene.cpu.vector.as_ref().filter(|_| scene.fault.is_some())?;
+    let [control, status, pointer] =
+        [0..2, 2..4, 8..16].map(|field| little_endian(&vector.x87[field]));
+    let summary = if status & X87_ERROR != 0 {
+        let place = if pointer == 0 {
+            "before this one".into()
+        } else {
+            format!("at {}", Address(pointer))
+        };
+        format!(
+            "{} in the x87 instruction {place}",
+            Exceptions((status & !control) as u32) & Exceptions::ALL
+        )
+    } else {
+        let flagged = Some(Exceptions(vector.mxcsr) & unmasked)
+            .filter(|flagged| !flagged.is_empty() && scene.with_operands(outcomes).is_none())?;
+        format!(
+            "MXCSR has {flagged} flagged, perhaps from earlier too; lanedb cannot tell this instruction's lanes apart"
+        )
+    };
+    Some(Finding::new(Cause::FpException, summary))
+}
+
+fn integer_division(scene: &Scene) -> Option<Finding> {
+    let is_signed = match scene.instruction?.mnemonic() {
+        Mnemonic::Idiv => true,
+        Mnemonic::Div => false,
+        _ => return None,
+    };
+    let bytes = scene.with_operands(|operands| operands.bytes(0))?;
+    let (bits, general) = (8 * bytes.len() as u32, &scene.cpu.general);
+    let high = if bits == 8 { general[General::Rax] >> 8 } else { general[General::Rdx] };
+    let widened = |word: u64| {
+        if is_signed {
+            sign_extend(word, bytes.len()).into()
+        } else {
+            i128::from(word & u64::MAX >> (64 - bits))
+        }
+    };
+    let (dividend, divisor) = (
+        widened(high) << bits | i128::from(general[General::Rax] & u64::MAX >> (64 - bits)),
+        widened(little_endian(&bytes)),
+    );
+    let fits = match is_signed {
+        true => dividend
+            .checked_div(divisor)
+            .is_some_and(|quotient| quotient == widened(quotient as u64)),
+        false => widened(high) < divisor,
+    };
+    let dividend = if is_signed { dividend.to_string() } else { (dividend as u128).to_string() };
+    let summary = if divisor == 0 {
+        format!("integer division of {dividend} by zero")
+    } else {
+        format!("the quotient of {dividend} / {divisor} does not fit in {bits} bits")
+    };
+    (!fits).then(|| Finding::new(Cause::IntegerDivision, summary))
+}

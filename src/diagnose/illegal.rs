@@ -1,0 +1,112 @@
+//! Instructions that this CPU, or this kernel, will not run.
+
+use std::arch::x86_64::__cpuid_count;
+
+use iced_x86::{CpuidFeature, Decoder, DecoderOptions, Instruction, Mnemonic};
+use lanedb_arch::decode::{LONGEST_INSTRUCTION, mnemonic};
+use procfs::Current;
+
+use super::{Cause, Finding, Scene};
+use crate::target::Memory;
+use crate::view::file_name;
+
+/// Where CPUID's leaf 7 says, in ebx, that the CPU itself has AVX-512.
+const CPUID_AVX512F: u32 = 1 << 16;
+
+pub fn examine(scene: &Scene) -> Finding {
+    let module = scene.debuggee.modules(scene.frame.process).at(scene.frame.call.pc);
+    let holder = module.map_or("generated code".into(), |module| file_name(module.image.path()));
+    let finding = |summary| Finding::new(Cause::IllegalInstruction, summary);
+    let Some(instruction) = scene.instruction else { return finding(undecoded(scene, &holder)) };
+    let name = mnemonic(&instruction);
+    if matches!(instruction.mnemonic(), Mnemonic::Ud0 | Mnemonic::Ud1 | Mnemonic::Ud2) {
+        return finding(format!("{name} in {holder} is a trap that the compiler has put there on purpose; no CPU feature is missing"))
+            .with_hint("It stands for __builtin_trap, a failed sanitizer check, a Rust abort, or code that only undefined behaviour can reach.");
+    }
+    let features = instruction.cpuid_features();
+    let spelled = |features: &[CpuidFeature]| {
+        features.iter().map(|&feature| spelling(feature)).collect::<Vec<_>>().join(" and ")
+    };
+    let needs = format!("{name} in {holder} needs {}", spelled(features));
+    let missing: Vec<_> = features
+        .iter()
+        .copied()
+        .filter(|&feature| is_offered(scene, feature) == Some(false))
+        .collect();
+    let is_avx512 = spelled(features).contains("AVX512");
+    let rebuild = format!(
+        "Build {holder} for this CPU (-march=native on this machine), or run it on one that has the extension."
+    );
+    match &missing[..] {
+        [_, ..] if is_avx512 && scene.debuggee.target().is_local() && __cpuid_count(7, 0).ebx & CPUID_AVX512F != 0 && is_offered(scene, CpuidFeature::AVX512F) == Some(false) => {
+            finding(format!("{needs}; this CPU has AVX-512, but the kernel or hypervisor has not enabled it"))
+        }
+        [_, ..] if missing == features => finding(format!("{needs}, which this CPU lacks")).with_hint(rebuild),
+        [_, ..] => finding(format!("{needs}, and this CPU lacks {}", spelled(&missing))).with_hint(rebuild),
+        [] if features.iter().any(|&feature| is_offered(scene, feature).is_none()) => {
+            finding(format!("{needs}; the CPU refused it, so it probably lacks that, but its features are not on record")).with_hint(rebuild)
+        }
+        [] if spelled(features).contains("AMX") => finding(format!("{needs}, which this CPU has; the program must first ask the kernel for it (ARCH_REQ_XCOMP_PERM) and configure its tiles")),
+        [] => finding(format!("{needs}, which this CPU and kernel offer; the instruction is not allowed in this mode")),
+    }
+}
+
+fn spelling(feature: CpuidFeature) -> String {
+    format!("{feature:?}").replace("SSE4_", "SSE4.").replace('_', "-").replace("D3NOW", "3DNOW")
+}
+
+/// `None` if it cannot be told, as for most features in a core file.
+fn is_offered(scene: &Scene, feature: CpuidFeature) -> Option<bool> {
+    let name = spelling(feature).replace(['-', '.'], "").to_lowercase();
+    if !scene.debuggee.target().is_local() {
+        let size = scene.cpu.vector.as_ref()?.vector_size;
+        return (name.starts_with("avx512") && size < 64 || name.starts_with("avx") && size < 32)
+            .then_some(false);
+    }
+    let flag = match &*name {
+        "sse3" => "pni",
+        "lzcnt" => "abm",
+        "sha" => "shani",
+        "cmpxchg16b" => "cx16",
+        "prefetchw" => "3dnowprefetch",
+        _ if name.starts_with("intel") || name == "x64" => return Some(true),
+        other => other,
+    };
+    let cpus = procfs::CpuInfo::current().ok()?;
+    Some(cpus.flags(0)?.iter().any(|offered| offered.replace('_', "") == flag))
+}
+
+fn undecoded(scene: &Scene, holder: &str) -> String {
+    let pc = scene.frame.call.pc;
+    let code = scene.debuggee.memory(scene.frame.process).read_up_to(pc, LONGEST_INSTRUCTION);
+    let lenient: Instruction =
+        Decoder::with_ip(64, &code, pc.0, DecoderOptions::NO_INVALID_CHECK).decode();
+    let shown: Vec<_> = code.iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    match lenient {
+        _ if code.is_empty() => {
+            format!("the CPU refused an instruction in {holder}, whose bytes cannot be read")
+        }
+        _ if lenient.is_vsib() => format!(
+            "{} in {holder} is invalid on every CPU: its destination, index and mask must be different registers, and k0 cannot be its mask",
+            mnemonic(&lenient)
+        ),
+        _ if !lenient.is_invalid() => format!(
+            "{} in {holder} has a prefix or a reserved bit that no CPU allows",
+            mnemonic(&lenient)
+        ),
+        _ => format!(
+            "the bytes {} in {holder} are no instruction that lanedb knows: they are data, or of a newer extension such as APX or AVX10.2",
+            shown.join(" ")
+        ),
+    }
+}
+
+pub fn privileged(scene: &Scene) -> Option<Finding> {
+    let instruction = scene.instruction.filter(|instruction| {
+        instruction.is_privileged() && scene.fault.is_some_and(|fault| fault.address().is_none())
+    })?;
+    Some(Finding::new(
+        Cause::Privileged,
+        format!("only the kernel may run {}", mnemonic(&instruction)),
+    ))
+}

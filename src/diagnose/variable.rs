@@ -1,0 +1,220 @@
+//! Variables as names for memory: arrays, containers, and pointers to their elements.
+
+use std::ops::Range;
+
+use super::Scene;
+use crate::Address;
+use crate::debuggee::Frame;
+use crate::symbols::{Language, Symbol};
+use crate::types::{Kind, Type};
+use crate::value::{Content, Scope, Value};
+
+/// How many frames are searched for the owner of a stack address.
+const FARTHEST_OWNER: usize = 256;
+const MOST_MEMBERS: usize = 64;
+
+/// A variable that can be indexed.
+#[derive(Clone, Debug)]
+pub struct ArrayVariable {
+    pub name: String,
+    /// Of its first element.
+    pub address: Address,
+    /// From the slowest to the fastest: each one's first index and stride.
+    dimensions: Vec<(i64, u64)>,
+    /// In bytes. A pointer has none.
+    size: Option<u64>,
+    is_fortran: bool,
+}
+
+impl ArrayVariable {
+    fn new(name: String, value: &Value, scope: Scope) -> Option<Self> {
+        let is_fortran = scope.language() == Language::Fortran;
+        let stride = |ty: &Type| ty.size().max(1);
+        let value =
+            match (value.container(scope, 0).map(|container| container.content), value.ty.kind()) {
+                (
+                    Some(Content::Elements(inner) | Content::Text(inner) | Content::Pointer(inner)),
+                    _,
+                ) => inner,
+                (_, Kind::Reference(_)) => {
+                    return Self::new(name, &value.target(scope).ok()?, scope);
+                }
+                _ => value.clone(),
+            };
+        if let Some(target) = value.ty.pointee() {
+            let first =
+                value.target(scope).ok().filter(|first| first.address() != Some(Address(0)))?;
+            let element = if matches!(target.kind(), Kind::Void) {
+                Type::character()
+            } else {
+                first.ty.clone()
+            };
+            return Some(Self {
+                name,
+                address: first.address()?,
+                dimensions: vec![(0, stride(&element))],
+                size: None,
+                is_fortran,
+            });
+        }
+        let (mut ty, mut dimensions) = (&value.ty, Vec::new());
+        while let Kind::Array(array) = ty.kind() {
+            dimensions.push((
+                array.first_index,
+                u64::try_from(array.stride).ok().filter(|&stride| stride > 0)?,
+            ));
+            ty = &array.element;
+        }
+        let size = Some(value.ty.size()).filter(|&size| size > 0 && value.ty.is_contiguous());
+        Some(Self {
+            name,
+            address: value.address().filter(|_| !dimensions.is_empty())?,
+            dimensions,
+            size,
+            is_fortran,
+        })
+    }
+
+    /// Any variable in memory, as something with an extent.
+    fn whole(name: String, value: &Value, scope: Scope) -> Option<Self> {
+        let plain = Self {
+            name,
+            address: value.address()?,
+            dimensions: Vec::new(),
+            size: Some(value.ty.size()),
+            is_fortran: false,
+        };
+        let array = matches!(value.ty.kind(), Kind::Array(_))
+            .then(|| Self::new(plain.name.clone(), value, scope))
+            .flatten();
+        Some(array.unwrap_or(plain))
+    }
+
+    pub fn range(&self) -> Option<Range<Address>> {
+        Some(self.address..self.address + self.size?)
+    }
+
+    /// Whether `address` is that of its first element, or of where index 0 would be.
+    pub fn starts_at(&self, address: Address) -> bool {
+        let below = self.dimensions.iter().fold(0_u64, |sum, &(first, stride)| {
+            sum.wrapping_add((first as u64).wrapping_mul(stride))
+        });
+        address == self.address || address == self.address - below
+    }
+
+    /// The element that holds `address`, or would if the array went on: `lut[1030]`.
+    pub fn element_at(&self, address: Address) -> Option<String> {
+        let mut offset = (address - self.address) as i64;
+        let mut indices = Vec::new();
+        for &(first, stride) in &self.dimensions {
+            indices.push(offset.div_euclid(stride as i64).wrapping_add(first).to_string());
+            offset = offset.rem_euclid(stride as i64);
+        }
+        if self.is_fortran {
+            indices.reverse();
+        }
+        let element = if self.is_fortran {
+            format!("({})", indices.join(", "))
+        } else {
+            format!("[{}]", indices.join("]["))
+        };
+        let inside = if offset == 0 {
+            String::new()
+        } else {
+            format!(" + {}", super::object::bytes(offset as u64))
+        };
+        (!indices.is_empty()).then(|| format!("{}{element}{inside}", self.name))
+    }
+}
+
+/// The indexable variables of `frame` and of the frames that it is inlined into, then the members
+/// of their structs.
+pub fn arrays_in(scene: &Scene, frame: &Frame) -> Vec<ArrayVariable> {
+    let (mut plain, mut members) = (Vec::new(), Vec::new());
+    for frame in scene
+        .debuggee
+        .frames(frame.thread, frame.level..frame.level + frame.depth)
+        .unwrap_or_default()
+    {
+        let scope = Scope::of_frame(scene.debuggee, &frame);
+        for local in scope.locals() {
+            let Ok(value) = scope.read_local(local) else { continue };
+            plain.extend(ArrayVariable::new(local.name.into(), &value, scope));
+            let owner = match (local.name, value.ty.kind(), scope.language()) {
+                ("this", ..) => String::new(),
+                (name, _, Language::Fortran) => format!("{name}%"),
+                (name, Kind::Pointer(_), Language::C | Language::Cpp) => format!("{name}->"),
+                (name, ..) => format!("{name}."),
+            };
+            let record = value.target(scope).unwrap_or(value);
+            let fields = record
+                .ty
+                .record()
+                .filter(|_| record.container(scope, 0).is_none())
+                .into_iter()
+                .flat_map(|record| record.stored_fields());
+            let member = |field: &crate::types::Field| {
+                ArrayVariable::new(
+                    format!("{owner}{}", field.name),
+                    &record.field(field, scope).ok()?,
+                    scope,
+                )
+            };
+            members.extend(
+                fields
+                    .filter(|field| !field.name.is_empty() && !field.is_virtual_table())
+                    .take(MOST_MEMBERS)
+                    .filter_map(member),
+            );
+        }
+    }
+    // A struct's first member has the struct's own address, and is the better name.
+    plain.retain(|pointer| {
+        pointer.size.is_some()
+            || !members
+                .iter()
+                .any(|member| member.address == pointer.address && member.size.is_some())
+    });
+    plain.into_iter().chain(members).collect()
+}
+
+/// The function and the variable of it that hold a stack address.
+pub fn on_stack(scene: &Scene, address: Address) -> Option<(String, ArrayVariable)> {
+    let levels = scene.frame.level..scene.frame.level + FARTHEST_OWNER;
+    let frames = levels.map_while(|level| scene.debuggee.frame(scene.frame.thread, level).ok());
+    // A frame's variables lie below its caller's stack pointer, or just above as arguments.
+    frames.filter(|frame| frame.call.cfa.is_none_or(|cfa| address < cfa + 512)).find_map(|frame| {
+        let scope = Scope::of_frame(scene.debuggee, &frame);
+        let mut variables = scope.locals().into_iter().filter_map(|local| {
+            ArrayVariable::whole(local.name.into(), &scope.read_local(local).ok()?, scope)
+        });
+        Some((
+            frame.function?.name(),
+            variables
+                .find(|variable| variable.range().is_some_and(|range| range.contains(&address)))?,
+        ))
+    })
+}
+
+pub fn global(scene: &Scene, symbol: Symbol) -> ArrayVariable {
+    let scope = Scope::of_frame(scene.debuggee, scene.frame);
+    // gcc numbers a function's static variables, and gfortran marks those of a module.
+    let name = symbol.name();
+    let name = name.rsplit("_MOD_").next().and_then(|name| name.split('.').next()).unwrap_or(&name);
+    let described = [scope.local(name), scope.global(name)]
+        .into_iter()
+        .flatten()
+        .flatten()
+        .find(|value| value.address() == Some(symbol.address));
+    let plain = ArrayVariable {
+        name: name.into(),
+        address: symbol.address,
+        dimensions: Vec::new(),
+        size: Some(symbol.size),
+        is_fortran: false,
+    };
+    described
+        .and_then(|value| ArrayVariable::whole(name.into(), &value, scope))
+        .filter(|variable| variable.size > Some(0))
+        .unwrap_or(plain)
+}

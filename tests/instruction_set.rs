@@ -1,0 +1,224 @@
+//! The lane model against the CPU, across the instruction set.
+
+mod support;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use iced_x86::Code;
+use lanedb_arch::access::memory_operands;
+use lanedb_arch::decode::{Printer, Syntax, mnemonic};
+use lanedb_arch::float::{Exceptions, outcomes};
+use lanedb_arch::lane::LaneType;
+use lanedb_arch::operands::Operands;
+use support::Random;
+use support::cpu::{GUARD, MEMORY, Trial, all_forms, run};
+
+/// The first disagreement of each form, and the forms that this CPU has run.
+#[derive(Default)]
+struct Verdicts {
+    wrong: BTreeMap<String, String>,
+    tried: BTreeSet<String>,
+}
+
+impl Verdicts {
+    fn note(&mut self, trial: &Trial, mistake: Option<String>) {
+        let text = Printer::new(Syntax::Intel).text(&trial.instruction);
+        if let Some(mistake) = mistake {
+            self.wrong.entry(mnemonic(&trial.instruction)).or_insert(format!("{text}: {mistake}"));
+        }
+        self.tried.insert(text);
+    }
+
+    fn assert_all_right(self, fewest_forms: usize) {
+        println!("{} forms", self.tried.len());
+        assert!(
+            self.wrong.is_empty(),
+            "{}",
+            self.wrong.into_values().collect::<Vec<_>>().join("\n")
+        );
+        assert!(self.tried.len() >= fewest_forms, "only {} forms ran", self.tried.len());
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Outcome {
+    Misaligned,
+    PageFault,
+    Wrote(BTreeSet<u64>),
+}
+
+fn predicted(trial: &Trial) -> Outcome {
+    let operands = memory_operands(&trial.instruction, &trial.cpu()).unwrap();
+    let faults = operands.iter().any(|operand| {
+        operand
+            .lanes
+            .iter()
+            .any(|lane| operand.can_fault(lane) && lane.address + operand.element_size > GUARD)
+    });
+    match () {
+        _ if operands.iter().any(|operand| operand.is_misaligned()) => Outcome::Misaligned,
+        _ if faults => Outcome::PageFault,
+        _ => Outcome::Wrote(
+            operands
+                .iter()
+                .flat_map(|operand| operand.written())
+                .flat_map(|(start, length)| start..start + length)
+                .collect(),
+        ),
+    }
+}
+
+#[test]
+fn faults_and_written_bytes_are_as_predicted() {
+    let mut random = Random(6);
+    let mut trials = Vec::new();
+    for form in all_forms(&mut random) {
+        let operands = memory_operands(&form, &Trial::random(form, &mut random).cpu()).unwrap();
+        // Other addresses, and values that are checked, would fault in ways of their own.
+        if !operands.iter().all(|operand| operand.origin == GUARD - MEMORY as u64)
+            || operands.is_empty()
+            || mnemonic(&form).contains("ldmxcsr")
+        {
+            continue;
+        }
+        // The vendors differ on the size of the first, and trials set no MMX mask for the second.
+        if matches!(form.code(), Code::Movsxd_r16_rm16 | Code::Maskmovq_rDI_mm_mm) {
+            continue;
+        }
+        let size = form.memory_size().size().max(1);
+        for turn in 0..12 {
+            let mut trial = Trial::random(form, &mut random);
+            let room = [size, 0, size / 2, size - 1, size + 1]
+                .get(turn)
+                .copied()
+                .unwrap_or_else(|| random.below(size + 1));
+            trial.address = GUARD - room as u64;
+            // A random mask alone would almost always enable a lane in the guard.
+            let lanes = random
+                .below(1 + (room / form.memory_size().element_size().max(1)).min(63) * 5 / 4)
+                .min(63);
+            trial.mask &= [(1 << lanes) - 1, 1 << lanes, u64::MAX][turn % 3];
+            trial.vectors.iter_mut().for_each(|vector| {
+                vector[(room + turn % 2 * 8).min(64)..].iter_mut().for_each(|byte| *byte &= 0x7f)
+            });
+            // Twice, so that a byte that is written with its old value still shows.
+            trials.push(Trial { memory: trial.memory.map(|byte| !byte), ..trial.clone() });
+            trials.push(trial);
+        }
+    }
+    let mut verdicts = Verdicts::default();
+    for (before, after) in
+        trials.chunks(2).zip(run(&trials).chunks(2)).filter(|(_, after)| !after[0].is_unsupported())
+    {
+        let is_changed =
+            |&at: &usize| (0..2).any(|run| before[run].memory[at] != after[run].memory[at]);
+        let seen = match after[0].signal {
+            (libc::SIGSEGV, libc::SI_KERNEL) => Outcome::Misaligned,
+            (libc::SIGSEGV, _) => Outcome::PageFault,
+            _ => Outcome::Wrote(
+                (0..MEMORY).filter(is_changed).map(|at| GUARD - (MEMORY - at) as u64).collect(),
+            ),
+        };
+        let (trial, expected) = (&before[0], predicted(&before[0]));
+        let also_reads = memory_operands(&trial.instruction, &trial.cpu()).unwrap()[0].reads;
+        let agrees = match (&seen, &expected) {
+            // Adding zero writes, and changes nothing.
+            (Outcome::Wrote(seen), Outcome::Wrote(expected)) if also_reads => {
+                seen.is_subset(expected)
+            }
+            // Only Intel insists on their alignment.
+            (_, Outcome::Misaligned) if mnemonic(&trial.instruction).starts_with("sha") => true,
+            _ => seen == expected,
+        };
+        let mistake = || {
+            format!(
+                "{seen:x?}, not {expected:x?}, with room for {} and mask {:#x}",
+                GUARD - trial.address,
+                trial.mask
+            )
+        };
+        verdicts.note(trial, (!agrees).then(mistake));
+    }
+    verdicts.assert_all_right(700);
+}
+
+fn awkward_number(lane_type: LaneType, random: &mut Random) -> u64 {
+    let (bits, fraction) = (8 * lane_type.size() as u32, lane_type.fraction_bits());
+    let infinity = lane_type.float_bits(f64::INFINITY);
+    let magnitude = match random.below(14) {
+        0 => 0,
+        1 => infinity,
+        2 => infinity | 1 << (fraction - 1),
+        3 => infinity | 1,
+        4 => 1 + random.below(500) as u64,
+        5 => infinity - 1 - random.below(3) as u64,
+        6 => (1 << fraction) + random.below(3) as u64,
+        7 => lane_type.float_bits(2_f64.powi(random.pick(&[15, 16, 31, 32, 63, 64]))),
+        8..=10 => lane_type.float_bits(random.below(20) as f64 / 4.0),
+        _ => random.bits() >> (65 - bits),
+    };
+    magnitude | (random.bits() & 1) << (bits - 1)
+}
+
+#[test]
+fn floating_point_exceptions_are_as_predicted() {
+    let mut random = Random(9);
+    let lanes_of = |trial: &Trial| {
+        outcomes(Operands {
+            instruction: &trial.instruction,
+            cpu: &trial.cpu(),
+            memory: &|address, buffer| trial.read(address, buffer),
+        })
+    };
+    let mut trials = Vec::new();
+    for form in all_forms(&mut random) {
+        let Some(lanes) = lanes_of(&Trial::random(form, &mut random)) else { continue };
+        let last_value =
+            (0..form.op_count()).rfind(|&operand| form.try_immediate(operand).is_err()).unwrap();
+        let input = lanedb_arch::infer::operand_type(&form, last_value)
+            .map(|evidence| evidence.lane_type)
+            .filter(|input| input.is_float());
+        for _ in 0..20 {
+            let mut trial = Trial::random(form, &mut random);
+            trial.mxcsr |=
+                (random.below(4) as u32) << 13 | random.pick(&[0, 0, 0, 0x40, 0x8000, 0x8040]);
+            // All lanes but one are harmless, so that the flags tell about that one.
+            let odd_one = random.below(lanes.len());
+            for (input, bytes) in input
+                .iter()
+                .cycle()
+                .zip(trial.vectors.iter_mut().map(|v| &mut v[..]).chain([&mut trial.memory[..]]))
+            {
+                for (lane, bytes) in bytes.chunks_mut(input.size()).enumerate() {
+                    let bits = if lane == odd_one {
+                        awkward_number(*input, &mut random)
+                    } else {
+                        input.float_bits(1.0)
+                    };
+                    bytes.copy_from_slice(&bits.to_le_bytes()[..input.size()]);
+                }
+            }
+            trials.push(trial);
+        }
+    }
+    let mut verdicts = Verdicts::default();
+    for (before, after) in
+        trials.iter().zip(run(&trials)).filter(|(_, after)| !after.is_unsupported())
+    {
+        let lanes = lanes_of(before).unwrap();
+        let expected = lanes.iter().fold(Exceptions::NONE, |all, lane| all | lane.raised);
+        let seen = Exceptions(after.mxcsr) & Exceptions::ALL;
+        let formulas = || lanes.iter().map(|lane| &*lane.formula).collect::<BTreeSet<_>>();
+        verdicts.note(
+            before,
+            (seen != expected).then(|| {
+                format!(
+                    "\"{seen}\", not \"{expected}\", for {:?} under {:#x}",
+                    formulas(),
+                    before.mxcsr
+                )
+            }),
+        );
+    }
+    verdicts.assert_all_right(80);
+}
