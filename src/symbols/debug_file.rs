@@ -7,7 +7,7 @@ use gimli::Reader as _;
 
 use super::debuginfod::{Artifact, hex};
 use super::elf::{Elf, string_at};
-use super::file_search::{SYSTEM_DEBUG_FOLDER, under};
+use super::file_search::{SYSTEM_DEBUG_FOLDER, lock, under};
 use super::{Image, path_from_bytes, reader};
 
 /// An ELF file other than an image.
@@ -110,8 +110,11 @@ impl Image {
     }
 
     /// The supplementary file that `user`, which lies at `user_path`, refers to.
-    pub(super) fn find_supplement(&self, user: &Elf, user_path: &Path) -> Option<DebugFile> {
+    pub(super) fn find_supplement(&self, user: &Elf, user_path: &Path) -> Option<&'static Elf> {
         let (name, id) = alternate_link(user).or_else(|| supplement_link(user))?;
+        if let Some(known) = lock(&self.search.supplements).get(id) {
+            return Some(known);
+        }
         let real_path = user_path.canonicalize().unwrap_or_else(|_| user_path.into());
         let folders = [real_path.parent(), user_path.parent()].into_iter().flatten();
         let mut paths: Vec<_> = folders.clone().map(|folder| folder.join(name)).collect();
@@ -126,10 +129,11 @@ impl Image {
         };
         let found = (self.find_file(paths, belongs))
             .or_else(|| self.download_debug_file(id, "shared debug information"));
-        if found.is_none() {
+        let Some(found) = found else {
             self.lacks(name, "so many names and types are missing");
-        }
-        found
+            return None;
+        };
+        Some(lock(&self.search.supplements).entry(id).or_insert(found.elf.leak()))
     }
 }
 

@@ -31,6 +31,12 @@ const SECTIONS: [SectionId; 10] = [
     SectionId::DebugLineStr,
 ];
 
+const LOCATIONS: [SectionId; 2] = [SectionId::DebugLoc, SectionId::DebugLocLists];
+
+/// While this much of `.debug_info` is inflated, other cores have time for the location lists,
+/// which the first stop will need.
+const SLOW_TO_INFLATE: usize = 8 << 20;
+
 /// What a file is to its image.
 pub(super) enum Role {
     /// The image itself, or its separate debug file.
@@ -69,12 +75,11 @@ impl DebugInfo {
         let code = file.sections.iter().filter(|section| section.is_code());
         let main = Self::new(image, file, Role::Main, hull(code.map(|it| it.addresses())));
         let supplement = image.find_supplement(file, image.debug_path());
-        Self { supplement: supplement.map(|it| main.companion(it.elf, Role::Supplement)), ..main }
+        Self { supplement: supplement.map(|it| main.companion(it, Role::Supplement)), ..main }
     }
 
     /// Another file of the same image.
-    pub fn companion(&self, file: Elf, role: Role) -> &'static Self {
-        let file = Box::leak(Box::new(file));
+    pub fn companion(&self, file: &'static Elf, role: Role) -> &'static Self {
         Box::leak(Box::new(Self::new(self.image, file, role, self.code.clone())))
     }
 
@@ -142,10 +147,16 @@ impl DebugInfo {
 
     /// Inflates all that entries are read with, side by side.
     pub fn prefetch(&self) {
-        let files = [self].into_iter().chain(self.supplement);
-        prefetch(
-            files.flat_map(|it| SECTIONS.map(|id| it.file.section(id.name()))).flatten().collect(),
-        );
+        let mut wanted = SECTIONS.to_vec();
+        let entries = self.file.section(SectionId::DebugInfo.name());
+        if entries.is_some_and(|section| section.bytes_to_inflate() > SLOW_TO_INFLATE) {
+            wanted.extend(LOCATIONS);
+        }
+        let in_file = |it: &Self| {
+            let file = it.file;
+            wanted.iter().filter_map(move |id| file.section(id.name()))
+        };
+        prefetch([self].into_iter().chain(self.supplement).flat_map(in_file).collect());
     }
 
     pub fn dwarf(&'static self) -> &'static gimli::Dwarf<Reader> {
@@ -167,8 +178,7 @@ impl DebugInfo {
     fn load(&'static self, with_locations: bool) -> gimli::Dwarf<Reader> {
         let sections = |file: &Self, with_locations: bool| {
             let Ok(dwarf) = gimli::Dwarf::load(|id| {
-                let is_location = matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists);
-                let is_needed = SECTIONS.contains(&id) || is_location && with_locations;
+                let is_needed = SECTIONS.contains(&id) || with_locations && LOCATIONS.contains(&id);
                 Ok::<_, Infallible>(reader(if is_needed { file.section(id) } else { &[] }))
             });
             dwarf

@@ -5,23 +5,14 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use memmap2::Mmap;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, LittleEndian as LE, elf};
 
+use super::inflate::Compressed;
 use super::scan::map_in_parallel;
 use crate::Result;
 use crate::error::{Context, bail, error};
-
-/// A stated size beyond this multiple of the compressed size is taken for damage.
-const MAX_COMPRESSION_RATIO: usize = 4096;
-
-/// Maps a file for the rest of the debugger's life.
-pub(super) fn map(file: &File) -> std::io::Result<&'static [u8]> {
-    // SAFETY: the mapping is read-only and never unmapped. Linkers and package managers replace
-    // a file instead of writing into it, and the kernel refuses writes to a running program.
-    let mapping = unsafe { memmap2::Mmap::map(file) }?;
-    Ok(Box::leak(Box::new(mapping)))
-}
 
 /// The usual name of an `e_machine` value.
 pub(crate) fn machine_name(machine: elf::Machine) -> String {
@@ -54,6 +45,7 @@ pub(super) struct Section {
     pub name: &'static str,
     pub header: &'static elf::SectionHeader64<LE>,
     stored: &'static [u8],
+    mapping: Option<&'static Mmap>,
     inflated: OnceLock<&'static [u8]>,
 }
 
@@ -98,32 +90,8 @@ impl Section {
     }
 
     fn inflate(&self) -> Option<&'static [u8]> {
-        let (kind, size, input) = if self.is_gnu_compressed() {
-            let (size, input) = self.stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
-            (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*size), input)
-        } else {
-            let (header, input) =
-                object::pod::from_bytes::<elf::CompressionHeader64<LE>>(self.stored).ok()?;
-            (header.ch_type.get(LE), header.ch_size.get(LE), input)
-        };
-        let size = size as usize;
-        if size / MAX_COMPRESSION_RATIO > input.len() {
-            return None;
-        }
-        // Untouched pages cost nothing, and unlike the allocator's, a refusal here is no abort.
-        let mut output = memmap2::MmapMut::map_anon(size).ok()?;
-        // Only a hint: it saves most of the page faults.
-        let _ = output.advise(memmap2::Advice::HugePage);
-        let written = match kind {
-            elf::ELFCOMPRESS_ZLIB => {
-                libdeflater::Decompressor::new().zlib_decompress(input, &mut output).ok()?
-            }
-            elf::ELFCOMPRESS_ZSTD => {
-                zstd::bulk::decompress_to_buffer(input, &mut output[..]).ok()?
-            }
-            _ => return None,
-        };
-        (written == size).then(|| &**Box::leak(Box::new(output)))
+        let read = if self.is_gnu_compressed() { Compressed::gnu } else { Compressed::standard };
+        read(self.stored)?.inflate(self.mapping)
     }
 
     /// The contents as a table of records.
@@ -131,7 +99,7 @@ impl Section {
         object::pod::slice_from_all_bytes(self.data()).unwrap_or_default()
     }
 
-    fn bytes_to_inflate(&self) -> usize {
+    pub fn bytes_to_inflate(&self) -> usize {
         let pending = self.is_compressed() && self.inflated.get().is_none();
         if pending { self.stored.len() } else { 0 }
     }
@@ -172,6 +140,16 @@ pub(super) struct Elf {
 }
 
 impl Elf {
+    /// Maps a file for the rest of the debugger's life.
+    pub fn map(file: &File) -> Result<Self> {
+        // SAFETY: the mapping is read-only and never unmapped. Linkers and package managers replace
+        // a file instead of writing into it, and the kernel refuses writes to a running program.
+        let mapping = &*Box::leak(Box::new(unsafe { Mmap::map(file) }.context("cannot map")?));
+        let mut elf = Self::parse(mapping)?;
+        elf.sections.iter_mut().for_each(|section| section.mapping = Some(mapping));
+        Ok(elf)
+    }
+
     /// Reads the headers. A file whose section table is lost still runs, so it is accepted.
     pub fn parse(bytes: &'static [u8]) -> Result<Self> {
         check_format(bytes)?;
@@ -190,6 +168,7 @@ impl Elf {
             name: str::from_utf8(table.section_name(LE, header).unwrap_or_default()).unwrap_or(""),
             header,
             stored: header.data(LE, bytes).unwrap_or_default(),
+            mapping: None,
             inflated: OnceLock::new(),
         });
         let (segments, sections) = (segments.collect(), sections.collect());
@@ -199,9 +178,11 @@ impl Elf {
     /// `None` if there is no such file.
     pub fn open(path: &Path) -> Option<Result<Self>> {
         // Opening a FIFO would block.
-        path.is_file().then(|| {
-            Self::parse(File::open(path).and_then(|file| map(&file)).context("cannot read it")?)
-        })
+        path.is_file().then(|| Self::map(&File::open(path).context("cannot read it")?))
+    }
+
+    pub fn leak(self) -> &'static Self {
+        Box::leak(Box::new(self))
     }
 
     pub fn loads(&self) -> impl Iterator<Item = &Segment> {

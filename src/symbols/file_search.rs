@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Image;
 use super::debuginfod::Debuginfod;
+use super::elf::Elf;
 use crate::Interrupter;
 
 /// Where distributions install debug files, and what the paths inside those files start with.
@@ -33,6 +34,8 @@ pub struct FileSearch {
     paths: Mutex<SearchPaths>,
     pub debuginfod: Debuginfod,
     warnings: Mutex<Warnings>,
+    /// dwz's files by their ids: the libraries of one package share one.
+    pub(super) supplements: Mutex<FxHashMap<&'static [u8], &'static Elf>>,
     /// The image that last named each source file.
     source_users: Mutex<FxHashMap<Arc<Path>, &'static Image>>,
 }

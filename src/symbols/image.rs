@@ -66,7 +66,7 @@ impl Images {
             modified: (metadata.mtime(), metadata.mtime_nsec()),
         };
         let load = || {
-            let image = Image::new(elf::map(&file).context("cannot map")?, path, root, self)?;
+            let image = Image::new(Elf::map(&file)?, path, root, self)?;
             Ok(Image { modified: metadata.modified().ok(), ..image })
         };
         self.cached(identity, load).context(path.display())
@@ -75,8 +75,10 @@ impl Images {
     /// An image that exists only in memory, such as the vDSO.
     pub fn from_memory(&self, name: &str, bytes: Vec<u8>) -> Result<&'static Image> {
         let identity = Identity::Contents(bytes.clone());
-        self.cached(identity, || Image::new(bytes.leak(), Path::new(name), Path::new("/"), self))
-            .context(name)
+        self.cached(identity, || {
+            Image::new(Elf::parse(bytes.leak())?, Path::new(name), Path::new("/"), self)
+        })
+        .context(name)
     }
 
     fn cached(
@@ -114,8 +116,8 @@ pub struct Image {
 }
 
 impl Image {
-    fn new(bytes: &'static [u8], path: &Path, root: &Path, images: &Images) -> Result<Self> {
-        let elf = Elf::parse(bytes)?;
+    fn new(elf: Elf, path: &Path, root: &Path, images: &Images) -> Result<Self> {
+        let bytes = elf.bytes;
         let stored =
             elf.loads().map(|load| load.file_range.clone()).filter(|part| !part.is_empty());
         let needed = elf::hull(stored).end;

@@ -13,6 +13,7 @@ mod file_search;
 mod function;
 mod globals;
 mod image;
+mod inflate;
 mod line_sites;
 mod line_table;
 mod locations;

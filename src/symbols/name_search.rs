@@ -16,20 +16,25 @@ impl Module {
     pub fn functions_named(&self, name: &str) -> Vec<CodeSite> {
         let demangled = names::demangle(name);
         let Some(query) = Query::new(name, &demangled) else { return Vec::new() };
-        let copies = self.image.debug_info().map(|info| copies(info, &query)).unwrap_or_default();
-        let mut sites: Vec<_> = copies.into_iter().map(|die| self.site_of_copy(die)).collect();
-        for symbol in self.image.symbols().containing(query.symbol_fragment()) {
-            let entry = self.address(symbol.address.0);
-            if matches!(symbol.kind, SymbolKind::Function | SymbolKind::Label)
-                && self.is_code(entry)
+        let mut symbols = self.image.symbols().containing(query.symbol_fragment());
+        symbols.retain(|symbol| {
+            matches!(symbol.kind, SymbolKind::Function | SymbolKind::Label)
+                && self.is_code(self.address(symbol.address.0))
                 && query.matches_symbol(symbol.raw)
-            {
-                let function = self.scopes_at(entry).first().copied();
-                // A label inside a function has no prologue.
-                let is_entry = function.is_none_or(|function| function.entry() == entry);
-                let address = if is_entry { self.after_prologue(entry) } else { entry };
-                sites.push(self.site(address, function));
-            }
+        });
+        let info = self.image.debug_info();
+        // The entries are sure to be needed, so they need not wait for the strings.
+        info.filter(|_| !symbols.is_empty()).inspect(|info| info.prefetch());
+        let copies = info.map(|info| copies(info, &query)).unwrap_or_default();
+        let mut sites: Vec<_> = copies.into_iter().map(|die| self.site_of_copy(die)).collect();
+        for symbol in symbols {
+            let entry = self.address(symbol.address.0);
+
+            let function = self.scopes_at(entry).first().copied();
+            // A label inside a function has no prologue.
+            let is_entry = function.is_none_or(|function| function.entry() == entry);
+            let address = if is_entry { self.after_prologue(entry) } else { entry };
+            sites.push(self.site(address, function));
         }
         CodeSite::distinct(sites)
     }

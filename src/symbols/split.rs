@@ -132,7 +132,7 @@ impl DebugInfo {
             };
             let file = image.find_file(paths, is_package)?.elf;
             let package = Box::new(Package::new(&file)?);
-            Some(self.companion(file, Role::Package(package)))
+            Some(self.companion(file.leak(), Role::Package(package)))
         })
     }
 
@@ -170,7 +170,8 @@ impl Unit {
         });
         let found = std::cell::Cell::new(None);
         let holds_unit = |file: &Elf| {
-            let file = self.info.companion(file.with_repeated_sections_joined(), Role::Split);
+            let file =
+                self.info.companion(file.with_repeated_sections_joined().leak(), Role::Split);
             found.set(file.units().iter().find(|slot| slot.split_id() == Some(id)));
             found.get().map(drop).ok_or("it belongs to another build".into())
         };
