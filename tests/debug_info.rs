@@ -289,3 +289,26 @@ fn damage_causes_no_crash_hang_or_huge_allocation() {
         }
     }
 }
+
+#[test]
+fn each_source_file_keeps_its_own_statics_and_types() {
+    if !have_tools(&["g++", "clang++", "ld.lld"]) {
+        return;
+    }
+    let program =
+        Program { sources: "src/first.cpp src/second.cpp", commands: Vec::new(), truths: &[] };
+    for compiler in [
+        "g++ -g -flto",
+        "g++ -g -fdebug-types-section",
+        "g++ -g -gsplit-dwarf -fdebug-types-section",
+        "g++ -gdwarf-4 -gsplit-dwarf",
+        "clang++ -g -gsplit-dwarf -flto -fuse-ld=lld",
+    ] {
+        let both = ["print own", "ptype Own"];
+        let commands = [&["break first", "run", "print per_thread"][..], &both, &["up"], &both];
+        let expected = ["$1 = 12", "{narrow = 3}", "int narrow;", "{wide = 9}", "long wide;"];
+        program.build(compiler, PLAIN).batch(&commands.concat()).has(&expected);
+    }
+    let removed = program.build("clang++ -g -O2 -flto -fuse-ld=lld", PLAIN);
+    removed.batch(&["print never_used"]).has(&["<optimised out>"]);
+}

@@ -148,6 +148,7 @@ fn debuginfod_supplies_debug_files_and_sources_and_shares_its_cache() {
         Transcript::of(shop.batch_with(client(&shop, lanedb(), port), &commands))
     };
     debug("set debuginfod enabled off").lacks("Downloading").lacks("width");
+    Transcript::of(shop.batch_with(client(&shop, lanedb(), port), &["run"])).has(&["exited"]);
     assert!(!shop.path("cache").exists());
     debug("show debuginfod enabled").has(&[
         "Downloading debug information for",

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use gimli::{DwAt, DwForm, Section, SectionId, UnitType};
+use gimli::{DwAt, DwForm, Section, SectionId};
 use memchr::memmem;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -228,16 +228,16 @@ impl DebugInfo {
 
     /// The type that a type unit defines.
     pub fn type_with_signature(&'static self, signature: gimli::DebugTypeSignature) -> Option<Die> {
+        self.die_at(*self.types_by_signature().get(&signature.0)?)
+    }
+
+    pub fn has_type_units(&'static self) -> bool {
+        !self.types_by_signature().is_empty()
+    }
+
+    fn types_by_signature(&'static self) -> &'static FxHashMap<u64, usize> {
         let units = self.units();
-        let defined = |slot: &UnitSlot| match slot.header.type_() {
-            UnitType::Type { type_signature, type_offset }
-            | UnitType::SplitType { type_signature, type_offset } => {
-                Some((type_signature.0, slot.offset().checked_add(type_offset.0)?))
-            }
-            _ => None,
-        };
-        let types = self.by_signature.get_or_init(|| units.iter().filter_map(defined).collect());
-        self.die_at(*types.get(&signature.0)?)
+        self.by_signature.get_or_init(|| units.iter().filter_map(UnitSlot::defined_type).collect())
     }
 
     pub fn slot_holding(&'static self, offset: usize) -> Option<&'static UnitSlot> {

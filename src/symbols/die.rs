@@ -172,7 +172,7 @@ impl Die {
         chain.take(MAX_ORIGINS)
     }
 
-    fn declaration(self) -> Die {
+    pub(super) fn declaration(self) -> Die {
         self.origins().last().unwrap_or(self)
     }
 

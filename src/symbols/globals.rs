@@ -128,7 +128,12 @@ fn values(info: &'static DebugInfo, name: &str) -> Vec<Die> {
     let declarations = found.iter().copied().filter(|&die| !kind.is_defined_by(die));
     found.extend(search(units_completing(info, declarations.collect())));
     let mut seen = FxHashSet::default();
-    found.retain(|&die| kind.is_defined_by(die) && seen.insert(die.key()));
+    // A variable that the optimiser has removed has a definition without a place.
+    let is_removed = !found.iter().any(|&die| kind.is_defined_by(die));
+    found.retain(|&die| {
+        let is_definition = die.attr(gimli::DW_AT_declaration).is_none();
+        (kind.is_defined_by(die) || is_removed && is_definition) && seen.insert(die.key())
+    });
     found
 }
 
@@ -153,7 +158,31 @@ impl Die {
     /// As [`Module::entries_named`], within this entry's unit and those that it imports.
     pub fn unit_entries_named(self, name: &str, kind: NameKind) -> Vec<Die> {
         let entries = self.visible_globals().into_iter().flat_map(|it| it.named(name, kind));
-        entries.filter(|&die| kind.is_defined_by(die)).collect()
+        let mut found: Vec<_> = entries.filter(|&die| kind.is_defined_by(die)).collect();
+        // Link-time optimisation puts the statics of many source files in one unit.
+        let home = self.declaration().unit_root();
+        found.sort_by_cached_key(|die| die.declaration().unit_root() != home);
+        if found.is_empty() && kind == NameKind::Type {
+            return self.used_types_named(name);
+        }
+        found
+    }
+
+    /// The types in type units that this entry's unit refers to. Other source files may have
+    /// other types of that name.
+    fn used_types_named(self, name: &str) -> Vec<Die> {
+        let info = self.unit.info;
+        let own = info.slot_holding(self.section_offset());
+        let Some(own) = own.filter(|_| info.has_type_units()) else { return Vec::new() };
+        let is_used = |slot: &&UnitSlot| {
+            slot.defined_type().is_some_and(|(signature, _)| {
+                memchr::memmem::find(own.bytes(), &signature.to_le_bytes()).is_some()
+            })
+        };
+        let candidates = NameFinder::exact(info.main(), name).units();
+        let used = candidates.into_iter().filter(is_used);
+        let entries = used.flat_map(|slot| entries_in(slot, name, NameKind::Type));
+        entries.filter(|&die| NameKind::Type.is_defined_by(die)).collect()
     }
 
     /// The names that [`Die::unit_entries_named`] finds, sorted.

@@ -2,7 +2,7 @@
 
 use gimli::{AttributeValue, DwAt, Expression, RawLocListEntry};
 
-use super::{Die, Reader};
+use super::{Die, Reader, SymbolKind};
 use crate::FileAddress;
 
 impl Die {
@@ -35,6 +35,24 @@ impl Die {
     /// An entry of the unit's table in `.debug_addr`.
     pub fn indexed_address(self, index: gimli::DebugAddrIndex) -> Option<u64> {
         self.unit().address(index).ok()
+    }
+
+    /// This variable's offset in its thread-local block, given what its expression computes. In
+    /// split DWARF, gcc states its address in the file's template of the block instead.
+    pub fn thread_local_offset(self, stated: u64) -> u64 {
+        let image = self.unit.info.image;
+        let template = image.elf.segments.iter().find(|it| it.kind == object::elf::PT_TLS);
+        let is_right = || {
+            let name = self.linkage_name().or(self.name()).filter(|name| !name.is_empty());
+            let symbols = name.map(|name| image.symbols().containing(name)).unwrap_or_default();
+            symbols.iter().any(|it| it.kind == SymbolKind::ThreadLocal && it.address.0 == stated)
+        };
+        match template.map(|segment| &segment.addresses) {
+            Some(range) if self.unit.info.is_split() && range.contains(&stated) && !is_right() => {
+                stated - range.start
+            }
+            _ => stated,
+        }
     }
 
     /// An attribute of this very entry that holds an address, directly or by index.

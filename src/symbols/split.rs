@@ -2,13 +2,14 @@
 //! are in a `.dwo` file for each unit, or in one `.dwp` package.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use gimli::{DwoId, IndexSectionId, Section, UnitIndex};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::debug_info::{DebugInfo, Role};
 use super::elf::Elf;
+use super::file_search::lock;
 use super::scan::map_in_parallel;
 use super::unit::{Unit, UnitSlot};
 use super::{Reader, path_from_bytes, reader};
@@ -20,6 +21,8 @@ const OPENING_COST: usize = 16 << 10;
 #[derive(Default)]
 pub(super) struct SplitFiles {
     package: OnceLock<Option<&'static DebugInfo>>,
+    /// By their stated paths. After link-time optimisation, one file holds many units.
+    opened: Mutex<FxHashMap<PathBuf, &'static DebugInfo>>,
     all: OnceLock<Vec<&'static DebugInfo>>,
 }
 
@@ -100,7 +103,8 @@ impl DebugInfo {
         let file_of = |slot: &&'static UnitSlot| Some(slot.own_unit()?.split_slot()?.info);
         let found = map_in_parallel(&slots, slots.len() * OPENING_COST, file_of);
         let mut all: Vec<_> = found.into_iter().flatten().collect();
-        all.dedup_by_key(|file| std::ptr::from_ref(*file));
+        let mut seen = FxHashSet::default();
+        all.retain(|file| seen.insert(std::ptr::from_ref(*file)));
         self.split.all.get_or_init(|| all)
     }
 
@@ -161,6 +165,12 @@ impl Unit {
         let name = self.string(self.raw.dwo_name().ok()??).map(path_from_bytes)?;
         let built_in = self.raw.comp_dir.map_or(Path::new(""), |it| path_from_bytes(it.slice()));
         let (image, stated) = (self.info.image, built_in.join(name));
+        let unit_in =
+            |file: &'static DebugInfo| file.units().iter().find(|slot| slot.split_id() == Some(id));
+        let opened = lock(&self.info.split.opened).get(&stated).copied();
+        if let Some(slot) = opened.and_then(unit_in) {
+            return Some(slot);
+        }
         let elsewhere = std::iter::once_with(|| {
             let mut folders = image.own_folders();
             folders.extend(image.search.paths().debug_folders.iter().cloned());
@@ -172,7 +182,7 @@ impl Unit {
         let holds_unit = |file: &Elf| {
             let file =
                 self.info.companion(file.with_repeated_sections_joined().leak(), Role::Split);
-            found.set(file.units().iter().find(|slot| slot.split_id() == Some(id)));
+            found.set(unit_in(file));
             found.get().map(drop).ok_or("it belongs to another build".into())
         };
         let paths = [stated.clone()].into_iter().chain(elsewhere.flatten());
@@ -181,6 +191,6 @@ impl Unit {
             let package = if is_stale { ", and the .dwp file lacks its unit" } else { "" };
             image.lacks(&stated, &format!("so it has lines but no variables{package}"));
         }
-        found.get()
+        found.get().inspect(|slot| _ = lock(&self.info.split.opened).insert(stated, slot.info))
     }
 }

@@ -38,6 +38,17 @@ impl UnitSlot {
         matches!(self.header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
     }
 
+    /// The signature and the place of the type that a type unit defines.
+    pub fn defined_type(&self) -> Option<(u64, usize)> {
+        match self.header.type_() {
+            UnitType::Type { type_signature, type_offset }
+            | UnitType::SplitType { type_signature, type_offset } => {
+                Some((type_signature.0, self.offset().checked_add(type_offset.0)?))
+            }
+            _ => None,
+        }
+    }
+
     /// Before DWARF 5, the header does not tell.
     pub fn may_be_skeleton(&self) -> bool {
         match self.header.type_() {

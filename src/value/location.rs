@@ -204,8 +204,11 @@ impl<'a> Locator<'a> {
                 Needs::RequiresCallFrameCfa => {
                     evaluation.resume_with_call_frame_cfa(frame()?.call.cfa.ok_or(Failure::Lost)?.0)
                 }
-                Needs::RequiresTls(offset) => evaluation
-                    .resume_with_tls(thread_local::address(self.scope, self.module, offset)?.0),
+                Needs::RequiresTls(stated) => {
+                    let offset = die.thread_local_offset(stated);
+                    evaluation
+                        .resume_with_tls(thread_local::address(self.scope, self.module, offset)?.0)
+                }
                 Needs::RequiresRelocatedAddress(address) => {
                     evaluation.resume_with_relocated_address(address.wrapping_add(self.module.bias))
                 }
