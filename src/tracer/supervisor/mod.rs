@@ -8,7 +8,7 @@ mod start;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::ptrace::{self, Options};
 use relay::Relay;
@@ -26,6 +26,8 @@ use crate::{ProcessId, Result, ThreadId};
 const REMEMBERED_FAULTS: usize = 4;
 /// After this many changes in a row, signals to lanedb get their turn.
 const LONGEST_BURST: usize = 1024;
+/// A thread in `vfork` does not stop before its child goes on, and that may be waiting for lanedb.
+const LONGEST_HOLD: Duration = Duration::from_secs(1);
 
 /// What the supervisor tells its caller.
 pub enum Incident {
@@ -247,16 +249,17 @@ impl Supervisor<'_> {
         others
     }
 
-    /// Waits until an interrupted thread stands still, and returns false if it has ended instead.
+    /// Waits until an interrupted thread stands still, and returns whether it does.
     fn hold(&mut self, thread: ThreadId) -> bool {
         // A main thread that has ended before the others reports nothing, so this cannot block.
+        let start = Instant::now();
         loop {
             if let Some(&(_, status)) = self.held.iter().find(|held| held.0 == thread) {
                 return !matches!(status, Status::Ended(_));
             }
             match sys::poll(Some(thread)) {
                 Some(change) => self.held.push_back(change),
-                None if is_zombie(thread) => return false,
+                None if is_zombie(thread) || start.elapsed() > LONGEST_HOLD => return false,
                 None => std::thread::sleep(Duration::from_micros(50)),
             }
         }

@@ -46,7 +46,8 @@ static void on_fault(int number) {
 }
 
 static void say_sender(int number, siginfo_t *info, void *context) {
-    printf("%d from %d\n", number, info->si_pid);
+    char line[40];
+    if (write(1, line, sprintf(line, "%d from %d\n", number, info->si_pid)) < 0) _exit(2);
     if (number == SIGTERM) _exit(42);
 }
 
