@@ -305,4 +305,7 @@ fn triage_groups_cores_and_finds_their_ranks() {
     let groups = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
     let groups: Vec<_> = groups.map(|it| it.unwrap()["ranks"].to_string()).collect();
     assert_eq!((groups.join(" "), output.status.code()), ("[4,5] [9]".into(), Some(0)));
+    invoke(["triage".as_ref(), crash.folder.path().as_os_str()])
+        .has(&["ranks 4-5: lane 6", "rank 9: ", "SIGABRT in main"])
+        .lacks("pthread_kill");
 }

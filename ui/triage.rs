@@ -68,8 +68,11 @@ fn as_text(group: &Group) -> String {
     lines.extend(example.source.as_ref().map(|source| format!("source: {}", source.trim())));
     lines.extend(example.instruction.as_ref().map(|it| format!("instruction: {}", it.text)));
     let frame = |frame: &StoredFrame| place(&frame.function, &frame.file, frame.line);
-    if example.stack.len() > 1 {
-        lines.push(format!("stack: {}", listed(example.stack.iter().map(frame), " < ")));
+    // Above the named function there may be a handler, or the inside of `abort`.
+    let named = example.stack.iter().position(|frame| frame.function == example.function);
+    let stack = &example.stack[named.unwrap_or(0)..];
+    if stack.len() > 1 {
+        lines.push(format!("stack: {}", listed(stack.iter().map(frame), " < ")));
     }
     if group.faulting_lanes.len() > 1 {
         let sets = group.faulting_lanes.iter().map(|set| {
