@@ -58,7 +58,7 @@ fn the_program_inherits_all_that_it_would_alone() {
             assert_eq!((&watched.text, watched.status), (&alone.text, alone.status), "{probe}");
         }
     }
-    Transcript::of(run(&[], "no-such-program", &[])).has(&["No such file"]).exits(127);
+    Transcript::of(run(&[], "/no/such/program", &[])).has(&["No such file"]).exits(127);
     Transcript::of(run(&[], "/etc/passwd", &[])).has(&["Permission denied"]).exits(126);
     Transcript::of(run(&[], "sh", &["-c", "kill -TERM $$"])).lacks("lanedb").exits(143);
 }
