@@ -53,8 +53,8 @@ pub struct Cli {
     #[arg(long)]
     args: bool,
 
-    /// Attach to the process with this id or name
-    #[arg(short, long, value_name = "PID")]
+    /// Attach to the process with this id or name; without one, the panes offer a list
+    #[arg(short, long, value_name = "PID", num_args = 0..=1, default_missing_value = "")]
     pub pid: Option<String>,
 
     /// Examine this core file; the program is found from it unless it is named

@@ -58,10 +58,30 @@ impl Startup {
     /// Opens the program and runs the commands. Returns whether all of those worked. Fails if
     /// there is nothing to debug.
     pub fn apply(&self, session: &mut Session) -> Result<bool> {
+        self.apply_with(session, |_| {})
+    }
+
+    /// Like [`Self::apply`], with `prepare` between the opening and the commands.
+    pub fn apply_with(
+        &self,
+        session: &mut Session,
+        prepare: impl FnOnce(&mut Session),
+    ) -> Result<bool> {
         let worked =
             self.early_commands.iter().fold(true, |worked, line| session.execute(line) & worked);
         self.open(session)?;
+        prepare(session);
         Ok(self.run_commands(session) & worked)
+    }
+
+    /// Whether breakpoints and the like are restored, and saved for the next time.
+    pub fn keeps_state(&self) -> bool {
+        !self.is_pristine && self.demo.is_none()
+    }
+
+    /// Whether `-p` came without a process, which the caller then has to ask for.
+    pub fn take_unnamed_process(&mut self) -> bool {
+        self.process.take_if(|process| process.is_empty()).is_some()
     }
 
     fn open(&self, session: &mut Session) -> Result<()> {

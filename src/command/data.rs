@@ -101,14 +101,14 @@ impl Session {
         self.values.remember(fetched.unwrap_or(value))
     }
 
+    /// The number and the text of each `display`.
+    pub(crate) fn display_texts(&self) -> Vec<(u32, String)> {
+        self.settings.displays.iter().map(|it| (it.number, it.text.clone())).collect()
+    }
+
     /// The `display` expressions that mean something here.
     pub(crate) fn displayed(&mut self) -> Vec<Displayed> {
-        let displays: Vec<_> = self
-            .settings
-            .displays
-            .iter()
-            .map(|display| (display.number, display.text.clone()))
-            .collect();
+        let displays = self.display_texts();
         let is_running = self.selection.is_some();
         displays
             .into_iter()
@@ -117,7 +117,7 @@ impl Session {
             .collect()
     }
 
-    fn display_value(&mut self, number: u32, expression: String) -> Result<Displayed> {
+    pub(crate) fn display_value(&mut self, number: u32, expression: String) -> Result<Displayed> {
         let is_memory = expression.starts_with('/')
             && super::first_word(&expression).0.contains(|c: char| c == 'i' || c.is_ascii_digit());
         let value = match if is_memory {

@@ -122,6 +122,11 @@ impl Session {
         self.script.block.depth > 0
     }
 
+    /// Forgets the lines of a block that is still open.
+    pub fn abandon_block(&mut self) {
+        self.script.block = Block::default();
+    }
+
     /// Whether lanedb is to exit, so that no more commands run.
     pub fn has_quit(&self) -> bool {
         self.script.has_quit || self.interrupter.is_closing()

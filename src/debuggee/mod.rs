@@ -31,12 +31,23 @@ pub struct Debuggee {
     shown_depths: FxHashMap<ThreadId, (Address, usize)>,
     pages: PageCache,
     warnings: RefCell<Vec<String>>,
+    /// While this is set, the program can be neither run nor changed.
+    pub(crate) is_only_looked_at: bool,
 }
 
 impl Debuggee {
     pub fn new(target: Box<dyn Target>, images: Rc<Images>) -> Self {
         let (modules, stacks, shown_depths, pages, warnings) = Default::default();
-        Self { target, images, modules, stacks, shown_depths, pages, warnings }
+        Self {
+            target,
+            images,
+            modules,
+            stacks,
+            shown_depths,
+            pages,
+            warnings,
+            is_only_looked_at: false,
+        }
     }
 
     /// A program that is not running.
@@ -64,6 +75,9 @@ impl Debuggee {
 
     /// The way to run or change the program. Forgets what was read from it.
     pub fn control(&mut self) -> Result<&mut dyn Control> {
+        if self.is_only_looked_at {
+            return Err(error!("not evaluated, since that would run or change the program"));
+        }
         self.stacks.get_mut().clear();
         self.pages.get_mut().clear();
         self.control_unseen()

@@ -14,7 +14,7 @@ fn the_demo_opens_on_the_verdict_with_the_code_panes_in_one_row() {
         ["Source", "Assembly", "Registers"].map(|title| terminal.find(title));
     assert!(source.1 == assembly.1 && assembly.1 == registers.1);
     assert!(source.0 < assembly.0 && assembly.0 < registers.0);
-    assert!(terminal.rows()[0].contains("24 bytes past the end"), "{}", terminal.text());
+    assert!(terminal.rows()[0].contains("1030"), "{}", terminal.text());
     assert!(terminal.press("q").ends().success());
 }
 
@@ -44,5 +44,14 @@ fn a_program_that_cannot_be_opened_gets_one_line_on_the_normal_screen() {
     terminal.shows(&["lanedb: /nonexistent/program: no such file"]);
     assert_eq!(terminal.ends().code(), Some(1));
     assert_eq!(terminal.text().trim().lines().count(), 1);
-    assert!(!terminal.bytes.windows(8).any(|bytes| bytes == b"\x1b[?1049h"));
+    assert!(!terminal.has_written("\x1b[?1049h"));
+}
+
+#[test]
+fn the_index_register_is_named_and_its_variable_has_the_same_lanes() {
+    if !have_cpu(&["avx2"]) {
+        return;
+    }
+    let mut terminal = Terminal::open((200, 50), ["demo"]);
+    terminal.shows(&["SIGSEGV", "i32 level "]).press("6z").shows(&[", 1030, "]);
 }

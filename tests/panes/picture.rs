@@ -1,6 +1,7 @@
 //! A picture of an emulated screen, drawn as SVG and rendered by rsvg-convert.
 
 use std::fmt::Write;
+use std::io::Cursor;
 use std::process::Command;
 
 use vt100::{Cell, Color, Screen};
@@ -22,6 +23,12 @@ pub const DARK: Palette = Palette {
     background: 0x16181f,
     foreground: 0xd4d8e2,
     colours: [0x2b2f3b, 0xf4707c, 0x93cf80, 0xe8c27a, 0x74aef7, 0xc795f0, 0x62c9d4, 0xd4d8e2],
+};
+
+pub const LIGHT: Palette = Palette {
+    background: 0xfbfbfa,
+    foreground: 0x2a2d34,
+    colours: [0x2a2d34, 0xcf222e, 0x1a7f37, 0x9a6700, 0x0a5fd0, 0x8a3fc9, 0x0f7b86, 0xd0d4da],
 };
 
 impl Palette {
@@ -51,7 +58,6 @@ fn joining_shape(symbol: &str) -> Option<(&'static str, u8)> {
     Some(match symbol {
         "─" => ("M0 9.5H9", 1),
         "│" => ("M4.5 0V19", 1),
-        "┃" => ("M4.5 0V19", 3),
         "╭" => ("M9 9.5Q4.5 9.5 4.5 14V19", 1),
         "╮" => ("M0 9.5Q4.5 9.5 4.5 14V19", 1),
         "╰" => ("M9 9.5Q4.5 9.5 4.5 5V0", 1),
@@ -61,8 +67,9 @@ fn joining_shape(symbol: &str) -> Option<(&'static str, u8)> {
         "┬" => ("M0 9.5H9M4.5 9.5V19", 1),
         "┴" => ("M0 9.5H9M4.5 9.5V0", 1),
         "┼" => ("M0 9.5H9M4.5 0V19", 1),
-        "▐" => ("M7 0V19", 4),
-        "▌" => ("M2 0V19", 4),
+        "▌" => ("M1.5 0V19", 3),
+        "▕" => ("M8.5 0V19", 1),
+        "▏" => ("M0.5 0V19", 1),
         _ => return None,
     })
 }
@@ -113,4 +120,22 @@ pub fn png(screen: &Screen, palette: &Palette, scale: u8) -> Vec<u8> {
     let output = output.expect("rsvg-convert, from librsvg2-bin, is needed");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     output.stdout
+}
+
+/// Screens, each with the hundredths of a second that it stays, as a GIF file that loops.
+pub fn gif(screens: &[(Screen, u16)], palette: &Palette) -> Vec<u8> {
+    let frame = |(screen, delay): &(Screen, u16)| {
+        let mut decoder =
+            png::Decoder::new(Cursor::new(png(screen, palette, 1))).read_info().unwrap();
+        let mut pixels = vec![0; decoder.output_buffer_size().unwrap()];
+        let picture = decoder.next_frame(&mut pixels).unwrap();
+        let (width, height) = (picture.width as u16, picture.height as u16);
+        gif::Frame { delay: *delay, ..gif::Frame::from_rgba_speed(width, height, &mut pixels, 3) }
+    };
+    let frames: Vec<_> = screens.iter().map(frame).collect();
+    let mut encoder =
+        gif::Encoder::new(Vec::new(), frames[0].width, frames[0].height, &[]).unwrap();
+    encoder.set_repeat(gif::Repeat::Infinite).unwrap();
+    frames.iter().for_each(|frame| encoder.write_frame(frame).unwrap());
+    encoder.into_inner().unwrap()
 }

@@ -17,11 +17,12 @@ use nix::sys::termios::{LocalFlags, tcgetattr};
 use nix::unistd::Pid;
 
 /// Only a test that is going to fail waits this long.
-const PATIENCE: Duration = Duration::from_secs(15);
+const PATIENCE: Duration = Duration::from_secs(30);
 /// lanedb brackets each frame as a synchronised update.
 const FRAME_END: &[u8] = b"\x1b[?2026l";
 
 pub const UP: &str = "\x1b[A";
+pub const DOWN: &str = "\x1b[B";
 pub const ESCAPE: &str = "\x1b";
 pub const CTRL_C: &str = "\x03";
 
@@ -40,10 +41,12 @@ pub struct Terminal {
     child: Child,
     keyboard: File,
     device: OwnedFd,
-    output: Receiver<Vec<u8>>,
+    output: Receiver<(Vec<u8>, Instant)>,
     parser: vt100::Parser,
     /// All that lanedb has written.
-    pub bytes: Vec<u8>,
+    bytes: Vec<u8>,
+    /// When the last of it came.
+    pub frame_time: Instant,
 }
 
 impl Terminal {
@@ -76,7 +79,7 @@ impl Terminal {
             let mut bytes = [0; 1 << 16];
             loop {
                 let count = reader.read(&mut bytes).ok().filter(|&count| count > 0)?;
-                chunks.send(bytes[..count].to_vec()).ok()?;
+                chunks.send((bytes[..count].to_vec(), Instant::now())).ok()?;
             }
         });
         let parser = vt100::Parser::new(positive(size.1), positive(size.0), 0);
@@ -87,6 +90,7 @@ impl Terminal {
             output,
             parser,
             bytes: Vec::new(),
+            frame_time: Instant::now(),
         }
     }
 
@@ -97,6 +101,10 @@ impl Terminal {
     pub fn rows(&self) -> Vec<String> {
         let rows = self.screen().rows(0, self.screen().size().1.get());
         rows.map(|row| row.trim_end().into()).collect()
+    }
+
+    pub fn row(&self, row: usize) -> String {
+        self.screen().rows(0, self.screen().size().1.get()).nth(row).unwrap()
     }
 
     pub fn text(&self) -> String {
@@ -110,6 +118,32 @@ impl Terminal {
 
     pub fn command(&mut self, line: &str) -> &mut Self {
         self.press(&format!(":{line}\r"))
+    }
+
+    /// Presses Escape by itself, and waits for `part` to go.
+    #[track_caller]
+    pub fn escapes(&mut self, part: &str) -> &mut Self {
+        self.shows(&[part]).press(ESCAPE).hides(part)
+    }
+
+    /// Reports a mouse event at a column and a row. `end` is `m` for a release, and else `M`.
+    pub fn mouse(&mut self, button: u8, (column, row): (u16, u16), end: char) -> &mut Self {
+        self.press(&format!("\x1b[<{button};{};{}{end}", column + 1, row + 1))
+    }
+
+    pub fn click(&mut self, place: (u16, u16)) -> &mut Self {
+        self.mouse(0, place, 'M').mouse(0, place, 'm')
+    }
+
+    /// Waits to be asked for the background colour, and answers as a terminal does.
+    pub fn tell_background(&mut self, colour: u32) -> &mut Self {
+        let [_, red, green, blue] = colour.to_be_bytes().map(|part| u16::from(part) * 0x101);
+        self.until("the question", |it| it.has_written("\x1b]11;?"));
+        self.press(&format!("\x1b]11;rgb:{red:04x}/{green:04x}/{blue:04x}\x1b\\"))
+    }
+
+    pub fn has_written(&self, text: &str) -> bool {
+        memchr::memmem::find(&self.bytes, text.as_bytes()).is_some()
     }
 
     pub fn resize(&mut self, size: (u16, u16)) -> &mut Self {
@@ -132,13 +166,20 @@ impl Terminal {
     pub fn until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) -> &mut Self {
         let deadline = Instant::now() + PATIENCE;
         while !(self.is_between_frames() && holds(self)) {
-            let Ok(chunk) = self.output.recv_timeout(deadline - Instant::now()) else {
+            let Ok((chunk, time)) = self.output.recv_timeout(deadline - Instant::now()) else {
                 panic!("waited in vain for {what}; the screen is:\n{}", self.text());
             };
             self.parser.process(&chunk);
             self.bytes.extend(chunk);
+            self.frame_time = time;
         }
         self
+    }
+
+    #[track_caller]
+    pub fn next_frame(&mut self) -> &mut Self {
+        let known = self.bytes.len();
+        self.until("another frame", |it| it.bytes.len() > known)
     }
 
     /// Waits for a screen with all of `parts`.
@@ -163,6 +204,23 @@ impl Terminal {
         };
         let found = (0..).zip(&self.rows()).find_map(place);
         found.unwrap_or_else(|| panic!("{part:?} is not in:\n{}", self.text()))
+    }
+
+    /// The first cell of `part`.
+    #[track_caller]
+    pub fn cell(&self, part: &str) -> &vt100::Cell {
+        let (column, row) = self.find(part);
+        self.screen().cell(row, column).unwrap()
+    }
+
+    /// Waits for a row whose words, from one of them on, are those of `words`.
+    #[track_caller]
+    pub fn shows_row(&mut self, words: &str) -> &mut Self {
+        let squeezed = |text: &str| {
+            let words = text.split(|it: char| it.is_whitespace() || "│▕▏".contains(it));
+            words.filter(|word| !word.is_empty()).map(|word| format!("{word} ")).collect::<String>()
+        };
+        self.until(words, |it| it.rows().iter().any(|row| squeezed(row).contains(&squeezed(words))))
     }
 
     /// Whether the terminal is as a shell expects it.

@@ -44,7 +44,10 @@ fn build_file(source: &Path, command: &str) -> PathBuf {
     let mut inputs: Vec<_> =
         siblings.filter(|p| p == source || p.extension().is_some_and(|e| e == "h")).collect();
     inputs.sort();
-    let contents: Vec<_> = inputs.iter().map(|path| fs::read(path).unwrap()).collect();
+    // lanedb warns of a source that is newer than its program.
+    let version =
+        |path: &PathBuf| (fs::read(path).unwrap(), path.metadata().unwrap().modified().unwrap());
+    let contents: Vec<_> = inputs.iter().map(version).collect();
     let folder = cache_folder(&(source, command, contents));
     let program = folder.join(source.file_stem().unwrap());
     create_once(&program, |partial| {

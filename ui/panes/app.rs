@@ -1,27 +1,30 @@
 //! The state of the panes, and how news from the engine changes it. It does no input or output.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
-use crossterm::event::KeyEvent;
 use lanedb::Output;
 use lanedb::command::{Layout, Reply};
 use lanedb::control::Reason;
-use lanedb::view::snapshot::{Snapshot, Wanted};
+use lanedb::view::snapshot::{Snapshot, Visit, Wanted};
 use ratatui::layout::Rect;
 
-use super::command_line::CommandLine;
-use super::engine::{Request, Update};
-use super::keys::Situation;
-use super::layout::{self, Arrangement, Needs, Region};
+use super::colours::Page;
+use super::command_line::{CommandLine, Purpose};
+use super::engine::{Request, Update, is_move};
+use super::input::Input;
+use super::keys::Keymap;
+use super::layout::{self, Arrangement, Divider, Needs, Region, Shifts};
 use super::model::Model;
+use super::pane::PaneId;
+use super::pane::assembly::Outline;
 use super::pane::console::Tone;
-use super::pane::{PaneId, lanes};
+use super::pane::lanes::Choice;
+use super::picker::Picker;
 use super::screen::Suspension;
 use super::scroll::Scroll;
-use super::status;
-use super::theme::Theme;
+use super::search::Search;
 use crate::text;
 
 /// What the app needs done in the world.
@@ -30,28 +33,39 @@ pub enum Effect {
     Interrupt,
     /// Input for the program.
     Type(Vec<u8>),
+    Colour(Page),
     Suspend(Suspension),
     Repaint,
 }
 
 /// Where keys go.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Default)]
 pub enum Mode {
     #[default]
     Panes,
-    CommandLine,
+    Line(Purpose),
+    Picker(Box<Picker>),
     Program,
-    Help,
-    /// Asks whether to quit.
-    Confirm,
+    /// With the first row in view.
+    Help(usize),
+    Confirm(Loss),
+}
+
+/// What would end the program, and so is asked about first.
+#[derive(Clone, Copy)]
+pub enum Loss {
+    Quit,
+    Restart,
 }
 
 /// A request that the engine has not yet answered.
 pub struct Job {
-    start: Instant,
+    pub start: Instant,
     /// The answer to a typed command comes up in the console, and that to a key in one line.
     is_typed: bool,
     has_answered: bool,
+    pub has_run: bool,
+    pub has_moved: bool,
     /// Whether it has taken so long that the screen says so.
     pub is_slow: bool,
     pub is_interrupted: bool,
@@ -59,24 +73,38 @@ pub struct Job {
 
 impl Job {
     fn new(is_typed: bool) -> Self {
-        let start = Instant::now();
-        Self { start, is_typed, has_answered: false, is_slow: false, is_interrupted: false }
+        let (has_answered, has_run, has_moved, is_slow, is_interrupted) = Default::default();
+        Self {
+            start: Instant::now(),
+            is_typed,
+            has_answered,
+            has_run,
+            has_moved,
+            is_slow,
+            is_interrupted,
+        }
     }
 }
 
 #[derive(Default)]
 pub struct App {
     pub model: Model,
+    pub keymap: Keymap,
     pub mode: Mode,
     pub arrangement: Arrangement,
     /// What Escape goes back to, after the console or the output has come up by itself.
     pub earlier: Option<Arrangement>,
+    pub shifts: Shifts,
+    /// The border that the mouse holds.
+    pub dragged: Option<Divider>,
+    pub visit: Option<Visit>,
     pub command_line: CommandLine,
-    /// Stands in place of the hints until the next key.
+    pub search: Search,
+    /// Stands above the hints until the next key.
     pub message: Option<(String, Tone)>,
     pub job: Option<Job>,
-    /// Keys that came during a quick job. They act on the state that it leaves.
-    pub held_keys: VecDeque<KeyEvent>,
+    /// What came during a quick job. It acts on the state that the job leaves.
+    pub held: VecDeque<Input>,
     /// Commands that were typed during a slow job.
     pub backlog: VecDeque<String>,
     pub effects: Vec<Effect>,
@@ -84,24 +112,26 @@ pub struct App {
     pub quit_status: u8,
     pub area: Rect,
     pub regions: Vec<Region>,
-    scrolls: [Scroll; PaneId::ALL.len()],
-    needs: Needs,
-    wanted: Wanted,
+    pub scrolls: [Scroll; PaneId::ALL.len()],
+    pub needs: Needs,
+    /// What the engine was last told.
+    pub wanted: Wanted,
 }
 
 impl App {
     /// An app that waits for the engine's start-up.
-    pub fn new(theme: Theme, history: Option<PathBuf>) -> Self {
-        Self {
-            model: Model { theme, ..Model::default() },
-            command_line: CommandLine::new(history),
-            job: Some(Job::new(true)),
-            ..Self::default()
-        }
+    pub fn new(model: Model, command_line: CommandLine) -> Self {
+        let keymap = Keymap::new(&model.settings.keys);
+        Self { model, keymap, command_line, job: Some(Job::new(true)), ..Self::default() }
     }
 
     pub fn is_busy(&self) -> bool {
         self.job.is_some()
+    }
+
+    /// Whether there is something to show: a first snapshot, or a program that runs.
+    pub fn has_started(&self) -> bool {
+        self.job.as_ref().is_none_or(|job| job.has_run || !job.is_typed)
     }
 
     /// The start of a job that the screen says nothing of yet.
@@ -109,51 +139,59 @@ impl App {
         self.job.as_ref().filter(|job| !job.is_slow).map(|job| job.start)
     }
 
+    /// The start of slow work by the engine itself, whose progress the screen shows.
+    pub fn working_since(&self) -> Option<Instant> {
+        self.job.as_ref().filter(|job| job.is_slow && !job.has_run).map(|job| job.start)
+    }
+
     /// Stops waiting for the job to end: the screen shows it, and keys act again.
     pub fn admit_delay(&mut self) {
         let Some(job) = self.job.as_mut().filter(|job| !job.is_slow) else { return };
         job.is_slow = true;
-        if self.model.is_running {
-            self.bring_up(PaneId::Output);
+        if job.has_run {
+            self.show_running();
         }
-        self.release_keys();
+        self.release_input();
     }
 
-    pub fn situation(&self) -> Situation {
-        Situation {
-            has_process: self.model.snapshot.frame.is_some(),
-            is_running: self.model.is_running,
-            has_lanes: self.model.snapshot.lanes.is_some(),
-            can_go_back: self.arrangement.is_zoomed || self.needs.answer > 0,
-            focus: self.arrangement.focus,
+    /// Whether a search or a picker has more to do between events.
+    pub fn has_work(&self) -> bool {
+        matches!(&self.mode, Mode::Picker(picker) if picker.has_work()) || self.search.has_work()
+    }
+
+    /// Does a few milliseconds of that.
+    pub fn work(&mut self) {
+        match &mut self.mode {
+            Mode::Picker(picker) if picker.has_work() => picker.work(),
+            _ => self.search_on(),
         }
-    }
-
-    pub fn scroll(&self, pane: PaneId) -> Scroll {
-        self.scrolls[pane as usize]
-    }
-
-    pub fn scroll_mut(&mut self, pane: PaneId) -> &mut Scroll {
-        &mut self.scrolls[pane as usize]
-    }
-
-    /// The room that `pane` has when it is shown.
-    pub fn content(&self, pane: PaneId) -> Option<Rect> {
-        self.regions.iter().find(|region| region.tabs.contains(&pane)).map(Region::content)
-    }
-
-    pub fn wanted(&self) -> Wanted {
-        self.wanted.clone()
+        self.release_input();
     }
 
     pub fn ask(&mut self, request: Request, is_typed: bool) {
+        // The engine must know what is in view before it answers.
+        self.arrange(self.area);
         self.job = Some(Job::new(is_typed));
         self.effects.push(Effect::Ask(request));
     }
 
+    /// Keeps the screen and later keys waiting, briefly, for the rows that are now in view.
+    pub fn refresh(&mut self) {
+        if !self.is_busy() {
+            self.arrange(self.area);
+            self.effects.retain(|effect| !matches!(effect, Effect::Ask(Request::Look(_))));
+            self.ask(Request::Refresh(self.wanted.clone().into()), false);
+        }
+    }
+
     pub fn execute(&mut self, line: String, is_typed: bool) {
-        self.go_back();
-        self.model.log.begin(&line, self.console_width());
+        let (is_in_block, width) = (self.model.snapshot.is_in_block, self.console_width());
+        if is_in_block {
+            self.model.log.add(&format!("> {line}\n"), Tone::Command, width);
+        } else {
+            self.go_back();
+            self.model.log.begin(&line, width);
+        }
         self.ask(Request::Execute(line), is_typed);
     }
 
@@ -164,39 +202,61 @@ impl App {
         }
     }
 
+    /// Shows one of the lower panes until the next command.
     pub fn bring_up(&mut self, pane: PaneId) {
         self.earlier.get_or_insert_with(|| self.arrangement.clone());
         self.arrangement.raise(pane);
-        if self.regions.iter().any(|region| {
-            region.tabs.contains(&pane) && region.tabs.contains(&self.arrangement.focus)
-        }) {
+        if self.arrangement.is_zoomed
+            || self.arrangement.focus > PaneId::Lanes
+            || self.regions.len() == 1
+        {
             self.arrangement.focus = pane;
         }
         self.scroll_mut(pane).has_been_home = false;
     }
 
-    /// Has the panes go to where the program stands.
+    /// Has the panes go to where the program stands, or to the code that is visited.
     pub fn recentre(&mut self) {
         self.scrolls.iter_mut().for_each(|scroll| scroll.has_been_home = false);
+        self.model.choice = Choice::renewed(&self.model);
+    }
+
+    pub fn say(&mut self, text: &str) {
+        self.message = Some((text.into(), Tone::Plain));
     }
 
     pub fn update(&mut self, update: Update) {
         match update {
             Update::Output(output) => return self.note(output),
-            Update::Rows(snapshot) => return self.model.snapshot = *snapshot,
-            Update::Completions { start, words } => self.command_line.complete(start, words),
+            Update::Recalled(look) => return self.model.look = look,
+            Update::Rows(snapshot) => return self.take_rows(*snapshot),
             Update::Done(snapshot) => self.conclude(*snapshot),
+            Update::Completions { start, words } => self.command_line.complete(start, words),
+            Update::Listed(entries) => {
+                if let Mode::Picker(picker) = &mut self.mode {
+                    picker.fill(entries);
+                }
+            }
+            Update::Located(Ok(address)) => {
+                self.model.memory_place = Some(address);
+                self.scroll_mut(PaneId::Memory).has_been_home = false;
+                self.focus_on(PaneId::Memory);
+            }
+            Update::Located(Err(error)) => self.message = Some((error.to_string(), Tone::Error)),
         }
         self.job = None;
         self.arrange(self.area);
         if let Some(line) = self.backlog.pop_front() {
             self.execute(line, true);
         }
-        self.release_keys();
+        self.release_input();
     }
 
-    fn note(&mut self, output: Output) {
+    pub fn note(&mut self, output: Output) {
         let width = self.console_width();
+        if let Some(job) = self.job.as_mut().filter(|_| is_move(&output)) {
+            (job.has_moved, self.visit) = (true, None);
+        }
         let (text, tone, is_answer) = match output {
             Output::Running => return self.note_running(),
             Output::Notice(text) => (text + "\n", Tone::Plain, false),
@@ -207,20 +267,34 @@ impl App {
             }
         };
         self.model.log.add(&text, tone, width);
-        let Some(job) = self.job.as_mut().filter(|_| !text.is_empty()) else { return };
-        job.has_answered |= is_answer;
-        if is_answer && !job.is_typed || text.starts_with("warning:") {
-            self.message = text.lines().next().map(|line| (line.into(), tone));
+        let is_typed = self.job.as_ref().is_some_and(|job| job.is_typed);
+        if let Some(job) = &mut self.job {
+            job.has_answered |= is_answer && !text.is_empty();
+        }
+        if let Some(line) = text.lines().next() {
+            match line.starts_with("warning:") {
+                true => self.message = Some((line.into(), Tone::Error)),
+                false if is_answer && !is_typed => self.message = Some((line.into(), tone)),
+                false => {}
+            }
         }
     }
 
     fn note_running(&mut self) {
-        self.model.is_running = true;
-        let Some(job) = &self.job else { return };
+        let Some(job) = &mut self.job else { return };
+        job.has_run = true;
         // The engine forgets an interrupt that came just before the command began.
         if job.is_interrupted {
             self.effects.push(Effect::Interrupt);
-        } else if job.is_slow && self.earlier.is_none() {
+        } else if job.is_slow && !self.model.is_running {
+            self.show_running();
+        }
+    }
+
+    fn show_running(&mut self) {
+        self.model.is_running = true;
+        // An attached program keeps its own terminal.
+        if self.model.snapshot.is_launched || self.model.snapshot.frame.is_none() {
             self.bring_up(PaneId::Output);
         }
     }
@@ -229,12 +303,18 @@ impl App {
     fn note_reply(&mut self, reply: Reply) -> bool {
         match reply {
             Reply::Stop(stop) | Reply::SilentStop(stop) => {
-                let says_more = !stop.displays.is_empty();
                 self.model.stop = Some(*stop);
-                self.recentre();
-                return says_more && self.job.as_ref().is_some_and(|job| job.is_typed);
+                self.message.take_if(|message| matches!(message.1, Tone::Plain));
             }
-            Reply::Frame { .. } => self.recentre(),
+            Reply::BreakpointSet(_) => self.say(text::reply(&reply, || 0).trim_end()),
+            Reply::Frame { .. } => {}
+            Reply::Displays { .. } => {
+                self.earlier = None;
+                self.arrangement.raise(PaneId::Watches);
+                // Watches cannot come to the front of the pane in focus.
+                return self.arrangement.focus > PaneId::Lanes
+                    && self.arrangement.focus != PaneId::Watches;
+            }
             Reply::Layout { layout } => self.set_layout(layout),
             Reply::Quit { status } => {
                 (self.has_quit, self.quit_status) = (true, status.unwrap_or(0))
@@ -254,32 +334,71 @@ impl App {
         });
     }
 
-    fn conclude(&mut self, snapshot: Snapshot) {
-        let place = |snapshot: &Snapshot| {
-            let source = snapshot.source.as_ref().map(|it| (it.place.clone(), it.text.is_some()));
-            (snapshot.frame.as_ref().map(|frame| frame.address), source, snapshot.assembly.total)
-        };
-        if place(&snapshot) != place(&self.model.snapshot) {
-            self.recentre();
+    /// Makes `snapshot` the one that is shown, and returns the last.
+    fn take_snapshot(&mut self, snapshot: Snapshot) -> Snapshot {
+        let last = std::mem::replace(&mut self.model.snapshot, snapshot);
+        let now = &self.model.snapshot;
+        let file =
+            |it: &Snapshot| it.source.as_ref().map(|it| (it.place.file.clone(), it.text.is_some()));
+        if file(now) != file(&last) {
+            self.scrolls[PaneId::Source as usize].has_been_home = false;
         }
+        if !Arc::ptr_eq(&now.listing, &last.listing) {
+            self.model.outline = Outline::new(&now.listing, self.model.outline.hides_source);
+            self.scrolls[PaneId::Assembly as usize].has_been_home = false;
+        }
+        self.search.resume();
+        last
+    }
+
+    fn take_rows(&mut self, snapshot: Snapshot) {
+        self.take_snapshot(snapshot);
+        self.arrange(self.area);
+    }
+
+    fn conclude(&mut self, snapshot: Snapshot) {
+        let Some(job) = self.job.take() else { return };
         self.model.stop.take_if(|stop| match stop.reason {
             Reason::Exited { .. } => false,
             _ => snapshot.frame.is_none() || stop.why.is_some() && !snapshot.has_crashed,
         });
-        let has_run = std::mem::take(&mut self.model.is_running);
-        if has_run {
+        let last = self.take_snapshot(snapshot);
+        let place = |it: &Snapshot| it.frame.as_ref().map(|frame| frame.address);
+        let has_moved = job.has_moved || place(&last) != place(&self.model.snapshot);
+        let types = |it: &Snapshot| {
+            it.lanes
+                .iter()
+                .flat_map(|it| &it.rows)
+                .chain(&it.results)
+                .map(|row| row.lane_type)
+                .collect::<Vec<_>>()
+        };
+        let has_other_lanes = types(&last) != types(&self.model.snapshot);
+        if has_moved {
+            self.recentre();
+        }
+        self.model.is_running = false;
+        if job.has_run {
+            self.model.earlier = last;
+            self.search.hide();
             self.go_back();
-            self.mode = if self.mode == Mode::Program { Mode::Panes } else { self.mode };
+            if matches!(self.mode, Mode::Program) {
+                self.mode = Mode::Panes;
+            }
         }
-        if snapshot.is_in_block {
-            self.mode = Mode::CommandLine;
+        let is_in_block = self.model.snapshot.is_in_block;
+        if is_in_block {
+            self.mode = Mode::Line(Purpose::Command);
         }
-        self.model.snapshot = snapshot;
-
-        if self.job.as_ref().is_some_and(|job| job.is_typed && job.has_answered) {
+        if is_in_block || job.is_typed && job.has_answered {
             self.show_answer();
-        } else if has_run && self.model.snapshot.frame.is_none() {
+        } else if job.has_run
+            && self.model.snapshot.frame.is_none()
+            && self.model.output.lock().has_output
+        {
             self.bring_up(PaneId::Output);
+        } else if !has_moved && has_other_lanes {
+            self.reveal_lane();
         }
     }
 
@@ -287,53 +406,12 @@ impl App {
         self.bring_up(PaneId::Console);
         self.needs.answer = self.model.log.answer().len().try_into().unwrap_or(u16::MAX);
         self.arrange(self.area);
-        if self.content(PaneId::Console).is_none_or(|room| room.height < self.needs.answer) {
+        if self.view(PaneId::Console).height < self.needs.answer.into() {
             self.arrangement.focus = PaneId::Console;
         }
     }
 
     fn console_width(&self) -> usize {
-        let room = self.content(PaneId::Console);
-        room.map_or(layout::full_content_width(self.area), |room| room.width.into()).max(20)
-    }
-
-    /// Fits everything to `area`, so that drawing has nothing left to decide.
-    pub fn arrange(&mut self, area: Rect) {
-        if std::mem::replace(&mut self.area, area) != area {
-            self.needs = Needs { answer: self.needs.answer, ..Needs::default() };
-            self.scroll_mut(PaneId::Lanes).has_been_home = false;
-        }
-        // The lanes never give rows back, or the panes would jump at every step.
-        let (all, guilty) = lanes::heights(&self.model, layout::full_content_width(area));
-        self.needs.all_lanes = self.needs.all_lanes.max(all);
-        self.needs.guilty_lanes = self.needs.guilty_lanes.max(guilty);
-        let [_, middle, _] = status::split(self);
-        self.regions = self.arrangement.regions(middle, self.needs);
-        self.size_program_screen(middle);
-
-        let mut wanted = Wanted::default();
-        for region in &self.regions {
-            let (pane, room) = (region.shown.pane(), region.content());
-            let scroll = &mut self.scrolls[region.shown as usize];
-            let width = room.width.into();
-            scroll.fit(pane.length(&self.model, width), room.height.into(), pane.has_cursor());
-            if !scroll.has_been_home {
-                scroll.go_home(pane.home(&self.model, room.as_size()));
-            }
-            pane.want(scroll.nearby(), &mut wanted);
-        }
-        if wanted != self.wanted {
-            self.wanted = wanted;
-            self.effects.push(Effect::Ask(Request::Look(self.wanted())));
-        }
-    }
-
-    /// The program is not told of a new size each time that an answer makes the tabs grow.
-    fn size_program_screen(&self, middle: Rect) {
-        let mut usual = self.arrangement.clone();
-        usual.is_zoomed &= usual.focus == PaneId::Output;
-        let regions = usual.regions(middle, Needs { answer: 0, ..self.needs });
-        let region = regions.iter().find(|region| region.tabs.contains(&PaneId::Output));
-        self.model.output.prepare(region.map_or(middle, Region::content).as_size());
+        layout::text_width(self.area).max(20)
     }
 }

@@ -11,21 +11,28 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use crate::text::harmless;
 
 const TAB_WIDTH: usize = 8;
-/// How far a pane scrolls sideways. Nothing beyond is looked at, however long the line.
-pub const LONGEST_LINE: usize = 4096;
+/// How far a pane scrolls sideways.
+pub const LAST_COLUMN: usize = 60_000;
+/// Enough for a character and an accent on it.
+pub const BYTES_IN_A_COLUMN: usize = 6;
+
+/// `text` as part of one harmless line, in which it starts at `column` and moves that on.
+pub fn expanded(text: &str, column: &mut usize, tab_width: usize) -> String {
+    let mut line = String::new();
+    for piece in harmless(text).replace('\n', "^J").split_inclusive('\t') {
+        let words = piece.trim_end_matches('\t');
+        *column += words.width();
+        let gap = if words == piece { 0 } else { tab_width - *column % tab_width };
+        line += words;
+        line.extend(std::iter::repeat_n(' ', gap));
+        *column += gap;
+    }
+    line
+}
 
 /// `text` as one harmless line, with its tabs expanded.
 pub fn plain(text: &str) -> String {
-    let (mut line, mut column) = (String::new(), 0);
-    for piece in harmless(text).replace('\n', "^J").split_inclusive('\t') {
-        let words = piece.trim_end_matches('\t');
-        column += words.width();
-        let gap = if words == piece { 0 } else { TAB_WIDTH - column % TAB_WIDTH };
-        line += words;
-        line += &" ".repeat(gap);
-        column += gap;
-    }
-    line
+    expanded(text, &mut 0, TAB_WIDTH)
 }
 
 /// Draws `line` from its column `left` in the first row of `area`. An ellipsis marks a cut.
@@ -34,13 +41,15 @@ pub fn put(mut line: Line, left: usize, area: Rect, buffer: &mut Buffer) {
     if area.is_empty() {
         return;
     }
+    let (right, mut column) = (left + usize::from(area.width), 0);
     for span in &mut line.spans {
-        let end = span.content.floor_char_boundary(4 * LONGEST_LINE);
-        span.content = plain(&span.content[..end]).into();
+        // What lies beyond the right edge is not looked at, however long the line.
+        let room = (right + 1).saturating_sub(column);
+        let end = span.content.floor_char_boundary(BYTES_IN_A_COLUMN * room);
+        span.content = expanded(&span.content[..end], &mut column, TAB_WIDTH).into();
     }
-    let is_cut = line.width() > left + usize::from(area.width);
     Paragraph::new(line).scroll((0, left as u16)).render(area, buffer);
-    if is_cut {
+    if column > right {
         let last = area.right() - 1;
         // The ellipsis would be hidden behind the second half of a wide character.
         if last > area.x && buffer[(last - 1, area.y)].symbol().width() > 1 {
@@ -53,6 +62,21 @@ pub fn put(mut line: Line, left: usize, area: Rect, buffer: &mut Buffer) {
 /// Draws `lines` from the top of `area`.
 pub fn put_all<'a>(lines: impl IntoIterator<Item = Line<'a>>, area: Rect, buffer: &mut Buffer) {
     lines.into_iter().zip(area.rows()).for_each(|(line, row)| put(line, 0, row, buffer));
+}
+
+/// Draws `line` at the right end of the row `area`, if `used` columns leave room for it.
+pub fn put_right(line: Line, used: usize, area: Rect, buffer: &mut Buffer) -> bool {
+    let (width, fits) = (line.width() as u16, used + line.width() <= area.width.into());
+    if fits {
+        put(line, 0, Rect { x: area.right() - width, width, ..area }, buffer);
+    }
+    fits
+}
+
+/// `area` without its first `columns`.
+pub fn right_of(area: Rect, columns: usize) -> Rect {
+    let columns = columns.min(area.width.into()) as u16;
+    Rect { x: area.x + columns, width: area.width - columns, ..area }
 }
 
 /// `text` in rows of at most `width` columns, broken after spaces where it has them.
@@ -78,4 +102,20 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
 pub fn padded(text: &str, width: usize, style: Style) -> Span<'static> {
     let text = plain(text);
     Span::styled(format!("{text}{}", " ".repeat(width.saturating_sub(text.width()))), style)
+}
+
+/// `text` in at most `width` columns. It is cut between words or numbers if it has several, since
+/// part of a number looks like another number.
+pub fn shortened(text: &str, width: usize) -> String {
+    let text = plain(&text[..text.floor_char_boundary(BYTES_IN_A_COLUMN * (width + 1))]);
+    if text.width() <= width {
+        return text;
+    }
+    let mut used = 0;
+    let fits = |letter: &char| {
+        used += letter.width().unwrap_or(0);
+        used < width
+    };
+    let start: String = text.chars().take_while(fits).collect();
+    format!("{}…", start.rfind(' ').map_or(&*start, |space| &start[..=space]))
 }

@@ -1,14 +1,20 @@
 //! The thread that owns the session. It makes every ptrace call, and may block for any time.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread::JoinHandle;
 
 use anyhow::anyhow;
+use lanedb::command::Reply;
 use lanedb::tracer::Streams;
-use lanedb::view::snapshot::{Snapshot, Wanted};
-use lanedb::{Interrupter, Output, Session};
+use lanedb::view::snapshot::{Observer, Snapshot, Wanted};
+use lanedb::{Address, Interrupter, Output, Session};
 
 use super::Event;
+use super::model::LaneLook;
+use super::picker::Catalogue;
+use super::saved::Keeper;
 use crate::startup::Startup;
 
 /// Expressions, types and scripts nest. Pages that are not touched cost nothing.
@@ -17,10 +23,18 @@ const STACK_SIZE: usize = 64 << 20;
 pub enum Request {
     /// Answered by [`Update::Done`].
     Execute(String),
-    /// Answered by [`Update::Completions`].
+    /// Other rows are in view, and the screen waits for them. Answered by [`Update::Done`].
+    Refresh(Box<Wanted>),
+    /// Forgets the lines of a block that is still open. Answered by [`Update::Done`].
+    AbandonBlock,
     Complete(String),
+    List(Catalogue),
+    /// Finds the memory that an expression means.
+    Locate(String),
     /// Other rows are in view. Of several of these, only the newest is answered.
-    Look(Wanted),
+    Look(Box<Wanted>),
+    /// Saves how lanes are shown. It has no answer.
+    Keep(LaneLook),
 }
 
 pub enum Update {
@@ -34,6 +48,19 @@ pub enum Update {
         start: usize,
         words: Vec<String>,
     },
+    Listed(Vec<String>),
+    Located(lanedb::Result<Address>),
+    /// From the program's saved state.
+    Recalled(LaneLook),
+}
+
+/// What the session starts from.
+pub struct Start {
+    pub startup: Startup,
+    pub streams: Streams,
+    /// The commands that put the settings into effect.
+    pub settings: Vec<String>,
+    pub wanted: Wanted,
 }
 
 /// Dropping it, in a panic too, waits until the session has let go of the program.
@@ -42,39 +69,26 @@ pub struct Engine {
     interrupter: Interrupter,
 }
 
-/// Tells the main thread that the engine has ended, in whatever way.
-struct Farewell(SyncSender<Event>);
-
-impl Drop for Farewell {
-    fn drop(&mut self) {
-        let _ = self.0.send(Event::End);
-    }
-}
-
 impl Engine {
     pub fn start(
-        startup: Startup,
-        streams: Streams,
-        wanted: Wanted,
+        start: Start,
         interrupter: Interrupter,
         events: SyncSender<Event>,
     ) -> std::io::Result<Self> {
         let (requests, inbox) = mpsc::channel();
         let shared = interrupter.clone();
         let work = move || {
-            let _farewell = Farewell(events.clone());
-            let send = move |update| drop(events.send(Event::Engine(update)));
-            let report = send.clone();
-            let mut session = Session::new(shared, move |output| report(Update::Output(output)));
+            let Start { startup, streams, settings, wanted } = start;
+            let line = Rc::new(Line { events, is_muted: false.into(), has_moved: false.into() });
+            let listener = line.clone();
+            let mut session = Session::new(shared, move |output| listener.report(output));
             session.launch.streams = streams;
-            startup.apply(&mut session)?;
-            let first = session.snapshot(&wanted);
-            if startup.program.is_some() && first.frame.is_none() {
-                session.check_runnable()?;
-            }
-            send(Update::Done(first.into()));
-            serve(&mut session, wanted, &inbox, send);
-            Ok(())
+            let keeper = startup.keeps_state().then(Keeper::default);
+            let (observer, look, owes_rows) = Default::default();
+            let mut server = Server { line, wanted, keeper, observer, look, owes_rows };
+            server.quietly(&mut session, &settings);
+            startup.apply_with(&mut session, |session| server.recall(session))?;
+            server.serve(&mut session, &startup, &inbox)
         };
         let thread = std::thread::Builder::new().name("engine".into()).stack_size(STACK_SIZE);
         Ok(Self { running: Some((requests, thread.spawn(work)?)), interrupter })
@@ -98,7 +112,11 @@ impl Engine {
         let Some((requests, thread)) = self.running.take() else { return Ok(()) };
         drop(requests);
         self.interrupter.close();
-        Ok(thread.join().map_err(|_| anyhow!("the engine has failed; please report this"))??)
+        match thread.join().map_err(|_| anyhow!("the engine has failed; please report this"))? {
+            // The user has left before the program was open.
+            Err(lanedb::Error::Interrupted) => Ok(()),
+            other => Ok(other?),
+        }
     }
 }
 
@@ -108,30 +126,148 @@ impl Drop for Engine {
     }
 }
 
-fn serve(
-    session: &mut Session,
-    mut wanted: Wanted,
-    inbox: &Receiver<Request>,
-    send: impl Fn(Update),
-) {
-    let mut owes_rows = false;
-    while !session.has_quit() {
-        match if owes_rows { inbox.try_recv().ok() } else { inbox.recv().ok() } {
-            Some(Request::Look(rows)) => (wanted, owes_rows) = (rows, true),
-            Some(Request::Execute(line)) => {
-                session.execute_typed(&line);
-                send(Update::Done(session.snapshot(&wanted).into()));
-                owes_rows = false;
+/// Whether `output` puts the user at another place in the program.
+pub fn is_move(output: &Output) -> bool {
+    use Reply::{Frame, SilentStop, Stop};
+    matches!(output, Output::Reply { result: Ok(Stop(_) | SilentStop(_) | Frame { .. }), .. })
+}
+
+/// The way to the main thread. Dropping it says that the engine has ended, in whatever way.
+struct Line {
+    events: SyncSender<Event>,
+    is_muted: Cell<bool>,
+    has_moved: Cell<bool>,
+}
+
+impl Line {
+    fn send(&self, update: Update) {
+        let _ = self.events.send(Event::Engine(update));
+    }
+
+    fn report(&self, output: Output) {
+        self.has_moved.update(|has_moved| has_moved || is_move(&output));
+        if !self.is_muted.get() {
+            self.send(Update::Output(output));
+        }
+    }
+
+    fn warn(&self, text: &str) {
+        self.report(Output::Notice(format!("warning: {text}")));
+    }
+}
+
+impl Drop for Line {
+    fn drop(&mut self) {
+        let _ = self.events.send(Event::End);
+    }
+}
+
+struct Server {
+    line: Rc<Line>,
+    observer: Observer,
+    wanted: Wanted,
+    /// Whether `wanted` has changed since the last snapshot.
+    owes_rows: bool,
+    /// `None` if no state is saved.
+    keeper: Option<Keeper>,
+    look: LaneLook,
+}
+
+impl Server {
+    fn serve(
+        &mut self,
+        session: &mut Session,
+        startup: &Startup,
+        inbox: &Receiver<Request>,
+    ) -> lanedb::Result<()> {
+        let first = self.snapshot(session);
+        if startup.program.is_some() && first.frame.is_none() {
+            session.check_runnable()?;
+        }
+        self.line.send(Update::Done(first));
+        self.keep(session);
+        loop {
+            match if self.owes_rows { inbox.try_recv().ok() } else { inbox.recv().ok() } {
+                Some(Request::Keep(look)) => {
+                    self.look = look;
+                    self.keep(session);
+                }
+                None if !self.owes_rows => return Ok(()),
+                _ if session.has_quit() => self.owes_rows = false,
+                Some(Request::Look(wanted)) => (self.wanted, self.owes_rows) = (*wanted, true),
+                Some(Request::Execute(line)) => {
+                    session.execute_typed(&line);
+                    self.recall(session);
+                    self.answer(session, Update::Done);
+                    self.keep(session);
+                }
+                Some(Request::Refresh(wanted)) => {
+                    self.wanted = *wanted;
+                    self.answer(session, Update::Done);
+                }
+                Some(Request::AbandonBlock) => {
+                    session.abandon_block();
+                    self.answer(session, Update::Done);
+                }
+                Some(Request::Complete(line)) => {
+                    let (start, words) = session.complete(&line);
+                    self.line.send(Update::Completions { start, words });
+                }
+                Some(Request::List(catalogue)) => {
+                    self.line.send(Update::Listed(catalogue.list(session)))
+                }
+                Some(Request::Locate(text)) => {
+                    self.line.send(Update::Located(session.locate(&text)))
+                }
+                None => self.answer(session, Update::Rows),
             }
-            Some(Request::Complete(line)) => {
-                let (start, words) = session.complete(&line);
-                send(Update::Completions { start, words });
+        }
+    }
+
+    fn answer(&mut self, session: &mut Session, update: fn(Box<Snapshot>) -> Update) {
+        let snapshot = self.snapshot(session);
+        self.line.send(update(snapshot));
+    }
+
+    fn snapshot(&mut self, session: &mut Session) -> Box<Snapshot> {
+        self.owes_rows = false;
+        self.wanted.visit.take_if(|_| self.line.has_moved.get());
+        self.line.has_moved.set(false);
+        self.observer.snapshot(session, &self.wanted).into()
+    }
+
+    /// Runs `commands` up to the first that fails, and shows nothing of it.
+    fn quietly(&self, session: &mut Session, commands: &[String]) -> bool {
+        self.line.is_muted.set(true);
+        let worked = commands.iter().all(|command| session.execute(command));
+        self.line.is_muted.set(false);
+        worked
+    }
+
+    fn recall(&mut self, session: &mut Session) {
+        let state = match self.keeper.as_mut().map(|keeper| keeper.recall(session)) {
+            Some(Ok(Some(state))) => state,
+            Some(Err(problem)) => return self.line.warn(&problem),
+            _ => return,
+        };
+        let present = session.setup_commands();
+        for group in state.commands.iter().filter(|group| !present.contains(group)) {
+            let (first, rest) = group.split_at(group.len().min(1));
+            let exists = self.quietly(session, first);
+            if !(exists && self.quietly(session, rest)) {
+                // Without its condition, a breakpoint would stop where it never did.
+                self.quietly(session, exists.then(|| "delete $bpnum".into()).as_slice());
+                self.line.warn(&format!("\"{}\" from last time no longer works", group.join("; ")));
             }
-            None if owes_rows => {
-                send(Update::Rows(session.snapshot(&wanted).into()));
-                owes_rows = false;
-            }
-            None => return,
+        }
+        self.wanted.pins = state.lanes.pins.clone();
+        self.look = state.lanes;
+        self.line.send(Update::Recalled(self.look.clone()));
+    }
+
+    fn keep(&mut self, session: &Session) {
+        if let Some(Err(problem)) = self.keeper.as_mut().map(|it| it.keep(session, &self.look)) {
+            self.line.warn(&problem);
         }
     }
 }

@@ -1,15 +1,25 @@
-//! What a key does, in each mode.
+//! Where a key goes, in each mode.
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseEvent};
+use lanedb::view::snapshot::Wanted;
 
-use super::app::{App, Effect, Mode};
-use super::command_line::Edit;
+use super::app::{App, Effect, Loss, Mode};
+use super::command_line::{Edit, Purpose};
 use super::engine::Request;
-use super::keys::{self, Action, RowAction};
-use super::pane::console::Tone;
-use super::pane::{PaneId, Spot};
+use super::help;
+use super::keys::Action;
+use super::pane::PaneId;
+use super::picker::Catalogue;
 use super::program_terminal::key_bytes;
-use super::screen::Suspension;
+
+pub enum Input {
+    Key(KeyEvent),
+    Mouse(MouseEvent),
+    /// What the command line has asked for.
+    Action(Action),
+    /// Pasted text, up to and with a line end.
+    Pasted(String),
+}
 
 impl App {
     pub fn press(&mut self, key: KeyEvent) {
@@ -18,166 +28,150 @@ impl App {
             self.press(KeyCode::Esc.into());
             return self.press(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
         }
-        match keys::action(key.into(), self.situation()) {
+        let is_text =
+            !matches!(self.mode, Mode::Panes) && !key.modifiers.contains(KeyModifiers::CONTROL);
+        match self.keymap.action(key).filter(|_| !is_text) {
             Some(action @ (Action::Interrupt | Action::Suspend | Action::Repaint)) => {
                 self.act(action)
             }
-            _ => {
-                self.held_keys.push_back(key);
-                self.release_keys();
+            _ => self.receive(Input::Key(key)),
+        }
+    }
+
+    /// Pasted text is never taken for keys, each of which might run the program.
+    pub fn paste(&mut self, text: &str) {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        text.split_inclusive('\n').for_each(|line| self.receive(Input::Pasted(line.into())));
+    }
+
+    pub fn receive(&mut self, input: Input) {
+        self.held.push_back(input);
+        self.release_input();
+    }
+
+    pub fn release_input(&mut self) {
+        while self.quiet_since().is_none() && !self.has_quit && !self.waits_for_matches() {
+            let Some(input) = self.held.pop_front() else { return };
+            let before = Wanted { visit: None, ..self.wanted.clone() };
+            match input {
+                Input::Key(key) => self.handle(key),
+                Input::Mouse(event) => self.point(event),
+                Input::Action(action) => self.act(action),
+                Input::Pasted(line) => self.insert(&line),
+            }
+            self.arrange(self.area);
+            // The code for a line may take long to find, and the next key does not depend on it.
+            if before != (Wanted { visit: None, ..self.wanted.clone() }) {
+                self.refresh();
             }
         }
     }
 
-    pub fn release_keys(&mut self) {
-        while self.quiet_since().is_none()
-            && !self.has_quit
-            && let Some(key) = self.held_keys.pop_front()
-        {
-            self.message = None;
-            self.handle(key);
-            self.arrange(self.area);
+    /// Enter takes the best match, which is known only when the looking is done.
+    fn waits_for_matches(&self) -> bool {
+        let is_looking = match &self.mode {
+            Mode::Picker(picker) => !picker.is_done(),
+            Mode::Line(Purpose::Search) => self.search.progress().is_some(),
+            _ => false,
+        };
+        is_looking
+            && matches!(self.held.front(), Some(Input::Key(key)) if key.code == KeyCode::Enter)
+    }
+
+    fn insert(&mut self, line: &str) {
+        if matches!(self.mode, Mode::Panes | Mode::Help(_) | Mode::Confirm(_)) {
+            self.open_line(Purpose::Command, "");
+        }
+        for letter in line.chars() {
+            self.handle(match letter {
+                '\n' => KeyCode::Enter.into(),
+                '\t' if !matches!(self.mode, Mode::Program) => KeyCode::Char(' ').into(),
+                _ => KeyCode::Char(letter).into(),
+            });
         }
     }
 
     fn handle(&mut self, key: KeyEvent) {
-        match self.mode {
-            Mode::Panes => {
-                if let Some(action) = keys::action(key.into(), self.situation()) {
-                    self.act(action);
-                }
-            }
-            Mode::CommandLine => self.edit(key),
+        self.message = None;
+        let action = self.keymap.action(key);
+        match &mut self.mode {
+            Mode::Panes => self.act_on_key(key),
+            &mut Mode::Line(purpose) => self.edit(purpose, key),
+            Mode::Picker(picker) => match key.code {
+                KeyCode::Esc => self.mode = Mode::Panes,
+                KeyCode::Enter => self.pick(),
+                _ => picker.press(key),
+            },
             Mode::Program if key.code != KeyCode::Esc => {
                 let bytes = key_bytes(key, self.model.output.lock().parser.screen());
                 self.scroll_mut(PaneId::Output).has_been_home = false;
                 self.effects.push(Effect::Type(bytes));
             }
-            Mode::Confirm if matches!(key.code, KeyCode::Char('y' | 'Y')) => self.has_quit = true,
-            Mode::Program | Mode::Help | Mode::Confirm => self.mode = Mode::Panes,
-        }
-    }
-
-    fn edit(&mut self, key: KeyEvent) {
-        match self.command_line.press(key) {
-            Edit::Editing => {}
-            Edit::Left => self.mode = Mode::Panes,
-            Edit::WantsCompletion(_) if self.is_busy() => {}
-            Edit::WantsCompletion(start) => self.ask(Request::Complete(start), false),
-            Edit::Entered(line) => {
+            &mut Mode::Help(top) => match action {
+                Some(Action::Move(motion)) => {
+                    self.mode = Mode::Help(help::moved(self, top, motion))
+                }
+                _ => self.mode = Mode::Panes,
+            },
+            &mut Mode::Confirm(loss) if matches!(key.code, KeyCode::Char('y' | 'Y')) => {
                 self.mode = Mode::Panes;
-                if self.is_busy() {
-                    self.say("The command will run at the next stop; Ctrl-C cancels it.");
-                    self.backlog.push_back(line);
-                } else {
-                    self.execute(line, true);
+                match loss {
+                    Loss::Quit => self.has_quit = true,
+                    Loss::Restart => self.run_for_key("run".into()),
                 }
             }
+            Mode::Program | Mode::Confirm(_) => self.mode = Mode::Panes,
         }
     }
 
-    fn act(&mut self, action: Action) {
-        let snapshot = &self.model.snapshot;
-        match action {
-            Action::Command(line) => self.run_for_key(line.into()),
-            Action::Continue if snapshot.frame.is_none() => self.run_for_key("run".into()),
-            Action::Continue => self.run_for_key("continue".into()),
-            Action::AtCursor(action) => self.act_at_cursor(action),
-            Action::Move(motion) => self.scroll_mut(self.arrangement.focus).apply(motion),
-            Action::Recentre => self.recentre(),
-            Action::NextPane => self.move_focus(1),
-            Action::PreviousPane => self.move_focus(PaneId::ALL.len() - 1),
-            Action::Zoom => self.arrangement.is_zoomed ^= true,
-            Action::Back if self.earlier.is_none() && self.arrangement.is_zoomed => {
-                self.arrangement.is_zoomed = false
+    pub fn open_line(&mut self, purpose: Purpose, text: &str) {
+        self.command_line.open(text);
+        self.mode = Mode::Line(purpose);
+    }
+
+    fn edit(&mut self, purpose: Purpose, key: KeyEvent) {
+        let is_search = purpose == Purpose::Search;
+        if is_search && matches!(key.code, KeyCode::Up | KeyCode::Down) {
+            return self.search_again(key.code == KeyCode::Up);
+        }
+        match self.command_line.press(purpose, key) {
+            Edit::Editing if is_search => self.search_for(self.command_line.input.value().into()),
+            Edit::Left if is_search => {
+                self.mode = Mode::Panes;
+                self.give_up_search();
             }
-            Action::Back => self.go_back(),
-            Action::TypeToProgram => {
-                self.bring_up(PaneId::Output);
-                (self.arrangement.focus, self.mode) = (PaneId::Output, Mode::Program);
+            Edit::Left => self.mode = Mode::Panes,
+            Edit::WantsCompletion(start) if !self.is_busy() && !is_search => {
+                self.ask(Request::Complete(start), false)
             }
-            Action::CommandLine => self.mode = Mode::CommandLine,
-            Action::Help => self.mode = Mode::Help,
-            Action::Interrupt => self.interrupt(),
-            Action::Suspend => self.effects.push(Effect::Suspend(Suspension::Job)),
-            Action::Repaint => self.effects.push(Effect::Repaint),
-            Action::Quit if self.would_kill() => self.mode = Mode::Confirm,
-            Action::Quit => self.has_quit = true,
-        }
-    }
-
-    /// Whether quitting would end a program that could still do something.
-    fn would_kill(&self) -> bool {
-        let snapshot = &self.model.snapshot;
-        match self.model.is_running {
-            true => snapshot.is_launched || snapshot.frame.is_none(),
-            false => snapshot.is_launched && !snapshot.has_crashed,
-        }
-    }
-
-    fn interrupt(&mut self) {
-        self.held_keys.clear();
-        self.backlog.clear();
-        self.command_line.clear();
-        self.message = None;
-        let mode = std::mem::take(&mut self.mode);
-        if let Some(job) = &mut self.job {
-            job.is_interrupted = true;
-            self.effects.push(Effect::Interrupt);
-        } else if mode == Mode::Panes {
-            self.say("There is nothing to interrupt; q quits.");
-        }
-    }
-
-    fn run_for_key(&mut self, line: String) {
-        if self.is_busy() {
-            self.say("That has to wait for the next stop; Ctrl-C interrupts.");
-        } else if self.model.snapshot.is_in_block {
-            self.say("A block of commands is open; close it with :end");
-        } else if line.contains(char::is_control) {
-            // A line end in a file's name would start a command of the program's choosing.
-            self.say("A command cannot name this file; set the breakpoint in Assembly.");
-        } else {
-            self.execute(line, false);
-        }
-    }
-
-    /// Offers `action` to the pane in focus, and then to those that it is usually meant for.
-    fn act_at_cursor(&mut self, action: RowAction) {
-        let (usual, otherwise): (&[_], _) = match action {
-            RowAction::Break => {
-                (&[PaneId::Source, PaneId::Assembly], "There is no code here to break at.")
+            Edit::Editing | Edit::WantsCompletion(_) => {}
+            Edit::Entered(line) => {
+                self.mode = Mode::Panes;
+                self.enter(purpose, line);
             }
-            RowAction::NextLaneType | RowAction::InferLaneType => {
-                (&[PaneId::Lanes], "Put the cursor on a vector register in Lanes or Registers.")
+        }
+    }
+
+    fn enter(&mut self, purpose: Purpose, line: String) {
+        match (purpose, line.trim()) {
+            (Purpose::Search, "") => self.search_again(false),
+            (Purpose::Search, _) => self.report_search(),
+            (Purpose::Command, _) if self.is_busy() => {
+                self.say("The command will run at the next stop; Ctrl-C cancels it.");
+                self.backlog.push_back(line);
             }
-            RowAction::Select => (&[], ""),
-        };
-        let shown = usual.iter().filter(|&&pane| self.regions.iter().any(|it| it.shown == pane));
-        let command = [self.arrangement.focus].iter().chain(shown).find_map(|&pane| {
-            let spot =
-                Spot { row: self.scroll(pane).cursor, width: self.content(pane)?.width.into() };
-            pane.pane().command(action, &self.model, spot)
-        });
-        match command {
-            Some(line) => self.run_for_key(line),
-            None if otherwise.is_empty() => {}
-            None => self.say(otherwise),
+            (Purpose::Command, "attach") if !self.model.snapshot.is_in_block => {
+                self.act(Action::Pick(Catalogue::Processes))
+            }
+            (Purpose::Command, _) => self.execute(line, true),
+            (Purpose::Pin, "") => {}
+            (Purpose::Pin, expression) => self.toggle_pin(expression.into()),
+            (Purpose::Memory, "") => {
+                self.model.memory_place = None;
+                self.scroll_mut(PaneId::Memory).has_been_home = false;
+                self.focus_on(PaneId::Memory);
+            }
+            (Purpose::Memory, _) => drop(self.ask_for_key(Request::Locate(line))),
         }
-    }
-
-    fn move_focus(&mut self, stride: usize) {
-        let start = self.arrangement.focus as usize;
-        let mut onwards =
-            (1..).map(|count| PaneId::ALL[(start + count * stride) % PaneId::ALL.len()]);
-        if let Some(next) = onwards.find(|&pane| self.arrangement.has(pane)) {
-            self.earlier = None;
-            self.go_back();
-            self.arrangement.focus_on(next);
-        }
-    }
-
-    fn say(&mut self, text: &str) {
-        self.message = Some((text.into(), Tone::Plain));
     }
 }

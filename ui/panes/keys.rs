@@ -1,26 +1,42 @@
-//! The table of keys, which drives what they do, the hints and the help.
+//! The table of keys, which drives what they do, the hints, the help and the manual.
+
+use std::collections::BTreeMap;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use serde::Deserialize;
 
-use super::pane::PaneId;
+use super::picker::Catalogue;
 use super::scroll::Motion;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     /// Runs this command line.
     Command(&'static str),
-    /// Continues the program, or starts it.
+    Run,
     Continue,
-    /// Runs the command that a pane makes of this, for the row at its cursor.
+    /// Does what a pane makes of this, for the row at its cursor.
     AtCursor(RowAction),
+    /// Acts on the register, lane or variable at the cursor.
+    OnValue(ValueAction),
+    NextRadix,
+    ReverseLanes,
+    Interleave,
+    OtherSyntax,
     Move(Motion),
     Recentre,
+    Search,
+    NextMatch,
+    PreviousMatch,
+    Pick(Catalogue),
     NextPane,
     PreviousPane,
+    /// Goes to the pane that has the key's digit in its title.
+    NumberedPane,
     Zoom,
-    /// Puts away what a command has brought up.
+    /// By this many columns and rows.
+    Grow(i16, i16),
+    /// Puts away what has been brought up.
     Back,
-    TypeToProgram,
     CommandLine,
     Help,
     Interrupt,
@@ -31,159 +47,276 @@ pub enum Action {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RowAction {
-    Break,
     Select,
+    Break,
+    BreakIf,
+    RunTo,
+    Remove,
     NextLaneType,
     InferLaneType,
 }
 
-/// What the program is doing, and where the user is.
-#[derive(Clone, Copy)]
-pub struct Situation {
-    pub has_process: bool,
-    pub is_running: bool,
-    pub has_lanes: bool,
-    pub can_go_back: bool,
-    pub focus: PaneId,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ValueAction {
+    Edit,
+    Pin,
+    PinExpression,
+    Display,
+    Watchpoint,
+    Memory,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Key(KeyCode, KeyModifiers);
+/// A key, and whether Ctrl is held.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Key {
+    Letter(char),
+    Control(char),
+    Function(u8),
+    Named(KeyName),
+}
 
-impl From<KeyEvent> for Key {
-    fn from(event: KeyEvent) -> Self {
-        // The code already tells `G` from `g`.
-        Self(event.code, event.modifiers - KeyModifiers::SHIFT)
+/// One of the names in [`NAMED_KEYS`].
+type KeyName = &'static str;
+
+#[rustfmt::skip]
+const NAMED_KEYS: [(&str, KeyCode); 16] = {
+    use KeyCode::*;
+    [
+        ("Enter", Enter), ("Esc", Esc), ("Tab", Tab), ("Shift-Tab", BackTab), ("Space", Char(' ')),
+        ("Up", Up), ("Down", Down), ("Left", Left), ("Right", Right), ("PgUp", PageUp),
+        ("PgDn", PageDown), ("Home", Home), ("End", End), ("Insert", Insert), ("Del", Delete),
+        ("Backspace", Backspace),
+    ]
+};
+
+impl Key {
+    pub fn of(event: KeyEvent) -> Option<Self> {
+        let named = NAMED_KEYS.iter().find(|named| named.1 == event.code);
+        named.map(|named| Self::Named(named.0)).or(match event.code {
+            KeyCode::Char(it) if event.modifiers.contains(KeyModifiers::CONTROL) => {
+                Some(Self::Control(it))
+            }
+            KeyCode::Char(it) => Some(Self::Letter(it)),
+            KeyCode::F(number) => Some(Self::Function(number)),
+            _ => None,
+        })
+    }
+}
+
+impl TryFrom<String> for Key {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let others = NAMED_KEYS.iter().map(|named| Self::Named(named.0));
+        let mut others =
+            others.chain((1..=12).map(Self::Function)).chain(('a'..='z').map(Self::Control));
+        let other = others.find(|key| key.to_string().eq_ignore_ascii_case(&name));
+        other.or(name.parse().ok().map(Self::Letter)).ok_or_else(|| {
+            format!("unknown key \"{name}\"; keys are named like n, N, Ctrl-N, F10, Space or PgUp")
+        })
     }
 }
 
 impl std::fmt::Display for Key {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self.0 {
-            KeyCode::Char(letter) if self.1 == KeyModifiers::CONTROL => {
-                write!(f, "Ctrl-{}", letter.to_ascii_uppercase())
-            }
-            KeyCode::Up => f.write_str("↑"),
-            KeyCode::Down => f.write_str("↓"),
-            KeyCode::Left => f.write_str("←"),
-            KeyCode::Right => f.write_str("→"),
-            KeyCode::PageUp => f.write_str("PgUp"),
-            KeyCode::PageDown => f.write_str("PgDn"),
-            KeyCode::BackTab => f.write_str("Shift-Tab"),
-            code => code.fmt(f),
+        match self {
+            Self::Letter(letter) => letter.fmt(f),
+            Self::Control(letter) => write!(f, "Ctrl-{}", letter.to_ascii_uppercase()),
+            Self::Function(number) => write!(f, "F{number}"),
+            Self::Named(name) => f.write_str(name),
         }
     }
 }
 
-const fn key(code: KeyCode) -> Key {
-    Key(code, KeyModifiers::NONE)
-}
-
-const fn letter(letter: char) -> Key {
-    key(KeyCode::Char(letter))
-}
-
-const fn control(letter: char) -> Key {
-    Key(KeyCode::Char(letter), KeyModifiers::CONTROL)
-}
-
-type Condition = fn(Situation) -> bool;
-
 pub struct Binding {
-    pub keys: &'static [Key],
+    /// What the settings call the action.
+    name: &'static str,
+    keys: &'static [Key],
     pub action: Action,
     pub help: &'static str,
-    /// When the keys mean this. The first binding that applies wins.
-    applies: Condition,
-    /// A word for the bottom line, and when it is shown there.
-    hint: Option<(&'static str, Condition)>,
 }
 
-const fn bind(keys: &'static [Key], action: Action, help: &'static str) -> Binding {
-    Binding { keys, action, help, applies: always, hint: None }
+const fn bind(
+    name: &'static str,
+    keys: &'static [Key],
+    action: Action,
+    help: &'static str,
+) -> Binding {
+    Binding { name, keys, action, help }
 }
 
-impl Binding {
-    const fn hint(self, word: &'static str, when: Condition) -> Self {
-        Self { hint: Some((word, when)), ..self }
-    }
-
-    const fn only(self, applies: Condition) -> Self {
-        Self { applies, ..self }
-    }
-}
-
-fn always(_: Situation) -> bool {
-    true
-}
-
-fn stopped(now: Situation) -> bool {
-    now.has_process && !now.is_running
-}
-
-fn takes_input(now: Situation) -> bool {
-    now.is_running || now.focus == PaneId::Output
-}
-
-fn in_list(now: Situation) -> bool {
-    matches!(now.focus, PaneId::Stack | PaneId::Threads | PaneId::Breakpoints)
-}
-
-/// Hints are shown in this order, and dropped from the end of the first group if room is short.
 #[rustfmt::skip]
-pub const GROUPS: [&[Binding]; 2] = {
+pub const GROUPS: &[(&str, &[Binding])] = {
     use Action::*;
-    use KeyCode::{BackTab, Down, End, Enter, Esc, Home, Left, PageDown, PageUp, Right, Tab, Up};
-    const PROGRAM: &[Binding] = &[
-        bind(&[control('c')], Interrupt, "interrupt the program").hint("interrupt", |now| now.is_running),
-        bind(&[key(Enter)], TypeToProgram, "Output: type to the program").only(takes_input).hint("type to the program", always),
-        bind(&[key(Enter)], AtCursor(RowAction::Select), "lists: select, or switch off").hint("select", in_list),
-        bind(&[key(Esc)], Back, "put an answer away").hint("back", |now| now.can_go_back),
-        bind(&[letter('r')], Command("run"), "run from the start").hint("run", |now| !now.has_process && !now.is_running),
-        bind(&[letter('c')], Continue, "continue, or start").hint("continue", stopped),
-        bind(&[letter('n')], Command("next"), "next line, over calls").hint("next", stopped),
-        bind(&[letter('s')], Command("step"), "next line, into calls").hint("step", stopped),
-        bind(&[letter('i')], Command("stepi"), "one instruction").hint("instruction", stopped),
-        bind(&[letter('I')], Command("nexti"), "one instruction, over calls"),
-        bind(&[letter('b')], AtCursor(RowAction::Break), "set or delete a breakpoint").hint("break", |now| !now.is_running),
-        bind(&[letter('t')], AtCursor(RowAction::NextLaneType), "next lane type").hint("lane type", |now| stopped(now) && now.has_lanes),
-        bind(&[letter('T')], AtCursor(RowAction::InferLaneType), "infer the lane type again"),
-        bind(&[letter('f')], Command("finish"), "finish this function").hint("finish", stopped),
-        bind(&[letter('u')], Command("up"), "up to the caller"),
-        bind(&[letter('d')], Command("down"), "down to the callee"),
-        bind(&[key(Tab)], NextPane, "next pane").hint("pane", always),
+    use Key::{Control, Function, Letter, Named};
+    use {RowAction::*, ValueAction::*};
+    const DIGITS: &[Key] = &[
+        Letter('0'), Letter('1'), Letter('2'), Letter('3'), Letter('4'),
+        Letter('5'), Letter('6'), Letter('7'), Letter('8'), Letter('9'),
     ];
-    const SCREEN: &[Binding] = &[
-        bind(&[key(BackTab)], PreviousPane, "previous pane"),
-        bind(&[letter('z')], Zoom, "zoom this pane"),
-        bind(&[key(Up), letter('k')], Move(Motion::Up), "up"),
-        bind(&[key(Down), letter('j')], Move(Motion::Down), "down"),
-        bind(&[key(Left), letter('h')], Move(Motion::Left), "left"),
-        bind(&[key(Right), letter('l')], Move(Motion::Right), "right"),
-        bind(&[key(PageUp), control('b')], Move(Motion::PageUp), "a page up"),
-        bind(&[key(PageDown), control('f')], Move(Motion::PageDown), "a page down"),
-        bind(&[key(Home), letter('g')], Move(Motion::Start), "to the start"),
-        bind(&[key(End), letter('G')], Move(Motion::End), "to the end"),
-        bind(&[letter('.')], Recentre, "to the current line"),
-        bind(&[control('l')], Repaint, "draw the screen again"),
-        bind(&[control('z')], Suspend, "suspend lanedb"),
-        bind(&[letter(':')], CommandLine, "a command; try help").hint("command", always),
-        bind(&[letter('?')], Help, "these keys").hint("help", always),
-        bind(&[letter('q')], Quit, "quit").hint("quit", always),
-    ];
-    [PROGRAM, SCREEN]
+    &[
+        ("Running", &[
+            bind("run", &[Letter('r')], Run, "run from the start"),
+            bind("continue", &[Letter('c'), Function(5)], Continue, "continue, or start"),
+            bind("next", &[Letter('n'), Function(10)], Command("next"), "next line, over calls"),
+            bind("step", &[Letter('s'), Function(11)], Command("step"), "next line, into calls"),
+            bind("stepi", &[Letter('i')], Command("stepi"), "one instruction"),
+            bind("nexti", &[Letter('I')], Command("nexti"), "one instruction, over calls"),
+            bind("finish", &[Letter('f')], Command("finish"), "finish this function"),
+            bind("run-to", &[Letter('C')], AtCursor(RunTo), "run to the cursor"),
+            bind("interrupt", &[Control('c')], Interrupt, "interrupt, or cancel"),
+            bind("break", &[Letter('b'), Function(9)], AtCursor(Break), "set or delete a breakpoint"),
+            bind("break-if", &[Letter('B')], AtCursor(BreakIf), "break on a condition"),
+            bind("caller", &[Letter('u')], Command("up"), "up to the caller"),
+            bind("callee", &[Letter('d')], Command("down"), "down to the callee"),
+            bind("attach", &[Letter('A')], Pick(Catalogue::Processes), "attach to a process"),
+        ]),
+        ("Lanes and values", &[
+            bind("lane-type", &[Letter('t')], AtCursor(NextLaneType), "next lane type"),
+            bind("infer-type", &[Letter('T')], AtCursor(InferLaneType), "infer the lane type again"),
+            bind("radix", &[Letter('x')], NextRadix, "decimal, hex or binary"),
+            bind("lane-order", &[Letter('o')], ReverseLanes, "lane 0 first or last"),
+            bind("edit", &[Letter('e')], OnValue(Edit), "change the lane or value"),
+            bind("watchpoint", &[Letter('w')], OnValue(Watchpoint), "stop when it changes"),
+            bind("pin", &[Letter('p')], OnValue(Pin), "pin it to Lanes, or unpin"),
+            bind("pin-expression", &[Letter('P')], OnValue(PinExpression), "pin an expression"),
+            bind("add-watch", &[Letter('a')], OnValue(Display), "add to Watches"),
+            bind("memory", &[Letter('m')], OnValue(Memory), "show memory"),
+            bind("remove", &[Letter('D'), Named("Del")], AtCursor(Remove), "remove from the list"),
+        ]),
+        ("Moving", &[
+            bind("up", &[Named("Up"), Letter('k')], Move(Motion::Up), "up"),
+            bind("down", &[Named("Down"), Letter('j')], Move(Motion::Down), "down"),
+            bind("left", &[Named("Left"), Letter('h')], Move(Motion::Left), "left, or fold"),
+            bind("right", &[Named("Right"), Letter('l')], Move(Motion::Right), "right, or unfold"),
+            bind("page-up", &[Named("PgUp"), Control('b')], Move(Motion::PageUp), "a page up"),
+            bind("page-down", &[Named("PgDn"), Control('f')], Move(Motion::PageDown), "a page down"),
+            bind("top", &[Named("Home"), Letter('g')], Move(Motion::Start), "to the start"),
+            bind("bottom", &[Named("End"), Letter('G')], Move(Motion::End), "to the end"),
+            bind("recentre", &[Letter('.')], Recentre, "to the current line"),
+            bind("select", &[Named("Enter"), Named("Space")], AtCursor(Select), "select, unfold or follow"),
+            bind("search", &[Letter('/')], Search, "search this pane"),
+            bind("next-match", &[Letter(']')], NextMatch, "next match"),
+            bind("previous-match", &[Letter('[')], PreviousMatch, "previous match"),
+            bind("open-file", &[Letter('O'), Control('p')], Pick(Catalogue::Files), "open a source file"),
+            bind("find-function", &[Letter('F')], Pick(Catalogue::Functions), "go to a function"),
+        ]),
+        ("Screen", &[
+            bind("next-pane", &[Named("Tab")], NextPane, "next pane"),
+            bind("previous-pane", &[Named("Shift-Tab")], PreviousPane, "previous pane"),
+            bind("numbered-pane", DIGITS, NumberedPane, "the pane with that digit"),
+            bind("zoom", &[Letter('z')], Zoom, "zoom this pane"),
+            bind("wider", &[Letter('>')], Grow(4, 0), "wider"),
+            bind("narrower", &[Letter('<')], Grow(-4, 0), "narrower"),
+            bind("taller", &[Letter('+')], Grow(0, 1), "taller"),
+            bind("shorter", &[Letter('-')], Grow(0, -1), "shorter"),
+            bind("interleave", &[Letter('v')], Interleave, "source lines in Assembly"),
+            bind("syntax", &[Letter('V')], OtherSyntax, "Intel or AT&T syntax"),
+            bind("back", &[Named("Esc")], Back, "put away, or go back"),
+            bind("command", &[Letter(':')], CommandLine, "type a command"),
+            bind("help", &[Letter('?'), Function(1)], Help, "these keys"),
+            bind("repaint", &[Control('l')], Repaint, "draw the screen again"),
+            bind("suspend", &[Control('z')], Suspend, "suspend lanedb"),
+            bind("quit", &[Letter('q')], Quit, "quit"),
+        ]),
+    ]
 };
 
-pub fn action(key: Key, now: Situation) -> Option<Action> {
-    let mut bindings = GROUPS.into_iter().flatten();
-    bindings.find(|it| it.keys.contains(&key) && (it.applies)(now)).map(|it| it.action)
+fn bindings() -> impl Iterator<Item = &'static Binding> {
+    GROUPS.iter().flat_map(|group| group.1)
 }
 
-/// The keys of `group` that are worth a hint now, each with its word.
-pub fn hints(group: &[Binding], now: Situation) -> Vec<(String, &'static str)> {
-    let hint = |binding: &Binding| {
-        let ((word, when), key) = (binding.hint?, *binding.keys.first()?);
-        (when(now) && action(key, now) == Some(binding.action)).then(|| (key.to_string(), word))
-    };
-    group.iter().filter_map(hint).collect()
+/// What the settings make of a key: an action's name, `:` and a command, or `none`.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Meaning(Option<Action>);
+
+impl TryFrom<String> for Meaning {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match (text.strip_prefix(':'), bindings().find(|binding| binding.name == text)) {
+            // Settings are read once, and last as long as lanedb.
+            (Some(command), _) => Ok(Self(Some(Action::Command(command.to_owned().leak())))),
+            (_, Some(binding)) => Ok(Self(Some(binding.action))),
+            _ if text == "none" => Ok(Self(None)),
+            _ => Err(format!("unknown action \"{text}\"; for a command, write \":{text}\"")),
+        }
+    }
+}
+
+/// The user's keys, and then those of the table that are left.
+#[derive(Default)]
+pub struct Keymap(Vec<(Key, Action)>);
+
+impl Keymap {
+    pub fn new(own: &BTreeMap<Key, Meaning>) -> Self {
+        let usual = bindings().flat_map(|it| it.keys.iter().map(|&key| (key, it.action)));
+        let chosen = own.iter().filter_map(|(&key, meaning)| Some((key, meaning.0?)));
+        Self(chosen.chain(usual.filter(|pair| !own.contains_key(&pair.0))).collect())
+    }
+
+    pub fn action(&self, event: KeyEvent) -> Option<Action> {
+        let key = Key::of(event)?;
+        self.0.iter().find(|pair| pair.0 == key).map(|pair| pair.1)
+    }
+
+    pub fn keys(&self, action: Action) -> impl Iterator<Item = Key> {
+        self.0.iter().filter(move |pair| pair.1 == action).map(|pair| pair.0)
+    }
+
+    /// All keys of `action`, as the help lists them.
+    pub fn names(&self, action: Action) -> Vec<String> {
+        match self.keys(action).map(|key| key.to_string()).collect::<Vec<_>>() {
+            digits if digits.len() == 10 => vec![format!("{}-{}", digits[0], digits[9])],
+            names => names,
+        }
+    }
+
+    /// The commands that the user has put on keys.
+    pub fn own_commands(&self) -> impl Iterator<Item = (Key, &'static str)> {
+        self.0.iter().filter_map(|&(key, action)| match action {
+            Action::Command(line) if bindings().all(|it| it.action != action) => Some((key, line)),
+            _ => None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: &str = "<!-- keys: UPDATE_DOCS=1 cargo test --bin lanedb -->\n";
+    const END: &str = "<!-- end of keys -->";
+
+    #[test]
+    fn the_manual_lists_the_keys_of_the_table() {
+        let (keymap, mut reference) = (Keymap::new(&BTreeMap::new()), String::new());
+        for (title, bindings) in GROUPS {
+            reference += &format!("\n| {title} | | Name in settings |\n|---|---|---|\n");
+            for Binding { name, action, help, .. } in *bindings {
+                reference +=
+                    &format!("| `{}` | {help} | `{name}` |\n", keymap.names(*action).join("` `"));
+            }
+        }
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/panes.md");
+        let manual = std::fs::read_to_string(path).unwrap();
+        let (before, after) =
+            (manual.split_once(START).unwrap().0, manual.split_once(END).unwrap().1);
+        let fresh = format!("{before}{START}{reference}\n{END}{after}");
+        match std::env::var_os("UPDATE_DOCS") {
+            Some(_) => std::fs::write(path, fresh).unwrap(),
+            None => assert!(manual == fresh, "docs/panes.md is stale; run this with UPDATE_DOCS=1"),
+        }
+    }
+
+    #[test]
+    fn no_key_has_two_meanings_and_each_can_be_named_in_the_settings() {
+        let mut seen = std::collections::BTreeSet::new();
+        for &key in bindings().flat_map(|binding| binding.keys) {
+            assert!(seen.insert(key), "{key}");
+            assert!(Key::try_from(key.to_string()) == Ok(key), "{key}");
+        }
+    }
 }

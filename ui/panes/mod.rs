@@ -2,10 +2,14 @@
 //!
 //! The main thread sleeps on one channel of [`Event`]s. It hands each to the [`App`], carries out
 //! the [`Effect`]s that the app asks for, and draws. All that can block has a thread of its own:
-//! the engine, the keyboard, signals and the program's terminal.
+//! the engine, the keyboard, signals, syntax colours and the program's terminal.
 
+mod actions;
 mod app;
+mod arrange;
+mod background;
 mod cells;
+mod colours;
 mod command_line;
 mod draw;
 mod engine;
@@ -14,39 +18,55 @@ mod input;
 mod keys;
 mod layout;
 mod model;
+mod mouse;
 mod pane;
+mod picker;
 mod program_terminal;
+mod saved;
 mod screen;
 mod scroll;
+mod search;
+mod settings;
 mod status;
 mod theme;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::time::{Duration, Instant};
 
 use app::{App, Effect};
-use engine::{Engine, Update};
-use lanedb::Interrupter;
+use command_line::CommandLine;
+use crossterm::event::Event as TerminalEvent;
+use engine::{Engine, Start, Update};
+use input::Input;
+use keys::Action;
+use lanedb::{Interrupter, Output};
+use model::Model;
+use picker::Catalogue;
 use program_terminal::ProgramTerminal;
 use screen::{Screen, Suspension};
-use theme::Theme;
+use settings::{Flavour, Settings};
+use theme::{Depth, Rgb};
 
 use crate::signals;
 use crate::startup::Startup;
 
 /// A sender that is this far ahead of the screen has to wait.
-const MOST_WAITING_EVENTS: usize = 1024;
+const MOST_WAITING_EVENTS: usize = 256;
 /// A flood of output is drawn no more often than this.
 const FRAME: Duration = Duration::from_millis(16);
 /// For this long, the old screen stays while a command runs, so that stepping does not flicker.
 const PATIENCE: Duration = Duration::from_millis(100);
+/// For this long, the normal screen stays while the program is opened.
+const PATIENCE_AT_START: Duration = Duration::from_millis(300);
 
 /// What wakes the main thread.
 enum Event {
-    Terminal(crossterm::event::Event),
+    Terminal(TerminalEvent),
+    Background(Rgb),
     Engine(Update),
+    Colours(colours::Page),
     /// The program has written to its terminal.
     ProgramOutput,
     /// SIGTSTP has come.
@@ -61,90 +81,145 @@ pub fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb
 }
 
-pub fn run(startup: Startup, interrupter: Interrupter) -> anyhow::Result<ExitCode> {
+pub fn run(mut startup: Startup, interrupter: Interrupter) -> anyhow::Result<ExitCode> {
     let (events, inbox) = mpsc::sync_channel(MOST_WAITING_EVENTS);
     let end = events.clone();
     let ending = signals::watch(interrupter.clone(), move || drop(end.send(Event::End)))?;
-    let history = crate::prompt::history_file().filter(|_| !startup.is_pristine);
-    let mut app = App::new(Theme::from_environment(), history);
+    let mut app = new_app(startup.is_pristine)?;
     let terminal = ProgramTerminal::open(app.model.output.clone(), events.clone())?;
-    app.arrange(screen::area()?);
     terminal.match_size();
-    let engine =
-        Engine::start(startup, terminal.streams(), app.wanted(), interrupter, events.clone())?;
+    let picks_process = startup.take_unnamed_process();
+    let flavour =
+        (app.model.settings.syntax == Flavour::Att).then(|| "set disassembly-flavor att".into());
+    let (streams, wanted) = (terminal.streams(), app.wanted.clone());
+    let start = Start { startup, streams, settings: flavour.into_iter().collect(), wanted };
+    let engine = Engine::start(start, interrupter, events.clone())?;
+    app.held.extend(picks_process.then_some(Input::Action(Action::Pick(Catalogue::Processes))));
 
     // The inbox goes before the engine does, which may be waiting for room in it.
-    let shown = Panes { app: &mut app, engine: &engine, terminal: &terminal, inbox }.show(events);
+    let colours = colours::start(events.clone())?;
+    let shown =
+        Panes { app: &mut app, engine: &engine, terminal: &terminal, colours, inbox }.show(events);
     let ended = engine.finish();
     ending.die_if_signalled();
     ended.and(shown)?;
     Ok(app.quit_status.into())
 }
 
+fn new_app(is_pristine: bool) -> io::Result<App> {
+    let loaded = if is_pristine { Ok(Settings::default()) } else { Settings::load() };
+    let (mistake, settings) = (loaded.as_ref().err().cloned(), loaded.unwrap_or_default());
+    let model = Model {
+        theme: settings.theme(Depth::from_environment(), None),
+        settings,
+        ..Model::default()
+    };
+    let mut app =
+        App::new(model, CommandLine::new(crate::prompt::history_file().filter(|_| !is_pristine)));
+    app.arrange(screen::area()?);
+    // The engine starts with the rows that are wanted now.
+    app.effects.clear();
+    if let Some(mistake) = mistake {
+        app.note(Output::Notice(format!("warning: the settings are ignored: {mistake}")));
+    }
+    Ok(app)
+}
+
 struct Panes<'a> {
     app: &'a mut App,
     engine: &'a Engine,
     terminal: &'a ProgramTerminal,
+    colours: Sender<colours::Page>,
     inbox: Receiver<Event>,
 }
 
 impl Panes<'_> {
-    fn show(mut self, events: mpsc::SyncSender<Event>) -> anyhow::Result<()> {
+    fn show(mut self, events: SyncSender<Event>) -> anyhow::Result<()> {
         // If there is nothing to debug, the reason belongs on the normal screen.
-        while self.app.is_busy() && !self.app.model.is_running {
-            match self.inbox.recv()? {
-                Event::Engine(update) => self.app.update(update),
-                Event::End => return Ok(()),
-                _ => {}
-            }
+        let deadline = Instant::now() + PATIENCE_AT_START;
+        while !self.app.has_quit && !self.app.has_started() && Instant::now() < deadline {
+            self.next_event(Some(deadline));
         }
-        let mut screen = Screen::open(events)?;
+        if self.app.has_quit {
+            return Ok(());
+        }
+        let mut screen = Screen::open(events, self.app.model.settings.mouse)?;
+        if self.app.model.settings.wants_background(Depth::from_environment()) {
+            screen.ask_for_background()?;
+        }
         // When the screen, which is out of date, is to be drawn.
-        let mut due = Some(Instant::now());
-        while screen.is_open() && !self.app.has_quit {
-            if let Some(start) = self.app.quiet_since() {
-                due = Some(start + PATIENCE);
-            }
-            if due.is_some_and(|due| due <= Instant::now()) {
-                self.app.admit_delay();
-                self.app.arrange(screen::area()?);
-                self.terminal.match_size();
-                screen.draw(|frame| draw::draw(self.app, frame))?;
-                due = None;
-            }
+        let mut due = self.app.quiet_since().is_none().then(Instant::now);
+        loop {
             self.carry_out_effects(&mut screen)?;
-            let event = match due.or(self.app.has_quit.then(Instant::now)) {
-                Some(due) => self.inbox.recv_timeout(due - Instant::now()).ok(),
-                None => Some(self.inbox.recv()?),
-            };
-            if let Some(event) = event {
-                let delay = self.receive(event);
-                due = due.into_iter().chain([Instant::now() + delay]).min();
-                self.carry_out_effects(&mut screen)?;
+            if !screen.is_open() || self.app.has_quit {
+                return Ok(());
             }
+            let now = Instant::now();
+            let impatient = self.app.quiet_since().map(|start| start + PATIENCE);
+            let delay = if impatient.is_some_and(|time| time <= now) {
+                self.app.admit_delay();
+                Some(Duration::ZERO)
+            } else if due.take_if(|due| *due <= now).is_some() {
+                self.draw(&mut screen)?;
+                self.app.working_since().map(|_| PATIENCE)
+            } else {
+                let wake = [due, impatient, self.app.has_work().then_some(now)];
+                self.next_event(wake.into_iter().flatten().min())
+            };
+            due = due.into_iter().chain(delay.map(|delay| Instant::now() + delay)).min();
         }
-        Ok(())
     }
 
-    /// Returns how long the screen may wait before it shows the event.
-    fn receive(&mut self, event: Event) -> Duration {
+    fn draw(&mut self, screen: &mut Screen) -> io::Result<()> {
+        self.app.arrange(screen::area()?);
+        self.terminal.match_size();
+        screen.draw(|frame| draw::draw(self.app, frame))
+    }
+
+    /// Takes an event, or at `deadline` does a little of the app's own work. Returns how long the
+    /// screen may wait before it shows the outcome, unless it is to wait for the engine.
+    fn next_event(&mut self, deadline: Option<Instant>) -> Option<Duration> {
+        let event = match deadline {
+            Some(deadline) => self.inbox.recv_timeout(deadline - Instant::now()).ok(),
+            None => Some(self.inbox.recv().unwrap_or(Event::End)),
+        };
+        let Some(event) = event else {
+            self.app.has_work().then(|| self.app.work())?;
+            return Some(if self.app.has_work() { FRAME } else { Duration::ZERO });
+        };
         let may_flood = matches!(event, Event::ProgramOutput | Event::Engine(Update::Output(_)));
+        // With the step key held, the next step starts at once, and this one must still be seen.
+        let is_outcome = matches!(event, Event::Engine(Update::Done(_)));
+        let app = &mut *self.app;
         match event {
-            Event::Terminal(crossterm::event::Event::Key(key)) => self.app.press(key),
+            Event::Terminal(TerminalEvent::Key(key)) => app.press(key),
+            Event::Terminal(TerminalEvent::Mouse(event)) => app.receive(Input::Mouse(event)),
+            Event::Terminal(TerminalEvent::Paste(text)) => app.paste(&text),
+            // The terminal may have lost part of the screen, even if it is back at the old size.
+            Event::Terminal(TerminalEvent::Resize(..)) => app.effects.push(Effect::Repaint),
             Event::Terminal(_) | Event::ProgramOutput => {}
-            Event::Engine(update) => self.app.update(update),
-            Event::Suspend => self.app.effects.push(Effect::Suspend(Suspension::Process)),
-            Event::End => self.app.has_quit = true,
+            Event::Background(colour) => {
+                app.model.theme = app.model.settings.theme(app.model.theme.depth, Some(colour))
+            }
+            Event::Engine(update) => app.update(update),
+            Event::Colours(page) => app.model.colours.add(page),
+            Event::Suspend => app.effects.push(Effect::Suspend(Suspension::Process)),
+            Event::End => app.has_quit = true,
         }
-        if may_flood { FRAME } else { Duration::ZERO }
+        (is_outcome || app.quiet_since().is_none()).then_some(if may_flood {
+            FRAME
+        } else {
+            Duration::ZERO
+        })
     }
 
-    fn carry_out_effects(&mut self, screen: &mut Screen) -> std::io::Result<()> {
+    fn carry_out_effects(&mut self, screen: &mut Screen) -> io::Result<()> {
         for effect in self.app.effects.drain(..) {
             match effect {
                 Effect::Ask(request) => self.engine.ask(request),
                 Effect::Interrupt => self.engine.interrupt(),
                 Effect::Type(bytes) => self.terminal.type_in(bytes),
+                Effect::Colour(page) => drop(self.colours.send(page)),
                 Effect::Suspend(who) => screen.suspend(who)?,
                 Effect::Repaint => screen.forget()?,
             }

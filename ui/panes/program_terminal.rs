@@ -25,6 +25,8 @@ pub struct Emulator(Arc<Mutex<Emulation>>);
 pub struct Emulation {
     pub parser: vt100::Parser,
     pub has_output: bool,
+    /// Whether the program has written since its pane was last drawn.
+    pub has_news: bool,
     /// Whether the main thread has been woken for output that it has not yet looked at.
     is_announced: bool,
 }
@@ -33,7 +35,12 @@ impl Default for Emulator {
     fn default() -> Self {
         use vt100::Parser;
         let parser = Parser::new(Parser::DEFAULT_ROWS, Parser::DEFAULT_COLS, SCROLLBACK_ROWS);
-        Self(Arc::new(Mutex::new(Emulation { parser, has_output: false, is_announced: false })))
+        Self(Arc::new(Mutex::new(Emulation {
+            parser,
+            has_output: false,
+            has_news: false,
+            is_announced: false,
+        })))
     }
 }
 
@@ -46,7 +53,7 @@ impl Emulator {
     pub fn write(&self, bytes: &[u8]) -> bool {
         let mut emulation = self.lock();
         emulation.parser.process(bytes);
-        emulation.has_output = true;
+        (emulation.has_output, emulation.has_news) = (true, true);
         !std::mem::replace(&mut emulation.is_announced, true)
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cells::LONGEST_LINE;
+use super::cells::LAST_COLUMN;
 
 const SIDEWAYS_STEP: usize = 8;
 
@@ -27,6 +27,8 @@ pub enum Home {
     Rows(usize, usize),
     /// The view stays at the end as rows are added.
     End,
+    /// The view stays where the user has put it.
+    Stay,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -35,7 +37,7 @@ pub struct Scroll {
     pub cursor: usize,
     /// The first column in view.
     pub left: usize,
-    length: usize,
+    pub length: usize,
     height: usize,
     has_cursor: bool,
     stays_at_end: bool,
@@ -53,39 +55,55 @@ impl Scroll {
     pub fn go_home(&mut self, home: Home) {
         (self.has_been_home, self.stays_at_end, self.left) = (true, false, 0);
         match home {
-            Home::Row(row) => {
-                let margin = self.height / 4;
-                if !(self.top + margin..self.top + self.height - margin).contains(&row) {
-                    self.top = row.saturating_sub(self.height / 2);
-                }
-                self.cursor = row;
-            }
+            Home::Row(row) => self.go_to(row),
             Home::Rows(first, end) => {
                 (self.cursor, self.top) = (first, if end <= self.height { 0 } else { first })
             }
             Home::End => self.stays_at_end = true,
+            Home::Stay => {}
         }
         self.settle();
     }
 
-    pub fn apply(&mut self, motion: Motion) {
-        let page = self.height as isize;
-        let rows = match motion {
-            Motion::Left => return self.left = self.left.saturating_sub(SIDEWAYS_STEP),
-            Motion::Right => return self.left = LONGEST_LINE.min(self.left + SIDEWAYS_STEP),
-            Motion::Up => -1,
-            Motion::Down => 1,
-            Motion::PageUp => -page,
-            Motion::PageDown => page,
-            Motion::Start => isize::MIN,
-            Motion::End => isize::MAX,
-        };
-        self.cursor = self.cursor.saturating_add_signed(rows);
-        if !self.has_cursor || rows.unsigned_abs() > 1 {
-            self.top = self.top.saturating_add_signed(rows);
+    /// Puts the cursor on `row`, with some rows around it in view.
+    pub fn go_to(&mut self, row: usize) {
+        let margin = self.height / 4;
+        if !(self.top + margin..self.top + self.height - margin).contains(&row) {
+            self.top = row.saturating_sub(self.height / 2);
         }
-        self.stays_at_end =
-            motion == Motion::End || !self.has_cursor && self.top >= self.last_top();
+        self.select(row);
+    }
+
+    /// Puts the cursor on `row`, and scrolls no further than it takes to see it.
+    pub fn select(&mut self, row: usize) {
+        (self.cursor, self.stays_at_end) = (row, false);
+        self.top = self.top.clamp((row + 1).saturating_sub(self.height.max(1)), row);
+        self.settle();
+    }
+
+    pub fn apply(&mut self, motion: Motion) {
+        match motion {
+            Motion::Left => self.left = self.left.saturating_sub(SIDEWAYS_STEP),
+            Motion::Right => self.left = LAST_COLUMN.min(self.left + SIDEWAYS_STEP),
+            Motion::Up if self.has_cursor => self.select(self.cursor.saturating_sub(1)),
+            Motion::Down if self.has_cursor => self.select(self.cursor + 1),
+            Motion::Up => self.roll(-1),
+            Motion::Down => self.roll(1),
+            Motion::PageUp | Motion::PageDown => {
+                let rows = self.height as isize * if motion == Motion::PageUp { -1 } else { 1 };
+                self.cursor = self.cursor.saturating_add_signed(rows);
+                self.roll(rows);
+            }
+            Motion::Start => self.select(0),
+            Motion::End => self.go_home(Home::End),
+        }
+    }
+
+    /// Moves the view. The cursor moves only to stay in it.
+    pub fn roll(&mut self, rows: isize) {
+        self.top = self.top.saturating_add_signed(rows).min(self.last_top());
+        self.cursor = self.cursor.clamp(self.top, self.top + self.height.max(1) - 1);
+        self.stays_at_end = !self.has_cursor && !self.has_more_below();
         self.settle();
     }
 

@@ -9,15 +9,20 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Clear;
 
-use super::app::{App, Mode};
-use super::cells::{plain, put, put_all, wrap};
-use super::keys::{self, GROUPS};
+use super::app::{App, Loss, Mode};
+use super::cells::{plain, put, put_all, put_right, right_of, wrap};
+use super::command_line::{Purpose, draw_input};
+use super::keys::{Action, RowAction};
+use super::pane::Hint;
+use super::picker::Catalogue;
 use super::theme::Theme;
 use crate::text;
 
 const MOST_HEADLINE_ROWS: usize = 3;
 const MOST_CHOICES: usize = 200;
-const MOST_CHOICE_ROWS: usize = 4;
+/// For a message or for completions, which lie over the panes.
+const MOST_BOTTOM_ROWS: usize = 4;
+const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
 /// The screen's area as that of the headline, the panes and the bottom line.
 pub fn split(app: &App) -> [Rect; 3] {
@@ -30,20 +35,22 @@ pub fn split(app: &App) -> [Rect; 3] {
 /// A word for the state, its style, and a sentence.
 fn state(app: &App) -> (String, Style, String) {
     let (model, theme) = (&app.model, &app.model.theme);
-    let program = model.snapshot.program.as_deref();
-    match (&model.stop, program) {
-        _ if model.is_running => ("Running".into(), theme.current, program.unwrap_or("").into()),
-        _ if app.job.as_ref().is_some_and(|job| job.is_slow) => {
-            ("Working".into(), theme.accent, "Ctrl-C cancels".into())
+    if let Some(time) = app.working_since().map(|start| start.elapsed()) {
+        let spinner = SPINNER[time.as_millis() as usize / 100 % SPINNER.len()];
+        return ("Working".into(), theme.accent, format!("{spinner} {:.1} s", time.as_secs_f32()));
+    }
+    match (&model.stop, model.snapshot.program.as_deref()) {
+        (_, name) if model.is_running => {
+            ("Running".into(), theme.accent, name.unwrap_or("").into())
         }
         (Some(stop), _) => stopped(stop, theme),
         _ if model.snapshot.frame.is_some() => ("Stopped".into(), theme.current, String::new()),
-        (None, Some(name)) => {
-            ("Ready".into(), theme.accent, format!("{name} is not running; r runs it"))
-        }
-        (None, None) => {
-            ("lanedb".into(), theme.accent, "no program; type :file PROGRAM or :attach PID".into())
-        }
+        (None, Some(name)) => ("Ready".into(), theme.accent, format!("{name} is not running")),
+        (None, None) => (
+            "lanedb".into(),
+            theme.accent,
+            "no program; open one with :file PROGRAM, or attach to one".into(),
+        ),
     }
 }
 
@@ -117,80 +124,156 @@ pub fn draw_top(app: &App, area: Rect, frame: &mut Frame) {
     let thread = format!("  thread {}/{} ", thread + 1, snapshot.threads.total);
     let thread = Span::styled(thread, theme.faint);
     let choices = [Line::from(vec![function, thread.clone()]), thread.into()];
-    let fitting = choices.into_iter().find(|line| used + 2 + line.width() <= area.width.into());
-    if let Some((line, row)) = fitting.zip(area.rows().next_back()) {
-        let width = line.width() as u16;
-        put(line, 0, Rect { x: row.right() - width, width, ..row }, frame.buffer_mut());
+    if let Some(row) = area.rows().next_back() {
+        choices.into_iter().find(|line| put_right(line.clone(), used + 2, row, frame.buffer_mut()));
     }
 }
 
 pub fn draw_bottom(app: &App, area: Rect, frame: &mut Frame) {
     let theme = &app.model.theme;
-    let hints = |hints: &[(&str, &'static str)]| {
-        hint_line(hints.iter().map(|&(key, word)| (key.to_owned(), word)), theme)
+    let line = |notice: Span<'static>, hints: &[(&str, &'static str)]| {
+        let hints = hints.iter().flat_map(|&(key, word)| hint_spans(key, word, theme));
+        [notice].into_iter().chain(hints).collect()
     };
-    let line = match (app.mode, &app.message) {
-        (Mode::CommandLine, _) => return draw_command_line(app, area, frame),
-        (Mode::Confirm, _) => {
-            let question = Span::styled(" Quit and kill the program? ", theme.fault);
-            let answers = hints(&[("y", "yes"), ("n", "no")]);
-            [question].into_iter().chain(answers).collect()
-        }
-        (Mode::Program, _) => {
+    let question = |text| line(Span::styled(text, theme.fault), &[("y", "yes"), ("n", "no")]);
+    if let Some((text, tone)) = &app.message {
+        draw_above(
+            wrap(text, usize::from(area.width).saturating_sub(2)),
+            tone.style(theme),
+            area.y,
+            frame,
+        );
+    }
+    let line = match &app.mode {
+        Mode::Line(purpose) => return draw_line(app, *purpose, area, frame),
+        Mode::Confirm(Loss::Quit) => question(" Quit and kill the program? "),
+        Mode::Confirm(Loss::Restart) => question(" Leave this run and start again? "),
+        Mode::Program => {
             let notice = Span::styled(" Keys go to the program. ", theme.strong);
-            let ways_out = hints(&[("Esc", "leave"), ("Ctrl-C", "interrupt")]);
-            [notice].into_iter().chain(ways_out).collect()
+            line(notice, &[("Esc", "leave"), ("Ctrl-C", "interrupt")])
         }
-        (Mode::Help, _) => hints(&[("Esc", "close")]),
-        (Mode::Panes, Some((text, tone))) => Line::styled(format!(" {text}"), tone.style(theme)),
-        (Mode::Panes, None) => key_hints(app, area.width.into()),
+        Mode::Help(_) => {
+            line("".into(), &[("↑↓", "scroll"), ("Esc", "close"), (":help", "lists the commands")])
+        }
+        Mode::Picker(_) => {
+            line("".into(), &[("↑↓", "move"), ("Enter", "choose"), ("Esc", "close")])
+        }
+        Mode::Panes => key_hints(app).into_iter().flat_map(|hint| hint.1).collect(),
     };
     put(line, 0, area, frame.buffer_mut());
 }
 
-fn hint_line(hints: impl Iterator<Item = (String, &'static str)>, theme: &Theme) -> Line<'static> {
-    let spans =
-        |(key, word)| [Span::styled(format!(" {key}"), theme.accent), format!(" {word} ").into()];
-    hints.flat_map(spans).collect()
+fn hint_spans(key: &str, word: &'static str, theme: &Theme) -> Vec<Span<'static>> {
+    vec![Span::styled(format!(" {key}"), theme.accent), format!(" {word} ").into()]
 }
 
-fn key_hints(app: &App, width: usize) -> Line<'static> {
-    let [mut optional, essential] = GROUPS.map(|group| keys::hints(group, app.situation()));
-    loop {
-        let line = hint_line(optional.iter().chain(&essential).cloned(), &app.model.theme);
-        if line.width() <= width || optional.pop().is_none() {
-            return line;
+/// What is worth doing now, the most useful first.
+fn suggestions(app: &App) -> Vec<Hint> {
+    let (snapshot, mut hints) = (&app.model.snapshot, Vec::new());
+    let mut offer = |is_apt: bool, more: &[Hint]| hints.extend(more.iter().filter(|_| is_apt));
+    let (is_free, has_process) = (!app.model.is_running, snapshot.frame.is_some());
+    let is_searching = app.search.is_shown;
+    offer(app.model.is_running, &[(Action::Interrupt, "interrupt")]);
+    offer(app.working_since().is_some(), &[(Action::Interrupt, "cancel")]);
+    offer(app.takes_typing(), &[(Action::AtCursor(RowAction::Select), "type to the program")]);
+    offer(is_searching, &[(Action::NextMatch, "next match"), (Action::PreviousMatch, "previous")]);
+    offer(app.can_go_back(), &[(Action::Back, "back")]);
+    offer(is_free && snapshot.program.is_some() && !has_process, &[(Action::Run, "run")]);
+    offer(
+        is_free && snapshot.program.is_none() && !has_process,
+        &[(Action::Pick(Catalogue::Processes), "attach")],
+    );
+    offer(is_free, app.arrangement.focus.pane().hints());
+    let steps = [("next", "next"), ("step", "step"), ("stepi", "instruction")];
+    offer(is_free && has_process, &[(Action::Continue, "continue")]);
+    offer(is_free && has_process, &steps.map(|(command, word)| (Action::Command(command), word)));
+    offer(
+        is_free && !snapshot.listing.lines.is_empty(),
+        &[(Action::AtCursor(RowAction::Break), "break")],
+    );
+    offer(
+        is_free && snapshot.lanes.is_some(),
+        &[(Action::AtCursor(RowAction::NextLaneType), "lane type")],
+    );
+    offer(is_free && has_process, &[(Action::Command("finish"), "finish")]);
+    offer(true, &[(Action::NextPane, "pane"), (Action::Zoom, "zoom"), (Action::Search, "search")]);
+    offer(
+        is_free,
+        &[
+            (Action::Pick(Catalogue::Functions), "function"),
+            (Action::Pick(Catalogue::Files), "file"),
+        ],
+    );
+    hints
+}
+
+/// The hints that fit in the bottom line.
+fn key_hints(app: &App) -> Vec<(Action, Vec<Span<'static>>)> {
+    let spell = |(action, word): Hint| {
+        let key = app.keymap.keys(action).next()?;
+        Some((action, hint_spans(&key.to_string(), word, &app.model.theme)))
+    };
+    let always = [(Action::CommandLine, "command"), (Action::Help, "help"), (Action::Quit, "quit")];
+    let (always, mut hints): (Vec<_>, Vec<(Action, _)>) =
+        (always.into_iter().filter_map(spell).collect(), Vec::new());
+    let mut used: usize = always.iter().flat_map(|hint| &hint.1).map(Span::width).sum();
+    for hint in suggestions(app).into_iter().filter_map(spell) {
+        let width: usize = hint.1.iter().map(Span::width).sum();
+        if used + width <= app.area.width.into() && hints.iter().all(|known| known.0 != hint.0) {
+            used += width;
+            hints.push(hint);
         }
     }
+    [hints, always].concat()
 }
 
-fn draw_command_line(app: &App, area: Rect, frame: &mut Frame) {
+/// What the hint in this column of the bottom line stands for.
+pub fn hint_at(app: &App, column: u16) -> Option<Action> {
+    let mut end = 0;
+    let reaches = |hint: &(Action, Vec<Span>)| {
+        end += hint.1.iter().map(Span::width).sum::<usize>();
+        end > column.into()
+    };
+    key_hints(app).into_iter().find(reaches).map(|hint| hint.0)
+}
+
+fn draw_line(app: &App, purpose: Purpose, area: Rect, frame: &mut Frame) {
     let (input, theme) = (&app.command_line.input, &app.model.theme);
-    let sign = if app.model.snapshot.is_in_block { ">" } else { ":" };
-    put(Line::styled(sign, theme.accent), 0, area, frame.buffer_mut());
-    let field = Rect { x: area.x + 1, width: area.width.saturating_sub(1), ..area };
-    if field.is_empty() {
-        return;
-    }
-    let left = input.visual_scroll(usize::from(field.width).saturating_sub(2));
-    put(input.value().into(), left, field, frame.buffer_mut());
-    frame.set_cursor_position((
-        field.x + input.visual_cursor().saturating_sub(left) as u16,
-        field.y,
-    ));
+    let (sign, advice) = match (purpose, app.search.progress()) {
+        (Purpose::Command, _) if app.model.snapshot.is_in_block => {
+            (">", "end closes the block".into())
+        }
+        (Purpose::Command, _) => (":", "Tab completes  ↑ history  Esc leaves".into()),
+        (Purpose::Pin, _) => ("pin: ", "a register, a vector or an expression".into()),
+        (Purpose::Memory, _) => ("memory at: ", "an address, a pointer or a variable".into()),
+        (Purpose::Search, Some(rows)) => ("/", format!("searching… {rows} rows")),
+        (Purpose::Search, None) if app.search.has_failed => ("/", "no match".into()),
+        (Purpose::Search, None) => ("/", "↑↓ other matches".into()),
+    };
+    draw_input(sign, input, theme, area, frame);
+    let advice = Span::styled(format!("{advice} "), theme.faint);
+    put_right(advice.into(), sign.len() + input.value().len() + 3, area, frame.buffer_mut());
 
     let choices = &app.command_line.choices;
     if !choices.is_empty() {
         let listed = choices[..choices.len().min(MOST_CHOICES)].join("  ");
-        let mut rows = wrap(&listed, field.width.into());
-        if rows.len() > MOST_CHOICE_ROWS || choices.len() > MOST_CHOICES {
-            rows.truncate(MOST_CHOICE_ROWS - 1);
+        let mut rows = wrap(&listed, usize::from(area.width).saturating_sub(2));
+        if rows.len() > MOST_BOTTOM_ROWS || choices.len() > MOST_CHOICES {
+            rows.truncate(MOST_BOTTOM_ROWS - 1);
             rows.push(format!("… {} in all", choices.len()));
         }
-        let height = area.y.min(rows.len() as u16);
-        let above = Rect { y: area.y - height, height, ..area };
-        frame.render_widget(Clear, above);
-        let lines = rows.into_iter().map(|row| Line::styled(row, theme.register));
-        put_all(lines, Rect { x: field.x, width: field.width, ..above }, frame.buffer_mut());
+        draw_above(rows, theme.register, area.y, frame);
     }
+}
+
+/// Lays `rows` over the screen, so that they end above the row `end`.
+fn draw_above(rows: Vec<String>, style: Style, end: u16, frame: &mut Frame) {
+    let height = end.min(rows.len().min(MOST_BOTTOM_ROWS) as u16);
+    let area = Rect { y: end - height, height, ..frame.area() };
+    frame.render_widget(Clear, area);
+    put_all(
+        rows.into_iter().map(|row| Span::styled(row, style).into()),
+        right_of(area, 1),
+        frame.buffer_mut(),
+    );
 }

@@ -1,89 +1,221 @@
-//! The instructions of the selected frame's function.
+//! The instructions of a function, among their source lines.
 
 use std::ops::Range;
 
-use lanedb::view::snapshot::Wanted;
-use lanedb::view::{BreakpointView, ListingLine};
-use ratatui::layout::Size;
+use lanedb::view::snapshot::{Listing, Visit};
+use lanedb::view::{BreakpointView, ListingLine, file_name};
+use lanedb_arch::register::Register;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::{Home, Model, Pane, RowAction, Spot, breakpoints, lines_of, pointer};
+use super::jumps::{Arrows, Jump};
+use super::{Deed, Home, Link, Model, Pane, Row, RowAction, Theme, View, breakpoints, code_marks};
 
 /// From this width, whole addresses are shown beside the offsets.
-const ROOM_FOR_ADDRESSES: usize = 64;
+const ROOM_FOR_ADDRESSES: usize = 68;
+const PREFIXES: [&str; 7] = ["lock", "rep", "repe", "repne", "bnd", "notrack", "repz"];
 
 pub struct Assembly;
+
+/// The rows of a listing. Only a new listing needs a new one.
+#[derive(Default)]
+pub struct Outline {
+    pub hides_source: bool,
+    /// The row of each instruction. A row between two of these has the next one's source line.
+    rows: Vec<usize>,
+    jumps: Vec<Jump>,
+}
+
+impl Outline {
+    pub fn new(listing: &Listing, hides_source: bool) -> Self {
+        let mut length = 0;
+        let row = |line: &ListingLine| {
+            length += 1 + usize::from(!hides_source && line.source.is_some());
+            length - 1
+        };
+        let rows: Vec<_> = listing.lines.iter().map(row).collect();
+        let jump = |(line, &from): (&ListingLine, &usize)| {
+            Some(Jump { from, to: rows[local_target(listing, line)?] })
+        };
+        let jumps = listing.lines.iter().zip(&rows).filter_map(jump).collect();
+        Self { hides_source, rows, jumps }
+    }
+}
+
+/// The instruction that `line` jumps to, if that is in the listing.
+fn local_target(listing: &Listing, line: &ListingLine) -> Option<usize> {
+    listing.index_of(line.target?).filter(|_| !line.text.starts_with("call"))
+}
+
+/// The instruction in `row` or below it, and whether the row is only its source line.
+fn line_at(model: &Model, row: usize) -> Option<(&ListingLine, bool)> {
+    let found = model.outline.rows.binary_search(&row);
+    Some((model.snapshot.listing.lines.get(found.unwrap_or_else(|next| next))?, found.is_err()))
+}
 
 fn is_at(breakpoint: &BreakpointView, line: &ListingLine) -> bool {
     breakpoint.locations.iter().any(|site| site.address == line.address)
 }
 
 fn position(line: &ListingLine, width: usize) -> String {
-    let offset = line.offset.map(|offset| format!("+{offset}"));
-    match offset {
+    match line.offset.map(|offset| format!("+{offset}")) {
         Some(offset) if width >= ROOM_FOR_ADDRESSES => format!("{:x} {offset:>5}", line.address.0),
         Some(offset) => offset,
         None => format!("{:x}", line.address.0),
     }
 }
 
+/// Words and what stands between them, in turn.
+fn pieces(text: &str) -> impl Iterator<Item = &str> {
+    let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric();
+    let chunks = text.as_bytes().chunk_by(move |left, right| is_in_word(left) == is_in_word(right));
+    chunks.filter_map(|chunk| str::from_utf8(chunk).ok())
+}
+
+fn registers(line: &ListingLine) -> impl Iterator<Item = Register> {
+    pieces(&line.text).filter_map(|word| Register::parse(word, 64))
+}
+
+/// An instruction in colours.
+pub fn coloured<'a>(text: &'a str, theme: &Theme) -> Vec<Span<'a>> {
+    let mut has_mnemonic = false;
+    let span = |piece: &'a str| {
+        let style = match piece.chars().next() {
+            Some('a'..='z') if !has_mnemonic => {
+                has_mnemonic = !PREFIXES.contains(&piece);
+                theme.function
+            }
+            Some('0'..='9') => theme.number,
+            _ if Register::parse(piece, 64).is_some() => theme.register,
+            _ => Style::new(),
+        };
+        Span::styled(piece, style)
+    };
+    pieces(text).map(span).collect()
+}
+
+/// A jump's target is named in place of its address.
+fn instruction<'a>(line: &'a ListingLine, model: &Model) -> Line<'a> {
+    let (listing, theme) = (&model.snapshot.listing, &model.theme);
+    let offset = local_target(listing, line).and_then(|target| listing.lines[target].offset);
+    let name = offset.map(|offset| Span::styled(format!("+{offset}"), theme.number));
+    let name = name.or_else(|| {
+        let comment = line.comment.as_ref().filter(|_| line.target.is_some())?;
+        Some(Span::styled(comment.strip_prefix('<')?.strip_suffix('>')?, theme.string))
+    });
+    let start =
+        name.as_ref().and(line.text.rfind(' ')).map_or(&*line.text, |end| &line.text[..=end]);
+    // `# 0x4020 <table>` has no need of its address.
+    let comment = line.comment.as_deref().map(|it| it.find('<').map_or(it, |name| &it[name..]));
+    let end = name.or(comment.map(|comment| Span::styled(format!("  {comment}"), theme.faint)));
+    coloured(start, theme).into_iter().chain(end).collect()
+}
+
+fn is_linked(line: &ListingLine, link: &Link) -> bool {
+    match &link.place {
+        Some(place) => line.place.as_ref() == Some(place),
+        None => !link.registers.is_empty() && registers(line).any(|register| link.has(register)),
+    }
+}
+
 impl Pane for Assembly {
-    fn length(&self, model: &Model, _: usize) -> usize {
-        model.snapshot.assembly.total
+    fn length(&self, view: View) -> usize {
+        view.model.outline.rows.last().map_or(0, |last| last + 1)
     }
 
-    fn lines<'a>(&self, model: &'a Model, rows: Range<usize>, width: usize) -> Vec<Line<'a>> {
-        let (code, theme) = (&model.snapshot.assembly, &model.theme);
-        let shown = rows.clone().filter_map(|row| code.get(row));
-        let digits = shown.map(|line| position(line, width).len()).fold(3, usize::max);
-        lines_of(code, rows, |_, line| {
-            let (mnemonic, operands) =
-                line.text.split_at(line.text.find(' ').unwrap_or(line.text.len()));
-            let (number, text) = if line.current {
-                (theme.current, theme.strong)
-            } else {
-                (theme.faint, Style::new())
+    fn rows<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>> {
+        let (model, theme, outline) = (view.model, &view.model.theme, &view.model.outline);
+        let listing = &model.snapshot.listing;
+        let current = model.snapshot.frame.as_ref().and_then(|it| listing.index_of(it.address));
+        let current = current.map(|index| outline.rows[index]);
+        let digits = listing.lines.last().map_or(0, |last| position(last, view.width).len());
+        let tracks = outline.jumps.len().min((view.width / 21).clamp(1, 4));
+        let chief = if view.has_focus { Some(view.cursor) } else { current };
+        let arrows = Arrows::new(&outline.jumps, &rows, tracks, chief);
+        let row = |row: usize| {
+            let (line, is_source) = line_at(model, row)?;
+            let arrows = arrows.beside(row, theme.faint, theme.accent);
+            let mut shown = match line.source.as_ref().filter(|_| is_source) {
+                Some(source) => {
+                    let text = match &source.text {
+                        Some(text) => {
+                            vec![format!("{} ", source.line).into(), Span::raw(text.trim_start())]
+                        }
+                        None => vec![
+                            format!("{}:{}", file_name(&line.place.as_ref()?.file), source.line)
+                                .into(),
+                        ],
+                    };
+                    Row::new(" ".repeat(digits + 4), Line::from(text).style(theme.comment))
+                }
+                None => {
+                    let (pointer, number, tint) = code_marks(current == Some(row), model);
+                    let mark = breakpoints::mark(model, |breakpoint| is_at(breakpoint, line));
+                    let place = format!(" {:>digits$} ", position(line, view.width));
+                    let margin = vec![mark, pointer, Span::styled(place, number)];
+                    let is_linked = !view.has_focus && is_linked(line, &model.link);
+                    Row { tint, is_linked, ..Row::new(margin, instruction(line, model)) }
+                }
             };
-            let comment = line.comment.as_ref().map(|comment| format!(" {comment}"));
-            Line::from(vec![
-                breakpoints::mark(model, |breakpoint| is_at(breakpoint, line)),
-                pointer(line.current, theme),
-                Span::styled(format!(" {:>digits$} ", position(line, width)), number),
-                Span::styled(mnemonic, theme.mnemonic.patch(text)),
-                Span::styled(operands, text),
-                Span::styled(comment.unwrap_or_default(), theme.faint),
-            ])
-        })
+            shown.margin.extend(arrows);
+            Some(shown)
+        };
+        rows.filter_map(row).collect()
     }
 
     fn absence(&self, model: &Model) -> String {
-        match &model.snapshot.frame {
-            Some(frame) => format!("There is no code at {}.", frame.address),
-            None => "No code.".into(),
+        match (&model.snapshot.visit, &model.snapshot.frame) {
+            (None, Some(frame)) => format!("There is no code at {}.", frame.address),
+            _ => "No code.".into(),
         }
     }
 
     fn subject(&self, model: &Model) -> Option<String> {
-        let code = &model.snapshot.assembly;
-        code.get(code.current?)?.symbol.clone()
+        model.snapshot.listing.lines.get(model.snapshot.listing_focus?)?.symbol.clone()
     }
 
-    fn home(&self, model: &Model, _: Size) -> Home {
-        Home::Row(model.snapshot.assembly.current.unwrap_or(0))
+    fn home(&self, view: View) -> Home {
+        Home::Row(view.model.snapshot.listing_focus.map_or(0, |at| view.model.outline.rows[at]))
     }
 
-    fn want(&self, rows: Range<usize>, wanted: &mut Wanted) {
-        wanted.assembly = rows;
+    fn act(&self, action: RowAction, view: View) -> Option<Deed> {
+        let (model, (line, _)) = (view.model, line_at(view.model, view.cursor)?);
+        match (action, local_target(&model.snapshot.listing, line)) {
+            (RowAction::Select, Some(target)) => Some(Deed::GoToRow(model.outline.rows[target])),
+            (RowAction::Select, None) => Some(Deed::Visit(Visit::Address(line.target?))),
+            _ => breakpoints::act_at(action, model, &format!("*{}", line.address), |it| {
+                is_at(it, line)
+            }),
+        }
     }
 
-    fn command(&self, action: RowAction, model: &Model, cursor: Spot) -> Option<String> {
-        let line =
-            model.snapshot.assembly.get(cursor.row).filter(|_| action == RowAction::Break)?;
-        Some(breakpoints::toggle(model, &format!("*{}", line.address), |it| is_at(it, line)))
+    fn click(&self, column: usize, view: View) -> Option<Deed> {
+        self.act(RowAction::Break, view).filter(|_| column < breakpoints::GUTTER)
     }
 
-    fn marks_hidden_rows(&self) -> bool {
-        false
+    fn link(&self, view: View) -> Link {
+        let link = |line: &ListingLine| Link {
+            place: line.place.clone(),
+            registers: registers(line).collect(),
+        };
+        line_at(view.model, view.cursor).map(|(line, _)| link(line)).unwrap_or_default()
+    }
+
+    /// Of a source line's instructions, the nearest.
+    fn linked_row(&self, view: View) -> Option<usize> {
+        let (model, link) = (view.model, &view.model.link);
+        let lines = model.snapshot.listing.lines.iter().zip(&model.outline.rows);
+        let linked = lines.filter(|(line, _)| link.place.is_some() && is_linked(line, link));
+        linked.map(|(_, &row)| row).min_by_key(|row| row.abs_diff(view.cursor))
+    }
+
+    fn visit(&self, view: View) -> Option<Visit> {
+        let (line, _) = line_at(view.model, view.cursor)?;
+        let shown = view.model.snapshot.source.as_ref().map(|source| &source.place.file);
+        (shown != Some(&line.place.as_ref()?.file)).then_some(Visit::Address(line.address))
+    }
+
+    fn is_aside(&self, view: View, row: usize) -> bool {
+        line_at(view.model, row).is_some_and(|(_, is_source)| is_source)
     }
 }

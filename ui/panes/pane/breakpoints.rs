@@ -2,11 +2,15 @@
 
 use std::ops::Range;
 
+use lanedb::view::snapshot::Visit;
 use lanedb::view::{BreakpointKind, BreakpointView};
-use ratatui::text::{Line, Span};
+use ratatui::text::Span;
 
-use super::{Model, Pane, RowAction, Spot};
+use super::{Action, Deed, Hint, Home, Model, Pane, Row, RowAction, View};
 use crate::text::breakpoint_names;
+
+/// A click in this many columns at the left of the code sets or deletes a breakpoint.
+pub const GUTTER: usize = 3;
 
 pub struct Breakpoints;
 
@@ -21,12 +25,34 @@ pub fn mark(model: &Model, is_here: impl Fn(&BreakpointView) -> bool) -> Span<'s
     Span::styled(symbol, model.theme.breakpoint)
 }
 
-/// The command that deletes the breakpoints at `location`, or sets one if there are none. One
-/// that was set on a line without code stands further down, and is known by its text.
-pub fn toggle(model: &Model, location: &str, is_here: impl Fn(&BreakpointView) -> bool) -> String {
+/// What `action` does in the code at `location`. A breakpoint that was set on a line without
+/// code stands further down, and is known by its text.
+pub fn act_at(
+    action: RowAction,
+    model: &Model,
+    location: &str,
+    is_here: impl Fn(&BreakpointView) -> bool,
+) -> Option<Deed> {
+    // A line end in a file's name would start a command of the program's choosing.
+    let location = Some(location).filter(|it| !it.contains(char::is_control))?;
     let here = model.snapshot.breakpoints.iter().filter(|it| it.what == location || is_here(it));
-    let numbers: String = here.map(|breakpoint| format!(" {}", breakpoint.number)).collect();
-    if numbers.is_empty() { format!("break {location}") } else { format!("delete{numbers}") }
+    let numbers: String = here.clone().map(|it| format!(" {}", it.number)).collect();
+    Some(match (action, here.clone().next()) {
+        (RowAction::Break | RowAction::Remove, Some(_)) => Deed::Run(format!("delete{numbers}")),
+        (RowAction::Break, None) => Deed::Run(format!("break {location}")),
+        (RowAction::BreakIf, Some(breakpoint)) => change_condition(breakpoint),
+        (RowAction::BreakIf, None) => Deed::Propose(format!("break {location} if ")),
+        (RowAction::RunTo, _) if model.snapshot.frame.is_some() => {
+            Deed::Run(format!("advance {location}"))
+        }
+        (RowAction::RunTo, _) => Deed::Run(format!("tbreak {location}\nrun")),
+        _ => return None,
+    })
+}
+
+fn change_condition(breakpoint: &BreakpointView) -> Deed {
+    let condition = breakpoint.condition.as_deref().unwrap_or_default();
+    Deed::Propose(format!("condition {} {condition}", breakpoint.number))
 }
 
 fn place(breakpoint: &BreakpointView) -> String {
@@ -47,40 +73,65 @@ fn place(breakpoint: &BreakpointView) -> String {
 }
 
 impl Pane for Breakpoints {
-    fn length(&self, model: &Model, _: usize) -> usize {
-        model.snapshot.breakpoints.len()
+    fn length(&self, view: View) -> usize {
+        view.model.snapshot.breakpoints.len()
     }
 
-    fn lines<'a>(&self, model: &'a Model, rows: Range<usize>, _: usize) -> Vec<Line<'a>> {
-        let theme = &model.theme;
-        let line = |breakpoint: &BreakpointView| {
-            let BreakpointView { number, hits, .. } = *breakpoint;
+    fn rows<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>> {
+        let (model, theme) = (view.model, &view.model.theme);
+        let row = |breakpoint: &BreakpointView| {
+            let BreakpointView { number, hits, kind, .. } = *breakpoint;
+            let kind = (kind != BreakpointKind::Breakpoint)
+                .then(|| format!("{} ", breakpoint_names(kind).1));
             let condition = breakpoint.condition.as_ref().map(|it| format!("  if {it}"));
+            let commands =
+                breakpoint.commands.iter().map(|it| format!("  {};", it.replace('\n', "; ")));
             let hits = (hits > 0).then(|| format!("  hit {hits}×"));
-            Line::from(vec![
-                mark(model, |other| other.number == number),
-                Span::raw(format!(" {number:<2} ")),
-                Span::styled(format!("{} ", breakpoint_names(breakpoint.kind).1), theme.faint),
+            let text = vec![
+                Span::styled(kind.unwrap_or_default(), theme.faint),
                 Span::raw(place(breakpoint)),
                 Span::styled(condition.unwrap_or_default(), theme.notable),
-                Span::styled(hits.unwrap_or_default(), theme.faint),
-            ])
+                Span::styled(hits.into_iter().chain(commands).collect::<String>(), theme.faint),
+            ];
+            Row::new(
+                vec![mark(model, |it| it.number == number), format!(" {number:<2} ").into()],
+                text,
+            )
         };
-        model.snapshot.breakpoints[rows].iter().map(line).collect()
+        model.snapshot.breakpoints[rows].iter().map(row).collect()
     }
 
     fn absence(&self, _: &Model) -> String {
-        "No breakpoints; b sets one at the cursor in Source or Assembly.".into()
+        "No breakpoints; set one at the cursor in Source or Assembly.".into()
     }
 
-    fn command(&self, action: RowAction, model: &Model, cursor: Spot) -> Option<String> {
-        let breakpoint = model.snapshot.breakpoints.get(cursor.row)?;
+    fn home(&self, _: View) -> Home {
+        Home::Stay
+    }
+
+    fn act(&self, action: RowAction, view: View) -> Option<Deed> {
+        let breakpoint = view.model.snapshot.breakpoints.get(view.cursor)?;
         let verb = match action {
-            RowAction::Break => "delete",
+            RowAction::Break | RowAction::Remove => "delete",
+            RowAction::BreakIf => return Some(change_condition(breakpoint)),
             RowAction::Select if breakpoint.enabled => "disable",
             RowAction::Select => "enable",
             _ => return None,
         };
-        Some(format!("{verb} {}", breakpoint.number))
+        Some(Deed::Run(format!("{verb} {}", breakpoint.number)))
+    }
+
+    fn click(&self, column: usize, view: View) -> Option<Deed> {
+        let site = view.model.snapshot.breakpoints.get(view.cursor)?.locations.first();
+        let switch = self.act(RowAction::Select, view).filter(|_| column < GUTTER);
+        switch.or(site.map(|site| Deed::Visit(Visit::Address(site.address))))
+    }
+
+    fn hints(&self) -> &'static [Hint] {
+        &[
+            (Action::AtCursor(RowAction::Select), "on or off"),
+            (Action::AtCursor(RowAction::BreakIf), "condition"),
+            (Action::AtCursor(RowAction::Remove), "delete"),
+        ]
     }
 }

@@ -3,12 +3,11 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use ratatui::layout::Size;
 use ratatui::style::Style;
-use ratatui::text::Line;
+use ratatui::text::Span;
 
 use super::super::cells::wrap;
-use super::{Home, Model, Pane, Theme};
+use super::{Action, Hint, Home, Model, Pane, Row, Theme, View};
 
 const MOST_ROWS: usize = 200_000;
 
@@ -70,24 +69,36 @@ impl Log {
 pub struct Console;
 
 impl Pane for Console {
-    fn length(&self, model: &Model, _: usize) -> usize {
-        model.log.rows.len()
+    fn length(&self, view: View) -> usize {
+        view.model.log.rows.len()
     }
 
-    fn lines<'a>(&self, model: &'a Model, rows: Range<usize>, _: usize) -> Vec<Line<'a>> {
-        let rows = model.log.rows.range(rows);
-        rows.map(|(text, tone)| Line::styled(text, tone.style(&model.theme))).collect()
+    fn rows<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>> {
+        let row = |(text, tone): &'a (String, Tone)| {
+            Row::new("", Span::styled(text, tone.style(&view.model.theme)))
+        };
+        view.model.log.rows.range(rows).map(row).collect()
     }
 
     fn absence(&self, _: &Model) -> String {
-        "Press : to type a command.".into()
+        "Commands and their answers appear here.".into()
     }
 
     /// A long answer is read from its start.
-    fn home(&self, model: &Model, size: Size) -> Home {
-        let answer = model.log.answer();
-        let is_long = answer.len() > size.height.into();
-        if is_long && !model.is_running { Home::Rows(answer.start, answer.end) } else { Home::End }
+    fn home(&self, view: View) -> Home {
+        let answer = view.model.log.answer();
+        let is_long = answer.len() > view.height && !view.model.is_running;
+        if is_long { Home::Rows(answer.start, answer.end) } else { Home::End }
+    }
+
+    fn hints(&self) -> &'static [Hint] {
+        use super::Motion::{PageDown, PageUp};
+        &[
+            (Action::Move(PageDown), "more"),
+            (Action::Move(PageUp), "earlier"),
+            (Action::Search, "search"),
+            (Action::Zoom, "zoom"),
+        ]
     }
 
     fn is_live(&self) -> bool {

@@ -1,188 +1,202 @@
-//! The operands of the current instruction, lane by lane, and what is wrong with them.
+//! The operands of the current instruction, lane by lane, and choosing one lane of them.
 
 use std::ops::Range;
 
 use lanedb::diagnose::LaneState;
-use lanedb::view::{LaneRow, LaneTable};
 use lanedb_arch::lane::LaneType;
-use lanedb_arch::register::Register;
-use ratatui::layout::Size;
-use ratatui::style::Style;
-use ratatui::text::{Line, Span};
 
-use super::super::cells::{padded, wrap};
-use super::{Home, Model, Pane, RowAction, Spot, Theme};
-use crate::text::lane_sentence;
-use crate::text::lanes::{Grid, label};
+use super::super::keys::ValueAction::{Edit, Pin, Watchpoint};
+use super::super::model::Radix;
+use super::sheet::{Operand, Role, Sheet, Strip, operands};
+use super::{Action, Deed, Hint, Home, Link, Model, Motion, Pane, Row, RowAction, Selected, View};
+
+/// The order in which a key goes through the types: the commonest first. Hex has its own key.
+const TYPES: [&str; 12] =
+    ["i32", "f32", "f64", "i64", "i16", "i8", "u8", "u16", "u32", "u64", "f16", "bf16"];
 
 pub struct Lanes;
 
-/// The pane's rows.
-#[derive(Default)]
-struct Sheet<'a> {
-    /// Each with the operand that it shows, if it shows one.
-    lines: Vec<(Line<'a>, Option<&'a LaneRow>)>,
-    /// The block with the first guilty lane, or else the first, and what is said under it.
-    chief: Range<usize>,
+/// The selected lane.
+#[derive(Clone, Copy, Default)]
+pub struct Choice {
+    /// `None` for the first vector register.
+    operand: Option<usize>,
+    pub lane: usize,
 }
 
-impl<'a> Sheet<'a> {
-    fn new(model: &'a Model, width: usize) -> Self {
-        let (finding, theme) = (&model.snapshot.finding, &model.theme);
-        let mut sheet = Self::default();
-        let hints = || finding.hints.iter().map(|hint| format!("Hint: {hint}"));
-        let Some(table) = &model.snapshot.lanes else {
-            sheet.say(finding.lanes.iter().filter_map(lane_sentence), theme.fault, width);
-            sheet.say(hints(), theme.notable, width);
-            sheet.chief = 0..sheet.lines.len();
-            return sheet;
-        };
-        let grid = airy_grid(table, width);
-        let guilty = table.states.iter().position(|&state| state == LaneState::Fault);
-        for lanes in &grid.blocks {
-            let (start, block) = (sheet.lines.len(), Block { table, grid: &grid, lanes, theme });
-            sheet.lines.push((block.header(), None));
-            let rows = table.rows.iter().filter(|row| row.cells.len() > lanes.start);
-            sheet.lines.extend(rows.map(|row| (block.operand(row), Some(row))));
-            let verdicts = finding.lanes.iter().filter(|verdict| lanes.contains(&verdict.lane));
-            sheet.say(verdicts.filter_map(lane_sentence), theme.fault.not_bold(), width);
-            if lanes.contains(&guilty.unwrap_or(0)) {
-                sheet.say(hints(), theme.notable, width);
-                sheet.chief = start..sheet.lines.len();
-            }
-        }
-        sheet
-    }
-
-    fn say(&mut self, sentences: impl Iterator<Item = String>, style: Style, width: usize) {
-        let rows = sentences.flat_map(|sentence| wrap(&sentence, width));
-        self.lines.extend(rows.map(|row| (Line::styled(row, style), None)));
+impl Choice {
+    /// The choice at a new stop: the guilty lane, or else the same lane as before.
+    pub fn renewed(model: &Model) -> Self {
+        let mut states = model.snapshot.lanes.iter().flat_map(|table| &table.states);
+        let guilty = states.position(|&state| state == LaneState::Fault);
+        Self { operand: None, lane: guilty.unwrap_or(model.choice.lane) }
     }
 }
 
-/// The grid, with more space between its columns where there is room to spare.
-fn airy_grid(table: &LaneTable, width: usize) -> Grid {
-    let grid = Grid::new(table, width);
-    let lanes = grid.blocks.first().map_or(1, |block| block.len());
-    let notes = table.rows.iter().filter_map(|row| Some(row.variable.as_ref()?.len() + 1)).max();
-    let room = width.saturating_sub(grid.label_width + 2 + notes.unwrap_or(0)) / lanes;
-    let cell_width = room.saturating_sub(1).clamp(grid.cell_width, grid.cell_width + 2);
-    Grid { cell_width, ..grid }
+/// The selected operand with its position, and the lane.
+fn chosen(model: &Model) -> Option<(usize, Operand<'_>, usize)> {
+    let operands = operands(model);
+    let is_vector = |it: &Operand| it.row.register.is_some() && it.row.lane_type.is_some();
+    let index = model.choice.operand.filter(|&index| index < operands.len());
+    let index = index.or(operands.iter().position(is_vector)).unwrap_or(0);
+    let operand = *operands.get(index)?;
+    Some((index, operand, model.choice.lane.min(operand.row.cells.len().checked_sub(1)?)))
 }
 
-/// The lanes that stand side by side.
-struct Block<'a> {
-    table: &'a LaneTable,
-    grid: &'a Grid,
-    lanes: &'a Range<usize>,
-    theme: &'a Theme,
+fn sheet(view: View) -> Sheet {
+    let selected = chosen(view.model).filter(|_| view.has_focus).map(|it| (it.0, it.2));
+    Sheet::new(view.model, view.width, selected)
 }
 
-impl Block<'_> {
-    fn header(&self) -> Line<'static> {
-        let label = vec![padded("lane", self.grid.label_width + 1, self.theme.faint)];
-        self.line(label, |lane| Span::styled(lane.to_string(), self.theme.faint))
-    }
-
-    fn operand(&self, row: &LaneRow) -> Line<'static> {
-        let theme = self.theme;
-        let name = Span::styled(row.name.clone(), theme.register);
-        let room = (self.grid.label_width + 1).saturating_sub(name.width());
-        let lane_type = padded(&label(row)[row.name.len()..], room, theme.faint);
-        let mut line = self.line(vec![name, lane_type], |lane| {
-            let Some(cell) = row.cells.get(lane) else { return Span::default() };
-            let text = match (row.lane_type, cell.bits) {
-                (None, Some(0)) => "·",
-                (None, Some(_)) => "■",
-                _ => &cell.text,
-            };
-            let style = match self.table.states.get(lane) {
-                Some(LaneState::Off | LaneState::DoneOrOff) => theme.faint,
-                _ if cell.oddity.is_some() => theme.notable.bold(),
-                _ => Style::new(),
-            };
-            Span::styled(text.to_owned(), style)
-        });
-        line.extend(
-            row.variable.as_ref().map(|name| Span::styled(format!(" {name}"), theme.function)),
-        );
-        line
-    }
-
-    /// A guilty lane stands between bars, which show without colour too.
-    fn line(
-        &self,
-        mut spans: Vec<Span<'static>>,
-        cell: impl Fn(usize) -> Span<'static>,
-    ) -> Line<'static> {
-        let is_guilty = |lane: usize| {
-            self.lanes.contains(&lane) && self.table.states.get(lane) == Some(&LaneState::Fault)
-        };
-        let edge = |lane: usize| {
-            let is_bar = is_guilty(lane) || lane.checked_sub(1).is_some_and(is_guilty);
-            Span::styled(if is_bar { "┃" } else { " " }, self.theme.fault)
-        };
-        for lane in self.lanes.clone() {
-            let cell = cell(lane);
-            let style = if is_guilty(lane) { self.theme.fault } else { cell.style };
-            let text = format!("{:>width$}", cell.content, width = self.grid.cell_width);
-            spans.extend([edge(lane), Span::styled(text, style)]);
-        }
-        spans.push(edge(self.lanes.end));
-        spans.into()
-    }
+/// The row that has the selected lane.
+pub fn chosen_row(view: View) -> Option<usize> {
+    let (operand, _, lane) = chosen(view.model)?;
+    let has_it = |strip: &Strip| strip.operand == operand && strip.lanes.contains(&lane);
+    sheet(view).lines.iter().position(|line| line.1.as_ref().is_some_and(has_it))
 }
 
 /// The rows that all blocks need at this width, and that the chief one needs.
 pub fn heights(model: &Model, width: usize) -> (u16, u16) {
-    let sheet = Sheet::new(model, width);
+    let sheet = Sheet::new(model, width, None);
     let rows = |count: usize| count.try_into().unwrap_or(u16::MAX);
     (rows(sheet.lines.len()), rows(sheet.chief.len()))
 }
 
-/// The command that gives a vector register another lane type. Those of one size come together.
-pub fn retype(action: RowAction, register: Register, now: LaneType) -> Option<String> {
-    let mut types: Vec<_> = LaneType::all().collect();
-    types.sort_by_key(|lane_type| lane_type.size());
-    let next = types.iter().cycle().skip_while(|&&lane_type| lane_type != now).nth(1)?;
+/// The lane type after `now`, or `None` after the last.
+pub fn next_type(now: Option<LaneType>) -> Option<LaneType> {
+    let types: Vec<_> = TYPES.into_iter().filter_map(LaneType::parse).collect();
+    types.get(types.iter().position(|&it| Some(it) == now).map_or(0, |index| index + 1)).copied()
+}
+
+/// Gives a vector register or variable another lane type.
+pub fn retype(action: RowAction, name: &str, now: LaneType) -> Option<Deed> {
+    let next = next_type(Some(now)).or(next_type(None))?;
     match action {
-        RowAction::NextLaneType => Some(format!("format ${register} {next}")),
-        RowAction::InferLaneType => Some(format!("format ${register} auto")),
+        RowAction::NextLaneType => Some(Deed::Run(format!("format {name} {next}"))),
+        RowAction::InferLaneType => Some(Deed::Run(format!("format {name} auto"))),
         _ => None,
     }
 }
 
+/// How a command names the operand.
+fn name(operand: Operand) -> Option<String> {
+    match operand.role {
+        Role::Pinned => Some(operand.row.name.clone()),
+        _ => operand.row.register.map(|register| format!("${register}")),
+    }
+}
+
+fn choose(strip: &Strip, column: usize) -> Option<Deed> {
+    let lane = *strip.lanes.get(column).or(strip.lanes.last())?;
+    Some(Deed::Choose(Choice { operand: Some(strip.operand), lane }))
+}
+
 impl Pane for Lanes {
-    fn length(&self, model: &Model, width: usize) -> usize {
-        Sheet::new(model, width).lines.len()
+    fn length(&self, view: View) -> usize {
+        sheet(view).lines.len()
     }
 
-    fn lines<'a>(&self, model: &'a Model, rows: Range<usize>, width: usize) -> Vec<Line<'a>> {
-        Sheet::new(model, width).lines.drain(rows).map(|(line, _)| line).collect()
+    fn rows<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>> {
+        sheet(view).lines.drain(rows).map(|(line, _)| Row::new("", line)).collect()
     }
 
     fn absence(&self, model: &Model) -> String {
-        match model.snapshot.frame {
+        match &model.snapshot.frame {
             Some(_) => "This instruction has no vector operands.".into(),
             None => "The operands of a vector instruction appear here.".into(),
         }
     }
 
     fn subject(&self, model: &Model) -> Option<String> {
-        let code = model.snapshot.lanes.as_ref().map(|_| &model.snapshot.assembly)?;
-        Some(code.get(code.current?)?.text.clone())
+        let instruction = model.snapshot.lanes.as_ref().and(model.snapshot.instruction.as_deref());
+        let radix = match model.look.radix {
+            Radix::Decimal => None,
+            Radix::Hex => Some("hex"),
+            Radix::Binary => Some("binary"),
+        };
+        let parts: Vec<_> = instruction.into_iter().chain(radix).collect();
+        Some(parts.join(" · ")).filter(|subject| !subject.is_empty())
     }
 
-    fn home(&self, model: &Model, size: Size) -> Home {
-        let chief = Sheet::new(model, size.width.into()).chief;
+    fn home(&self, view: View) -> Home {
+        let chief = sheet(view).chief;
         Home::Rows(chief.start, chief.end)
     }
 
-    /// Acts on the first vector register from the cursor on.
-    fn command(&self, action: RowAction, model: &Model, cursor: Spot) -> Option<String> {
-        let lines = Sheet::new(model, cursor.width).lines;
-        let mut operands = lines.iter().skip(cursor.row).chain(&lines).filter_map(|line| line.1);
-        let (register, now) = operands.find_map(|row| row.register.zip(row.lane_type))?;
-        retype(action, register, now)
+    fn act(&self, action: RowAction, view: View) -> Option<Deed> {
+        let (_, operand, _) = chosen(view.model)?;
+        match action {
+            RowAction::Remove if operand.role == Role::Pinned => Some(Deed::Unpin(name(operand)?)),
+            RowAction::Select => {
+                Some(Deed::Propose(format!("set var {} = ", self.selected(view)?.part)))
+            }
+            _ => retype(action, &name(operand)?, operand.row.lane_type?),
+        }
+    }
+
+    fn steer(&self, motion: Motion, view: View) -> Option<Deed> {
+        let (lines, row, (operand, _, lane)) =
+            (sheet(view).lines, chosen_row(view)?, chosen(view.model)?);
+        let strips = |rows: Range<usize>| lines[rows].iter().filter_map(|line| line.1.as_ref());
+        let (mut above, mut below) = (strips(0..row).rev(), strips(row + 1..lines.len()));
+        let here = lines[row].1.as_ref()?;
+        let column = here.lanes.iter().position(|&other| other == lane)?;
+        let is_same = |strip: &&Strip| strip.operand == operand;
+        match motion {
+            Motion::Up => choose(above.next()?, column),
+            Motion::Down => choose(below.next()?, column),
+            Motion::Left if column > 0 => choose(here, column - 1),
+            Motion::Left => {
+                above.find(is_same).map_or(choose(here, 0), |it| choose(it, usize::MAX))
+            }
+            Motion::Right if column + 1 < here.lanes.len() => choose(here, column + 1),
+            Motion::Right => below.find(is_same).map_or(choose(here, column), |it| choose(it, 0)),
+            Motion::Start => choose(above.rfind(is_same).unwrap_or(here), 0),
+            Motion::End => choose(below.rfind(is_same).unwrap_or(here), usize::MAX),
+            Motion::PageUp | Motion::PageDown => None,
+        }
+    }
+
+    fn click(&self, column: usize, view: View) -> Option<Deed> {
+        let strip = sheet(view).lines.get(view.cursor)?.1.clone()?;
+        choose(&strip, column.saturating_sub(strip.first_column) / strip.lane_width)
+    }
+
+    fn selected(&self, view: View) -> Option<Selected> {
+        let (_, operand, lane) = chosen(view.model)?;
+        let Some(whole) = name(operand) else {
+            // The row of what the instruction finds in memory.
+            let verdict = view.model.snapshot.finding.lanes.get(lane)?;
+            let address = verdict.address.filter(|_| operand.row.name == "memory")?;
+            return Some(Selected::of(super::memory::element(address, operand.row.lane_type?)));
+        };
+        let is_name =
+            whole.chars().all(|letter| letter.is_alphanumeric() || "_$%".contains(letter));
+        let part = match (operand.row.register, operand.row.lane_type) {
+            (Some(_), Some(lane_type)) => format!("{whole}.{lane_type}[{lane}]"),
+            _ if is_name => format!("{whole}[{lane}]"),
+            _ => format!("({whole})[{lane}]"),
+        };
+        Some(Selected { whole, part })
+    }
+
+    fn link(&self, view: View) -> Link {
+        let register = chosen(view.model).and_then(|(_, operand, _)| operand.row.register);
+        Link { registers: register.into_iter().collect(), ..Link::default() }
+    }
+
+    fn hints(&self) -> &'static [Hint] {
+        &[
+            (Action::AtCursor(RowAction::NextLaneType), "lane type"),
+            (Action::NextRadix, "radix"),
+            (Action::ReverseLanes, "order"),
+            (Action::OnValue(Edit), "edit"),
+            (Action::OnValue(Pin), "pin"),
+            (Action::OnValue(Watchpoint), "watch"),
+        ]
+    }
+
+    fn has_cursor(&self) -> bool {
+        false
     }
 }

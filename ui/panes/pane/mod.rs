@@ -1,44 +1,54 @@
 //! The panes. Each turns the model into rows of text; frames, scrolling and focus are common.
 
-mod assembly;
+pub mod assembly;
 mod breakpoints;
 pub mod console;
+mod jumps;
 pub mod lanes;
+mod memory;
 pub mod output;
 mod registers;
+mod sheet;
 mod source;
 mod stack;
 mod threads;
+mod variables;
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use lanedb::view::snapshot::{Rows, Wanted};
-use ratatui::layout::Size;
+use lanedb::view::snapshot::{Rows, TreePath, Visit, Wanted};
+use lanedb_arch::lane::LaneType;
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::keys::RowAction;
-use super::model::Model;
-use super::scroll::Home;
+use super::keys::{Action, RowAction};
+use super::model::{Link, Model};
+use super::scroll::{Home, Motion};
 use super::theme::Theme;
 
 /// A pane's name is its title. Tab visits them in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PaneId {
     Source,
     Assembly,
     Registers,
     Lanes,
     Stack,
+    Locals,
+    Watches,
     Threads,
     Breakpoints,
+    Memory,
     Output,
     Console,
 }
 
 impl PaneId {
-    pub const ALL: [Self; 9] = {
+    #[rustfmt::skip]
+    pub const ALL: [Self; 12] = {
         use PaneId::*;
-        [Source, Assembly, Registers, Lanes, Stack, Threads, Breakpoints, Output, Console]
+        [Source, Assembly, Registers, Lanes, Stack, Locals, Watches, Threads, Breakpoints, Memory, Output, Console]
     };
 
     pub fn pane(self) -> &'static dyn Pane {
@@ -48,27 +58,98 @@ impl PaneId {
             Self::Registers => &registers::Registers,
             Self::Lanes => &lanes::Lanes,
             Self::Stack => &stack::Stack,
+            Self::Locals => &variables::Variables::Locals,
+            Self::Watches => &variables::Variables::Watches,
             Self::Threads => &threads::Threads,
             Self::Breakpoints => &breakpoints::Breakpoints,
+            Self::Memory => &memory::Memory,
             Self::Output => &output::Output,
             Self::Console => &console::Console,
         }
     }
+
+    /// The key that goes to it.
+    pub fn digit(self) -> Option<u32> {
+        match self {
+            Self::Memory | Self::Console => None,
+            Self::Output => Some(0),
+            _ => Some(self as u32 + 1),
+        }
+    }
 }
 
-/// A row of a pane, which may depend on the pane's width.
+/// What a pane has to go on.
 #[derive(Clone, Copy)]
-pub struct Spot {
-    pub row: usize,
+pub struct View<'a> {
+    pub model: &'a Model,
     pub width: usize,
+    pub height: usize,
+    pub cursor: usize,
+    /// The first column in view.
+    pub left: usize,
+    pub has_focus: bool,
 }
+
+/// Its text may be anything: it is made harmless when it is drawn.
+#[derive(Default)]
+pub struct Row<'a> {
+    /// Stays in place when the text scrolls sideways.
+    pub margin: Line<'a>,
+    pub text: Line<'a>,
+    pub tint: Style,
+    /// Whether it belongs with the cursor's row of another pane.
+    pub is_linked: bool,
+    /// Whether the engine has yet to send it.
+    pub is_pending: bool,
+}
+
+impl<'a> Row<'a> {
+    fn new(margin: impl Into<Line<'a>>, text: impl Into<Line<'a>>) -> Self {
+        Self { margin: margin.into(), text: text.into(), ..Self::default() }
+    }
+}
+
+/// What a key or a click in a pane comes to.
+pub enum Deed {
+    Run(String),
+    /// Opens the command line with this in it.
+    Propose(String),
+    Visit(Visit),
+    /// Shows this many children, or folds the value.
+    Unfold(TreePath, Option<u64>),
+    Unpin(String),
+    Choose(lanes::Choice),
+    GoToRow(usize),
+    MemoryType(Option<LaneType>),
+}
+
+/// The value at the cursor, as expressions.
+pub struct Selected {
+    pub whole: String,
+    /// The lane of it, or else the whole again.
+    pub part: String,
+}
+
+impl Selected {
+    fn of(expression: String) -> Self {
+        Self { whole: expression.clone(), part: expression }
+    }
+}
+
+/// An action, and its word in the bottom line.
+pub type Hint = (Action, &'static str);
 
 pub trait Pane {
     /// The number of rows.
-    fn length(&self, model: &Model, width: usize) -> usize;
+    fn length(&self, view: View) -> usize;
 
-    /// These rows. Their text may be anything: it is made harmless when it is drawn.
-    fn lines<'a>(&self, model: &'a Model, rows: Range<usize>, width: usize) -> Vec<Line<'a>>;
+    fn rows<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>>;
+
+    /// The text of rows, for searching. `None` for one that the engine has yet to send.
+    fn texts<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Option<Cow<'a, str>>> {
+        let text = |row: Row| (!row.is_pending).then(|| row.text.to_string().into());
+        self.rows(view, rows).into_iter().map(text).collect()
+    }
 
     /// What is said when there are no rows.
     fn absence(&self, _model: &Model) -> String {
@@ -80,16 +161,53 @@ pub trait Pane {
         None
     }
 
-    fn home(&self, _model: &Model, _size: Size) -> Home {
+    fn home(&self, _view: View) -> Home {
         Home::Row(0)
     }
 
     /// Asks the engine for these rows, if the snapshot holds only those that are asked for.
-    fn want(&self, _rows: Range<usize>, _wanted: &mut Wanted) {}
+    fn want(&self, _view: View, _rows: Range<usize>, _wanted: &mut Wanted) {}
 
-    /// The command line that does `action` at the cursor.
-    fn command(&self, _action: RowAction, _model: &Model, _cursor: Spot) -> Option<String> {
+    fn act(&self, _action: RowAction, _view: View) -> Option<Deed> {
         None
+    }
+
+    /// What a motion does, if not move the cursor.
+    fn steer(&self, _motion: Motion, _view: View) -> Option<Deed> {
+        None
+    }
+
+    /// What a click in this column of the cursor's row does.
+    fn click(&self, _column: usize, _view: View) -> Option<Deed> {
+        None
+    }
+
+    fn selected(&self, _view: View) -> Option<Selected> {
+        None
+    }
+
+    /// What the other panes mark while this one has the focus.
+    fn link(&self, _view: View) -> Link {
+        Link::default()
+    }
+
+    /// The row to bring into view for the link of another pane.
+    fn linked_row(&self, _view: View) -> Option<usize> {
+        None
+    }
+
+    /// What the other code pane has to load to keep up with the cursor.
+    fn visit(&self, _view: View) -> Option<Visit> {
+        None
+    }
+
+    /// Whether the cursor passes over this row.
+    fn is_aside(&self, _view: View, _row: usize) -> bool {
+        false
+    }
+
+    fn hints(&self) -> &'static [Hint] {
+        &[]
     }
 
     /// Whether it stays up to date while the program runs. The others fade.
@@ -100,23 +218,29 @@ pub trait Pane {
     fn has_cursor(&self) -> bool {
         !self.is_live()
     }
-
-    /// Whether arrows point to rows out of view. In code, there always are some.
-    fn marks_hidden_rows(&self) -> bool {
-        true
-    }
 }
 
-/// The lines of `rows`. One that the engine has yet to send is blank.
-fn lines_of<'a, T>(
+/// The rows of a list that the engine sends in parts.
+fn rows_of<'a, T>(
     list: &'a Rows<T>,
     rows: Range<usize>,
-    line: impl Fn(usize, &'a T) -> Line<'a>,
-) -> Vec<Line<'a>> {
-    rows.map(|row| list.get(row).map(|item| line(row, item)).unwrap_or_default()).collect()
+    row: impl Fn(usize, &'a T) -> Row<'a>,
+) -> Vec<Row<'a>> {
+    let pending = || Row { is_pending: true, ..Row::default() };
+    rows.map(|index| list.get(index).map_or_else(pending, |item| row(index, item))).collect()
 }
 
 /// The column that points to where the program stands.
 fn pointer(is_current: bool, theme: &Theme) -> Span<'static> {
     Span::styled(if is_current { "▶" } else { " " }, theme.current)
+}
+
+/// The pointer, the style of the number and the tint of a row of code.
+fn code_marks(is_current: bool, model: &Model) -> (Span<'static>, Style, Style) {
+    let theme = &model.theme;
+    match (is_current, model.stop.as_ref().is_some_and(|stop| stop.why.is_some())) {
+        (true, true) => (pointer(true, theme).style(theme.fault), theme.fault, theme.fault_row),
+        (true, false) => (pointer(true, theme), theme.current, theme.current_row),
+        (false, _) => (pointer(false, theme), theme.faint, Style::new()),
+    }
 }

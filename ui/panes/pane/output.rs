@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use ratatui::layout::Size;
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::{Line, Span};
 
-use super::{Home, Model, Pane};
+use super::{Action, Hint, Home, Model, Pane, Row, RowAction, View};
 
 pub struct Output;
 
@@ -45,24 +44,29 @@ fn line(screen: &vt100::Screen, row: u16) -> Line<'static> {
             None => spans.push(Span::styled(text.to_owned(), style)),
         }
     }
+    // The blanks at the end are no text, so that no ellipsis stands for them.
+    if let Some(last) = spans.last_mut().filter(|last| last.style.bg == Some(Color::Reset)) {
+        last.content = last.content.trim_end().to_owned().into();
+    }
     spans.into()
 }
 
 impl Pane for Output {
-    fn length(&self, model: &Model, _: usize) -> usize {
-        let emulation = model.output.lock();
+    fn length(&self, view: View) -> usize {
+        let emulation = view.model.output.lock();
         let screen = emulation.parser.screen();
         let rows = screen.scrollback_len() + usize::from(screen.size().0.get());
         if emulation.has_output { rows } else { 0 }
     }
 
-    fn lines<'a>(&self, model: &'a Model, rows: Range<usize>, _: usize) -> Vec<Line<'a>> {
-        let mut emulation = model.output.lock();
+    fn rows<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>> {
+        let mut emulation = view.model.output.lock();
+        emulation.has_news = false;
         let screen = emulation.parser.screen_mut();
         let earlier = screen.scrollback_len();
         let lines = rows.map(|row| {
             screen.set_scrollback(earlier.saturating_sub(row));
-            line(screen, row.saturating_sub(earlier) as u16)
+            Row::new("", line(screen, row.saturating_sub(earlier) as u16))
         });
         let lines = lines.collect();
         screen.set_scrollback(0);
@@ -76,8 +80,16 @@ impl Pane for Output {
         }
     }
 
-    fn home(&self, _: &Model, _: Size) -> Home {
+    fn home(&self, _: View) -> Home {
         Home::End
+    }
+
+    fn hints(&self) -> &'static [Hint] {
+        &[
+            (Action::AtCursor(RowAction::Select), "type to the program"),
+            (Action::Search, "search"),
+            (Action::Zoom, "zoom"),
+        ]
     }
 
     fn is_live(&self) -> bool {

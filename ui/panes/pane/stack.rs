@@ -2,59 +2,78 @@
 
 use std::ops::Range;
 
-use lanedb::view::FrameView;
 use lanedb::view::snapshot::Wanted;
-use ratatui::layout::Size;
-use ratatui::text::{Line, Span};
+use lanedb::view::{FrameView, file_name};
+use ratatui::text::Span;
+use unicode_width::UnicodeWidthStr;
 
-use super::{Home, Model, Pane, RowAction, Spot, Theme, lines_of, pointer};
+use super::super::cells::{padded, shortened};
+use super::{Action, Deed, Hint, Home, Pane, Row, RowAction, Theme, View, pointer, rows_of};
 
 pub struct Stack;
 
-/// A frame's function and place.
-pub fn describe<'a>(frame: &'a FrameView, theme: &Theme) -> Vec<Span<'a>> {
+/// The width of a column for the functions of `frames`, which leaves some of `room` for the rest.
+pub fn name_width<'a>(frames: impl Iterator<Item = &'a FrameView>, room: usize) -> usize {
+    let widths = frames.map(|frame| frame.function.as_deref().unwrap_or("??").width());
+    widths.max().unwrap_or(0).min((room * 3 / 5).max(12))
+}
+
+/// A frame's function, place and arguments.
+pub fn describe(frame: &FrameView, name_width: usize, theme: &Theme) -> Vec<Span<'static>> {
     if frame.signal_frame {
         return vec![Span::styled("<signal handler called>", theme.notable)];
     }
-    let mut spans = vec![Span::styled(frame.function.as_deref().unwrap_or("??"), theme.function)];
-    let arguments: Vec<_> =
-        frame.arguments.iter().map(|it| format!("{}={}", it.name, it.value)).collect();
-    spans.extend((!arguments.is_empty()).then(|| format!(" ({})", arguments.join(", ")).into()));
-    spans.push(Span::raw(match (&frame.file, frame.line, &frame.library) {
+    let name = shortened(frame.function.as_deref().unwrap_or("??"), name_width);
+    let place = match (&frame.file, frame.line, &frame.library) {
         (Some(file), Some(line), _) => format!("  {file}:{line}"),
-        (.., Some(library)) => format!("  {} in {library}", frame.address),
+        (.., Some(library)) => format!("  {} in {}", frame.address, file_name(library.as_ref())),
         _ => format!("  {}", frame.address),
-    }));
+    };
+    let mut spans = vec![padded(&name, name_width, theme.function.bold()), place.into()];
     spans.extend(frame.inlined.then(|| Span::styled("  inlined", theme.faint)));
     spans.extend(frame.guessed.then(|| Span::styled("  guessed", theme.notable)));
     spans
 }
 
 impl Pane for Stack {
-    fn length(&self, model: &Model, _: usize) -> usize {
-        model.snapshot.stack.total
+    fn length(&self, view: View) -> usize {
+        view.model.snapshot.stack.total
     }
 
-    fn lines<'a>(&self, model: &'a Model, rows: Range<usize>, _: usize) -> Vec<Line<'a>> {
-        let (stack, theme) = (&model.snapshot.stack, &model.theme);
-        let digits = rows.end.saturating_sub(1).to_string().len();
-        lines_of(stack, rows, |level, frame| {
+    fn rows<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>> {
+        let (stack, theme) = (&view.model.snapshot.stack, &view.model.theme);
+        let (digits, room) = (rows.end.saturating_sub(1).to_string().len(), view.left + view.width);
+        let names = name_width(rows.clone().filter_map(|level| stack.get(level)), room);
+        rows_of(stack, rows, |level, frame| {
             let number = Span::styled(format!(" #{level:<digits$} "), theme.faint);
-            let start = [pointer(stack.current == Some(level), theme), number];
-            start.into_iter().chain(describe(frame, theme)).collect()
+            let margin = vec![pointer(stack.current == Some(level), theme), number];
+            let mut row = Row::new(margin, describe(frame, names, theme));
+            let arguments = frame.arguments.iter().map(|it| format!(" {}={}", it.name, it.value));
+            let left = room.saturating_sub(row.margin.width() + row.text.width() + 1);
+            let arguments = shortened(&arguments.collect::<String>(), left);
+            row.text.push_span(Span::styled(format!(" {arguments}"), theme.faint));
+            row
         })
     }
 
-    fn home(&self, model: &Model, _: Size) -> Home {
-        Home::Row(model.snapshot.stack.current.unwrap_or(0))
+    fn home(&self, view: View) -> Home {
+        Home::Row(view.model.snapshot.stack.current.unwrap_or(0))
     }
 
-    fn want(&self, rows: Range<usize>, wanted: &mut Wanted) {
+    fn want(&self, _: View, rows: Range<usize>, wanted: &mut Wanted) {
         wanted.stack = rows;
     }
 
-    fn command(&self, action: RowAction, model: &Model, cursor: Spot) -> Option<String> {
-        let exists = cursor.row < model.snapshot.stack.total;
-        (action == RowAction::Select && exists).then(|| format!("frame {}", cursor.row))
+    fn act(&self, action: RowAction, view: View) -> Option<Deed> {
+        let exists = view.cursor < view.model.snapshot.stack.total;
+        (action == RowAction::Select && exists).then(|| Deed::Run(format!("frame {}", view.cursor)))
+    }
+
+    fn click(&self, _: usize, view: View) -> Option<Deed> {
+        self.act(RowAction::Select, view)
+    }
+
+    fn hints(&self) -> &'static [Hint] {
+        &[(Action::AtCursor(RowAction::Select), "select frame")]
     }
 }

@@ -3,47 +3,61 @@
 use std::ops::Range;
 
 use lanedb::view::snapshot::Wanted;
-use ratatui::layout::Size;
 use ratatui::style::Style;
-use ratatui::text::{Line, Span};
+use ratatui::text::Span;
+use unicode_width::UnicodeWidthStr;
 
 use super::super::cells::padded;
-use super::{Home, Model, Pane, RowAction, Spot, lines_of, pointer, stack};
-
-/// The kernel's limit for a thread's name, and a space.
-const NAME_WIDTH: usize = 16;
+use super::{Action, Deed, Hint, Home, Pane, Row, RowAction, View, pointer, rows_of, stack};
 
 pub struct Threads;
 
 impl Pane for Threads {
-    fn length(&self, model: &Model, _: usize) -> usize {
-        model.snapshot.threads.total
+    fn length(&self, view: View) -> usize {
+        view.model.snapshot.threads.total
     }
 
-    fn lines<'a>(&self, model: &'a Model, rows: Range<usize>, _: usize) -> Vec<Line<'a>> {
-        let theme = &model.theme;
-        lines_of(&model.snapshot.threads, rows, |_, thread| {
-            let start = [
-                pointer(thread.current, theme),
-                Span::raw(format!(" {:<4} ", thread.id)),
-                Span::styled(format!("LWP {:<7} ", thread.tid), theme.faint),
-                padded(thread.name.as_deref().unwrap_or(""), NAME_WIDTH, Style::new()),
+    fn rows<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>> {
+        let (threads, theme) = (&view.model.snapshot.threads, &view.model.theme);
+        let shown = rows.clone().filter_map(|row| threads.get(row));
+        let ids = shown.clone().map(|thread| thread.id.len()).max().unwrap_or(0);
+        let names = shown.clone().filter_map(|it| Some(it.name.as_ref()?.width() + 2)).max();
+        let functions = stack::name_width(
+            shown.filter_map(|it| it.frame.as_ref()),
+            view.left + view.width / 4 * 3,
+        );
+        rows_of(threads, rows, |_, thread| {
+            let margin =
+                vec![pointer(thread.current, theme), format!(" {:>ids$} ", thread.id).into()];
+            let mut text = vec![
+                Span::styled(format!("{} ", thread.tid), theme.faint),
+                padded(thread.name.as_deref().unwrap_or(""), names.unwrap_or(0), Style::new()),
             ];
-            let frame = thread.frame.iter().flat_map(|frame| stack::describe(frame, theme));
-            start.into_iter().chain(frame).collect()
+            text.extend(
+                thread.frame.iter().flat_map(|frame| stack::describe(frame, functions, theme)),
+            );
+            Row::new(margin, text)
         })
     }
 
-    fn home(&self, model: &Model, _: Size) -> Home {
-        Home::Row(model.snapshot.threads.current.unwrap_or(0))
+    fn home(&self, view: View) -> Home {
+        Home::Row(view.model.snapshot.threads.current.unwrap_or(0))
     }
 
-    fn want(&self, rows: Range<usize>, wanted: &mut Wanted) {
+    fn want(&self, _: View, rows: Range<usize>, wanted: &mut Wanted) {
         wanted.threads = rows;
     }
 
-    fn command(&self, action: RowAction, model: &Model, cursor: Spot) -> Option<String> {
-        let thread = model.snapshot.threads.get(cursor.row)?;
-        (action == RowAction::Select).then(|| format!("thread {}", thread.id))
+    fn act(&self, action: RowAction, view: View) -> Option<Deed> {
+        let thread = view.model.snapshot.threads.get(view.cursor)?;
+        (action == RowAction::Select).then(|| Deed::Run(format!("thread {}", thread.id)))
+    }
+
+    fn click(&self, _: usize, view: View) -> Option<Deed> {
+        self.act(RowAction::Select, view)
+    }
+
+    fn hints(&self) -> &'static [Hint] {
+        &[(Action::AtCursor(RowAction::Select), "select thread")]
     }
 }

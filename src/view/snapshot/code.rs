@@ -1,0 +1,154 @@
+//! The source and the instructions that the panes show.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lanedb_arch::decode::{Syntax, register_uses};
+use lanedb_arch::register::Register;
+use rustc_hash::FxHashSet;
+
+use super::{Observer, Snapshot};
+use crate::control::{Location, Site};
+use crate::debuggee::Frame;
+use crate::source::SourceText;
+use crate::symbols::SourceLine;
+use crate::target::Memory;
+use crate::view::ListingLine;
+use crate::{Address, Session};
+
+/// The listing of part of a function is made anew when fewer instructions than this are left.
+const LEAST_AHEAD: usize = 16;
+
+/// Code that the user has gone to look at.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Visit {
+    Function(String),
+    Line(SourceLine),
+    Address(Address),
+}
+
+/// A source file, and the line in it that matters most.
+#[derive(Clone, Debug)]
+pub struct SourceView {
+    pub place: SourceLine,
+    /// `None` if the file cannot be found.
+    pub text: Option<Arc<SourceText>>,
+}
+
+/// A function, or the part of a long one. Snapshots share it for as long as it holds, so its
+/// lines do not say which of them is current.
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub lines: Vec<ListingLine>,
+    pub syntax: Syntax,
+    pub(super) registers: FxHashSet<Register>,
+    /// What it was made from.
+    bytes: Vec<u8>,
+    text: Option<Arc<SourceText>>,
+}
+
+impl Listing {
+    pub fn index_of(&self, address: Address) -> Option<usize> {
+        self.lines.binary_search_by_key(&address, |line| line.address).ok()
+    }
+
+    fn around(session: &Session, address: Address) -> Self {
+        let code = session.debuggee.code_around(session.process(), address);
+        let lines = session.listing(session.process(), &code, true);
+        // `vzeroupper` and its like touch registers that the function has no use for.
+        let uses = code.instructions.iter().filter(|it| it.op_count() > 0).flat_map(register_uses);
+        Self {
+            syntax: session.settings.syntax,
+            registers: uses.map(|used| used.register).collect(),
+            text: first_text(session, &lines),
+            bytes: code.bytes,
+            lines,
+        }
+    }
+
+    fn still_shows(&self, session: &Session, address: Address) -> bool {
+        let Some(index) = self.index_of(address) else { return false };
+        let (process, start) = (session.process(), self.lines[0].address);
+        let end = session.debuggee.function_range(process, address).end;
+        let goes_far_enough =
+            end - start <= self.bytes.len() as u64 || self.lines.len() - index > LEAST_AHEAD;
+        let text = first_text(session, &self.lines);
+        goes_far_enough
+            && self.syntax == session.settings.syntax
+            && self.text.as_ref().map(Arc::as_ptr) == text.as_ref().map(Arc::as_ptr)
+            && self.bytes == session.debuggee.memory(process).read_up_to(start, self.bytes.len())
+    }
+}
+
+fn first_text(session: &Session, lines: &[ListingLine]) -> Option<Arc<SourceText>> {
+    session.sources.get(&lines.first()?.place.as_ref()?.file)
+}
+
+impl Observer {
+    pub(super) fn add_code(
+        &mut self,
+        session: &mut Session,
+        frame: Option<&Frame>,
+        to: &mut Snapshot,
+    ) {
+        let (address, place) = match (&to.visit, frame) {
+            (Some(visit), _) => session.visited(visit, frame),
+            (None, Some(frame)) => (Some(frame.call.pc), frame.source.clone()),
+            (None, None) => session.start_of_program(),
+        };
+        if !address.is_some_and(|address| self.listing.still_shows(session, address)) {
+            self.listing =
+                address.map(|at| Listing::around(session, at)).unwrap_or_default().into();
+        }
+        to.listing = self.listing.clone();
+        to.listing_focus = address.and_then(|address| self.listing.index_of(address));
+        to.source = place.map(|place| SourceView { text: session.sources.get(&place.file), place });
+    }
+}
+
+impl Session {
+    /// The source files of the program, and of the selected frame's library.
+    pub fn source_files(&self) -> Vec<Arc<Path>> {
+        let modules = self.debuggee.modules(self.process());
+        let here = self.frame().ok().and_then(|frame| modules.at(frame.call.lookup_pc()));
+        let others = here.filter(|&module| Some(module) != modules.main());
+        modules.main().into_iter().chain(others).flat_map(|it| it.source_files()).collect()
+    }
+
+    /// The functions of all modules, the program's first.
+    pub fn function_names(&self) -> Vec<String> {
+        let modules = self.debuggee.modules(self.process());
+        modules.iter().flat_map(|module| module.function_names()).collect()
+    }
+
+    fn start_of_program(&self) -> (Option<Address>, Option<SourceLine>) {
+        let modules = self.debuggee.modules(self.process());
+        match self.main_location().sites(&modules).into_iter().next() {
+            Some(site) => (Some(site.address), site.source),
+            None => (modules.main().map(|program| program.entry()), None),
+        }
+    }
+
+    fn visited(
+        &mut self,
+        visit: &Visit,
+        frame: Option<&Frame>,
+    ) -> (Option<Address>, Option<SourceLine>) {
+        let modules = self.debuggee.modules(self.process());
+        let (location, place) = match visit {
+            Visit::Address(at) => return (Some(*at), modules.line_at(*at).map(|row| row.source)),
+            Visit::Function(name) => (Some(Location::function(name)), None),
+            Visit::Line(place) => {
+                let text = format!("{}:{}", place.file.display(), place.line);
+                (Location::parse(self, &text).ok(), Some(place.clone()))
+            }
+        };
+        // Of the copies of inlined code, that in the selected function is the one meant.
+        let here = frame.and_then(|frame| modules.code_range(frame.call.lookup_pc()));
+        let is_elsewhere =
+            |site: &Site| !here.as_ref().is_some_and(|it| it.contains(&site.address));
+        let sites = location.map(|location| location.sites(&modules)).unwrap_or_default();
+        let site = sites.into_iter().min_by_key(is_elsewhere);
+        (site.as_ref().map(|site| site.address), place.or(site.and_then(|site| site.source)))
+    }
+}

@@ -1,0 +1,132 @@
+//! The rows that the Lanes pane has beside an instruction's operands.
+
+use lanedb_arch::lane::LaneType;
+use lanedb_arch::register::Register;
+use lanedb_arch::state::CpuState;
+
+use crate::debuggee::Frame;
+use crate::diagnose::Finding;
+use crate::expr::{Values, register_value};
+use crate::value::{Scope, Value};
+use crate::view::{Cell, LaneRow, LaneTable};
+use crate::{Result, Session};
+
+/// When more registers than this have changed, they are not the results of one step.
+const MOST_RESULTS: usize = 2;
+
+/// An expression that is shown at every stop.
+#[derive(Clone, Debug)]
+pub struct Pinned {
+    pub expression: String,
+    pub row: Result<LaneRow>,
+}
+
+impl Session {
+    /// The operands of the frame's instruction, and what it does wrong. The mask and the verdicts
+    /// are for the instruction's own lanes, whatever types the user has given its registers.
+    pub(super) fn explained_lanes(&mut self, frame: &Frame) -> (Option<LaneTable>, Finding) {
+        let chosen = std::mem::take(&mut self.values.lane_types);
+        let (mut table, finding) = match (frame.call_index == 0).then(|| self.why()) {
+            Some(Ok(why)) => (why.table, why.finding),
+            _ => (self.current_lanes().ok().flatten(), Finding::default()),
+        };
+        for row in table.iter_mut().flat_map(|table| &mut table.rows) {
+            let Some(register @ Register::Vector { number, .. }) = row.register else { continue };
+            let new = chosen.get(&Values::register_key(number));
+            if let (Some(&new), Some(own)) = (new, row.lane_type)
+                && let Ok(Some(bytes)) = self.debuggee.read_register(frame, register)
+            {
+                let count = if new.size() == own.size() { row.cells.len() } else { usize::MAX };
+                row.cells =
+                    new.split(&bytes).take(count).map(|it| Cell::new(new, Some(it))).collect();
+                row.lane_type = Some(new);
+            }
+        }
+        self.values.lane_types = chosen;
+        (table, finding)
+    }
+
+    /// A compiler may place a vector variable in the memory that an operand was loaded from. This
+    /// names such operands, and returns the variables with the lanes that the instruction gives them.
+    pub(super) fn name_copies(
+        &self,
+        frame: &Frame,
+        table: &mut LaneTable,
+    ) -> Vec<(String, LaneType)> {
+        let scope = Scope::of_frame(&self.debuggee, frame);
+        let in_memory = |(name, value): (&'static str, Result<Value>)| {
+            let vector = value.ok()?.as_vector(scope).filter(|it| it.address().is_some())?;
+            // Integer vectors are declared with 64-bit lanes, whatever they hold.
+            let is_open =
+                vector.ty.lanes()?.0.as_lane().is_some_and(|it| it.size() == 8 && !it.is_float());
+            Some((name, vector.bytes(scope).ok()?, is_open))
+        };
+        let vectors: Vec<_> =
+            self.variables(frame, false).into_iter().filter_map(in_memory).collect();
+        let name = |row: &mut LaneRow| {
+            let bytes = self.debuggee.read_register(frame, row.register?).ok()??;
+            // Lanes that are all the same could be anything's.
+            row.cells.iter().find(|cell| cell.bits != row.cells[0].bits)?;
+            let &(name, _, is_open) = vectors.iter().find(|vector| *vector.1 == *bytes)?;
+            row.variable = Some(name.into());
+            Some((name.into(), row.lane_type.filter(|_| is_open)?))
+        };
+        table.rows.iter_mut().filter(|row| row.variable.is_none()).filter_map(name).collect()
+    }
+
+    pub(super) fn pinned(&mut self, expressions: &[String]) -> Vec<Pinned> {
+        let mut evaluator = self.evaluator();
+        let pin = |expression: &String| {
+            let value = evaluator.evaluate_text(expression);
+            let row =
+                value.and_then(|value| LaneRow::of_value(expression, &value, evaluator.scope()));
+            let register =
+                expression.strip_prefix(['$', '%']).and_then(|it| Register::parse(it, 64));
+            Pinned {
+                expression: expression.clone(),
+                row: row.map(|row| LaneRow { register, ..row }),
+            }
+        };
+        expressions.iter().map(pin).collect()
+    }
+
+    /// The vector registers that differ from `earlier`, unless they are among the `operands`.
+    pub(super) fn results(
+        &self,
+        frame: &Frame,
+        earlier: &CpuState,
+        operands: Option<&LaneTable>,
+    ) -> Vec<LaneRow> {
+        let Ok(now) = self.debuggee.target().cpu_state(frame.thread) else { return Vec::new() };
+        let registers = now.vector.iter().flat_map(|state| state.registers());
+        let changed: Vec<_> = registers
+            .filter(|&it| matches!(it, Register::Vector { .. }) && now.read(it) != earlier.read(it))
+            .collect();
+        if !(1..=MOST_RESULTS).contains(&changed.len()) {
+            return Vec::new();
+        }
+        let code = self.debuggee.code_around(frame.process, frame.call.pc);
+        let shown = || operands.iter().flat_map(|table| &table.rows).filter_map(|row| row.register);
+        let row = |whole: Register| {
+            // Code that uses only the low part of a register has no use for the rest.
+            let parts = code
+                .instructions
+                .iter()
+                .flat_map(|it| (0..it.op_count()).map(|at| it.op_register(at)));
+            let parts =
+                parts.filter_map(Register::from_decoded).filter(|part| part.overlaps(whole));
+            let register = parts.max_by_key(|part| part.size())?;
+            let lanes = |number| self.values.register_lanes(&code, frame, number);
+            let value = register_value(&self.debuggee, frame, register, lanes).ok()?;
+            let scope = Scope::of_frame(&self.debuggee, frame);
+            let row = LaneRow::of_value(&register.to_string(), &value, scope).ok()?;
+            let variable = self.register_variables(frame).name_of(register);
+            Some(LaneRow { register: Some(register), variable, ..row })
+        };
+        changed
+            .into_iter()
+            .filter(|&it| !shown().any(|operand| operand.overlaps(it)))
+            .filter_map(row)
+            .collect()
+    }
+}

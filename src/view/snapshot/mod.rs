@@ -1,0 +1,224 @@
+//! All that the panes show of a session at one moment. It can be sent to another thread, and
+//! holds only those rows of long lists that are on the screen.
+
+mod code;
+mod lanes;
+mod registers;
+mod rows;
+mod setup;
+mod variables;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use code::{Listing, SourceView, Visit};
+use lanedb_arch::register::General;
+use lanedb_arch::state::CpuState;
+pub use lanes::Pinned;
+pub use registers::RegisterRow;
+pub use rows::Rows;
+pub use variables::{TreePath, Unfolded, VariableRow};
+
+use super::{BreakpointView, FrameView, LaneRow, LaneTable, ThreadView, Variable, file_name};
+use crate::control::Reason;
+use crate::debuggee::Frame;
+use crate::diagnose::{Finding, LaneState};
+use crate::target::Memory;
+use crate::{Address, PAGE_SIZE, Result, Session, ThreadId};
+
+/// What an interface has a use for. The ranges are rows of the long lists.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Wanted {
+    /// Code to show instead of where the program stands.
+    pub visit: Option<Visit>,
+    pub registers: Range<usize>,
+    pub stack: Range<usize>,
+    pub threads: Range<usize>,
+    pub locals: Range<usize>,
+    pub watches: Range<usize>,
+    pub unfolded: Unfolded,
+    /// Expressions whose lanes are shown at every stop.
+    pub pins: Vec<String>,
+    pub memory: Range<Address>,
+}
+
+/// A stretch of memory. A byte that cannot be read is `None`.
+#[derive(Clone, Debug, Default)]
+pub struct MemoryView {
+    pub start: Address,
+    pub bytes: Vec<Option<u8>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// The name of the program's file.
+    pub program: Option<String>,
+    /// The selected frame. `None` if there is no process.
+    pub frame: Option<FrameView>,
+    /// Whether there is a process that would be killed if the session ended.
+    pub is_launched: bool,
+    pub has_crashed: bool,
+    /// Whether the next command would go into a block that is still open.
+    pub is_in_block: bool,
+    /// What `source` and `listing` show, if not the selected frame or the main function.
+    pub visit: Option<Visit>,
+    pub source: Option<SourceView>,
+    pub listing: Arc<Listing>,
+    /// The instruction of `listing` that stands for the frame, the visit or the main function.
+    pub listing_focus: Option<usize>,
+    /// The text of the selected frame's instruction.
+    pub instruction: Option<String>,
+    /// The variables that the current line names.
+    pub line_values: Vec<Variable>,
+    pub registers: Rows<RegisterRow>,
+    /// The selected thread's registers before they last changed.
+    pub earlier_registers: Option<Arc<CpuState>>,
+    /// The operands of the current instruction, and what it does wrong.
+    pub lanes: Option<LaneTable>,
+    pub finding: Finding,
+    /// Vector registers that have just changed, and are no operands now.
+    pub results: Vec<LaneRow>,
+    pub pins: Vec<Pinned>,
+    pub stack: Rows<FrameView>,
+    pub locals: Rows<VariableRow>,
+    pub watches: Rows<VariableRow>,
+    pub threads: Rows<ThreadView>,
+    pub breakpoints: Vec<BreakpointView>,
+    pub memory: MemoryView,
+    /// The address most worth a look: a guilty lane's, or else the top of the stack.
+    pub memory_focus: Option<Address>,
+}
+
+/// Takes the snapshots of one session, and keeps what the next can use of the last.
+#[derive(Default)]
+pub struct Observer {
+    listing: Arc<Listing>,
+    registers: Option<(ThreadId, Arc<CpuState>)>,
+    earlier_registers: Option<Arc<CpuState>>,
+}
+
+impl Observer {
+    /// The work grows with what is `wanted`, not with the depth of the stack or the threads.
+    pub fn snapshot(&mut self, session: &mut Session, wanted: &Wanted) -> Snapshot {
+        let frame = session.frame().ok();
+        let mut snapshot = Snapshot {
+            program: session.program_path().map(file_name),
+            is_launched: session.debuggee.is_live() && !session.debuggee.target().is_attached(),
+            is_in_block: session.is_in_block(),
+            visit: wanted.visit.clone(),
+            breakpoints: session.breakpoint_views(),
+            memory: session.memory_view(&wanted.memory),
+            watches: session.only_looking(|session| session.watch_rows(wanted)),
+            pins: session.only_looking(|session| session.pinned(&wanted.pins)),
+            ..Snapshot::default()
+        };
+        self.add_code(session, frame.as_ref(), &mut snapshot);
+        if let Some(frame) = &frame {
+            self.add_frame(session, frame, wanted, &mut snapshot);
+        }
+        snapshot
+    }
+
+    fn add_frame(
+        &mut self,
+        session: &mut Session,
+        frame: &Frame,
+        wanted: &Wanted,
+        to: &mut Snapshot,
+    ) {
+        let reason = session.stop.as_ref().map(|stop| &stop.reason);
+        to.frame = Some(session.frame_view(frame));
+        to.has_crashed = matches!(reason, Some(Reason::Signal { signal, .. }) if signal.is_crash());
+        to.instruction = session.instruction_view(frame.process, frame.call.pc).map(|it| it.text);
+        (to.lanes, to.finding) = session.explained_lanes(frame);
+        self.note_registers(session, frame.thread);
+        to.earlier_registers = self.earlier_registers.clone().filter(|_| frame.call_index == 0);
+        if let Some(earlier) = &to.earlier_registers {
+            to.results = session.results(frame, earlier, to.lanes.as_ref());
+        }
+        to.registers = session.register_pane_rows(frame, &self.listing, &wanted.registers);
+        to.stack = session.stack_rows(frame, &wanted.stack);
+        to.threads = session.thread_rows(frame, &wanted.threads);
+        let copies = to.lanes.as_mut().map(|table| session.name_copies(frame, table));
+        session.only_looking(|session| {
+            for (name, lane_type) in copies.into_iter().flatten() {
+                session.values.lane_types.entry(name).or_insert(lane_type);
+            }
+            (to.locals, to.line_values) =
+                (session.local_rows(frame, wanted), session.line_values(frame));
+        });
+        let guilty = to.finding.lanes.iter().find(|lane| lane.state == LaneState::Fault);
+        let stack_top = General::Rsp.dwarf_number().and_then(|rsp| frame.call.registers.get(rsp));
+        to.memory_focus = guilty.and_then(|lane| lane.address).or(stack_top.map(Address));
+    }
+
+    fn note_registers(&mut self, session: &Session, thread: ThreadId) {
+        let now = session.debuggee.target().cpu_state(thread).ok().map(|it| (thread, it.into()));
+        if now != self.registers {
+            let last = std::mem::replace(&mut self.registers, now);
+            self.earlier_registers = last.filter(|last| last.0 == thread).map(|last| last.1);
+        }
+    }
+}
+
+impl Session {
+    /// Where an expression points, or else where its value lies.
+    pub fn locate(&mut self, expression: &str) -> Result<Address> {
+        self.only_looking(|session| {
+            let mut evaluator = session.evaluator();
+            let value = evaluator.evaluate_text(expression)?;
+            let is_pointer = value.ty.pointee().is_some()
+                || value.ty.size() == 8 && value.ty.integer_signedness().is_some();
+            value
+                .address()
+                .filter(|_| !is_pointer)
+                .map_or_else(|| evaluator.address(expression), Ok)
+        })
+    }
+
+    /// The panes evaluate as often as they need to, so nothing that they evaluate may have effects.
+    fn only_looking<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
+        let before = (self.values.convenience.clone(), self.values.lane_types.clone());
+        self.debuggee.is_only_looked_at = true;
+        let seen = look(self);
+        self.debuggee.is_only_looked_at = false;
+        (self.values.convenience, self.values.lane_types) = before;
+        seen
+    }
+
+    fn memory_view(&self, range: &Range<Address>) -> MemoryView {
+        let (memory, mut bytes) = (self.debuggee.memory(self.process()), Vec::new());
+        let mut at = range.start;
+        while at < range.end {
+            let length = (range.end - at).min(PAGE_SIZE - (at - at.page()));
+            let read = memory.read_up_to(at, length as usize);
+            bytes.extend((0..length as usize).map(|index| read.get(index).copied()));
+            at = at + length;
+        }
+        MemoryView { start: range.start, bytes }
+    }
+
+    fn stack_rows(&self, frame: &Frame, wanted: &Range<usize>) -> Rows<FrameView> {
+        // Looking twice as far as is wanted takes a view to the end of any stack in a few steps.
+        let (mut total, mut limit) = (frame.level + 1, 2 * wanted.end.max(frame.level + 1));
+        while total < limit {
+            let level = total.midpoint(limit);
+            match self.debuggee.frame(frame.thread, level) {
+                Ok(_) => total = level + 1,
+                Err(_) => limit = level,
+            }
+        }
+        Rows::load(total, Some(frame.level), wanted, |levels| {
+            let frames = self.debuggee.frames(frame.thread, levels).unwrap_or_default();
+            frames.iter().map(|frame| self.frame_view(frame)).collect()
+        })
+    }
+
+    fn thread_rows(&self, frame: &Frame, wanted: &Range<usize>) -> Rows<ThreadView> {
+        let threads = self.debuggee.target().threads();
+        let current = threads.iter().position(|thread| thread.id == frame.thread);
+        Rows::load(threads.len(), current, wanted, |rows| {
+            threads[rows].iter().map(|&thread| self.thread_view(thread, true)).collect()
+        })
+    }
+}

@@ -1,0 +1,119 @@
+//! The registers in order of their use, with what they hold and point to.
+
+use std::ops::Range;
+
+use lanedb_arch::decode::register_uses;
+use lanedb_arch::lane::little_endian;
+use lanedb_arch::register::{General, Register};
+
+use super::{Listing, Rows};
+use crate::debuggee::Frame;
+use crate::target::{Backing, Memory, mapping_at};
+use crate::value::{Local, Scope, Value, quote};
+use crate::view::{RegisterView, file_name};
+use crate::{Address, PAGE_SIZE, Session};
+
+/// Fewer printable bytes than this are often chance.
+const SHORTEST_TEXT: usize = 4;
+const LONGEST_TEXT: usize = 48;
+
+#[derive(Clone, Debug)]
+pub struct RegisterRow {
+    pub register: RegisterView,
+    /// Whether the current instruction uses it.
+    pub is_in_use: bool,
+    /// The variable that it holds.
+    pub variable: Option<String>,
+    /// What is at its value, if that is an address: a variable, a symbol, text or a mapping.
+    pub points_to: Option<String>,
+}
+
+impl Session {
+    /// Those of the current instruction come first, and then those of the listed function.
+    pub(super) fn register_pane_rows(
+        &self,
+        frame: &Frame,
+        listing: &Listing,
+        wanted: &Range<usize>,
+    ) -> Rows<RegisterRow> {
+        let is_segment = |word: &General| {
+            use General::*;
+            matches!(word, Cs | Ss | Ds | Es | Fs | Gs | FsBase | GsBase)
+        };
+        let general = General::LISTED.into_iter().filter(|word| !is_segment(word));
+        let vector = self.debuggee.target().vector_state(frame.thread);
+        let mut all: Vec<_> = general
+            .map(Register::from)
+            .chain(vector.iter().flat_map(|it| it.registers()))
+            .collect();
+        let instruction = self.debuggee.instruction_at(frame.process, frame.call.pc);
+        let uses = instruction.as_ref().map(register_uses).unwrap_or_default();
+        let is_in_use = |register| uses.iter().any(|used| used.register.overlaps(register));
+        all.sort_by_cached_key(|&register| {
+            (!is_in_use(register), !listing.registers.iter().any(|used| used.overlaps(register)))
+        });
+
+        let scope = Scope::of_frame(&self.debuggee, frame);
+        let read = |local: Local| Some((local.name, scope.read_local(local).ok()?));
+        let locals: Vec<_> = scope.locals().into_iter().filter_map(read).collect();
+        let held = self.register_variables(frame);
+        let row = |register: RegisterView| {
+            let word = register
+                .bytes
+                .as_ref()
+                .filter(|_| matches!(register.name, Register::General { size: 8, .. }));
+            RegisterRow {
+                is_in_use: is_in_use(register.name),
+                variable: held.name_of(register.name),
+                points_to: word
+                    .and_then(|bytes| pointee(scope, &locals, Address(little_endian(bytes)))),
+                register,
+            }
+        };
+        Rows::load(all.len(), Some(0), wanted, |rows| {
+            self.register_views(frame, &all[rows])
+                .unwrap_or_default()
+                .into_iter()
+                .map(row)
+                .collect()
+        })
+    }
+}
+
+fn pointee(scope: Scope, locals: &[(&str, Value)], address: Address) -> Option<String> {
+    let bytes = if address.0 < PAGE_SIZE {
+        Vec::new()
+    } else {
+        scope.memory().read_up_to(address, LONGEST_TEXT)
+    };
+    bytes.first()?;
+    let with_offset = |name: &str, start: Address| match address - start {
+        0 => name.to_owned(),
+        offset => format!("{name}+{offset}"),
+    };
+    let local = locals.iter().find_map(|(name, value)| {
+        let start = value.address().filter(|&start| address - start < value.ty.size())?;
+        Some(with_offset(name, start))
+    });
+    let modules = scope.modules();
+    let name =
+        local.or_else(|| modules.symbol_at(address).map(|it| with_offset(&it.name(), it.address)));
+    let text = bytes.split(|&byte| byte == 0).next().filter(|text| {
+        text.len() >= SHORTEST_TEXT
+            && text.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
+    });
+    // The bytes of a pointer are often printable.
+    let holds_pointer = || scope.memory().read_u64(Address(little_endian(&bytes))).is_ok();
+    let text = text
+        .filter(|_| !holds_pointer())
+        .map(|text| quote(text, '"') + if text.len() == LONGEST_TEXT { "..." } else { "" });
+    if name.is_some() || text.is_some() {
+        return Some(name.into_iter().chain(text).collect::<Vec<_>>().join(" "));
+    }
+    let mappings = scope.debuggee.target().mappings(scope.process);
+    Some(match &mapping_at(&mappings, address)?.backing {
+        Backing::File { path, .. } => format!("[{}]", file_name(path)),
+        Backing::Anonymous => "[mmap]".into(),
+        named => named.to_string(),
+    })
+}

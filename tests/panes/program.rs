@@ -1,0 +1,80 @@
+//! The running program: its terminal, interrupting it, attaching to it and leaving it.
+
+use crate::support::{Running, build};
+use crate::terminal::{CTRL_C, Terminal};
+use crate::{tour, tour_at};
+
+fn running(mode: &str) -> Terminal {
+    let mut terminal = Terminal::open((120, 40), ["--args", tour().to_str().unwrap(), mode]);
+    terminal.shows(&["r run"]).press("r").shows(&["Running"]);
+    terminal
+}
+
+#[test]
+fn an_interactive_program_has_its_own_terminal_with_scrollback() {
+    let mut terminal = running("converse");
+    terminal.shows(&["name?", "Enter type to the program", "Source"]);
+    assert_eq!(terminal.cell("name?").fgcolor(), vt100::Color::Idx(1));
+    terminal.press("\rquincy\r").shows(&["exited with code 54", "row 99;"]);
+    terminal.press("0g").shows(&["name? quincy", "hello, quincy"]);
+    assert!(!terminal.has_written("\x1b]0;") && !terminal.has_written("\x1b[?1049l"));
+}
+
+#[test]
+fn a_flood_of_output_does_not_keep_keys_out() {
+    let mut terminal = running("flood");
+    terminal.shows(&["flooding the terminal"]).press("?").escapes("one instruction");
+    terminal.command("print 6 * 7").shows(&["will run at the next stop"]);
+    terminal.press(CTRL_C).shows(&["Interrupted"]).press("c").shows(&["Running"]);
+    terminal.press("q").shows(&["Quit and kill"]).press("y");
+    assert!(terminal.ends().success());
+}
+
+#[test]
+fn slow_work_shows_progress_and_can_be_cancelled() {
+    let mut terminal = tour_at("the call");
+    terminal.command("while 1").press("end\r").shows(&["Working", "Ctrl-C cancel"]);
+    terminal.press(CTRL_C).shows(&["interrupted"]).hides("Working");
+}
+
+#[test]
+fn what_would_end_the_program_is_asked_about_first() {
+    let mut terminal = tour_at("the call");
+    terminal.press("q").shows(&["Quit and kill"]).press("nr").shows(&["start again?"]);
+    terminal.press("y").shows(&["exited with code 54"]).press("q");
+    assert!(terminal.ends().success());
+}
+
+#[test]
+fn a_process_is_picked_from_a_list_and_goes_on_afterwards() {
+    let word = format!("picked{}by{}", std::process::id(), line!());
+    let mut patient = Running::until_ready(&build("patient.c", "gcc -g"), &[&word]);
+    let mut terminal = Terminal::open((200, 40), ["-p"]);
+    // The quote makes the match exact, so that no other process can be chosen.
+    terminal.shows(&["Attach to a process"]).press(&format!("'{word}"));
+    terminal.shows(&[&format!("▶ {} ", patient.id()), " 1 of "]).press("\r").shows(&["thread 1/2"]);
+    terminal.press("8j\r").shows(&["thread 2/2", "while (!ending)"]).press("q");
+    assert!(terminal.ends().success());
+    patient.write_line("");
+    assert_eq!(patient.read_line(), "hits=2");
+}
+
+#[test]
+fn no_thread_wakes_while_nothing_happens() {
+    let mut terminal = running("wait");
+    let tasks = format!("/proc/{}/task", terminal.id());
+    let switches = || {
+        let statuses =
+            std::fs::read_dir(&tasks).unwrap().map(|task| task.unwrap().path().join("status"));
+        let text: String = statuses.map(|path| std::fs::read_to_string(path).unwrap()).collect();
+        text.lines().filter(|line| line.contains("ctxt_switches")).collect::<String>()
+    };
+    let stays_asleep = |_| {
+        let before = switches();
+        std::thread::sleep(std::time::Duration::from_millis(600));
+        before == switches()
+    };
+    assert!((0..20).any(stays_asleep), "while the program runs");
+    terminal.press(CTRL_C).shows(&["Interrupted"]);
+    assert!((0..20).any(stays_asleep), "while the program is stopped");
+}

@@ -1,0 +1,301 @@
+//! Laying out the Lanes pane: values in aligned columns under their lane numbers.
+
+use std::ops::Range;
+
+use lanedb::diagnose::LaneState;
+use lanedb::view::{LaneRow, LaneTable};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
+
+use super::super::cells::{padded, shortened, wrap};
+use super::Model;
+use crate::text::lane_sentence;
+use crate::text::lanes::Grid;
+
+const LONGEST_NAME: usize = 22;
+/// The most columns that are added to a lane where there is room to spare.
+const MOST_AIR: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Operand,
+    /// A register that the last step has changed.
+    Result,
+    Pinned,
+}
+
+/// A value with lanes.
+#[derive(Clone, Copy)]
+pub struct Operand<'a> {
+    pub row: &'a LaneRow,
+    pub role: Role,
+}
+
+impl Operand<'_> {
+    fn label(&self) -> [String; 3] {
+        let pin = if self.role == Role::Pinned { "◆ " } else { "" };
+        let role = (self.role == Role::Result).then_some("changed");
+        [
+            format!("{pin}{}", shortened(&self.row.name, LONGEST_NAME)),
+            self.row.lane_type.map(|lane_type| lane_type.to_string()).unwrap_or_default(),
+            shortened(self.row.variable.as_deref().or(role).unwrap_or_default(), LONGEST_NAME),
+        ]
+    }
+}
+
+pub fn operands(model: &Model) -> Vec<Operand<'_>> {
+    let snapshot = &model.snapshot;
+    let pins = || snapshot.pins.iter().filter_map(|pin| pin.row.as_ref().ok());
+    let is_pinned = |row: &LaneRow| pins().any(|pin| pin.register == row.register);
+    let own = snapshot.lanes.iter().flat_map(|table| &table.rows);
+    let own = own.map(|row| Operand { row, role: Role::Operand });
+    let results = snapshot.results.iter().filter(|row| !is_pinned(row));
+    let results = results.map(|row| Operand { row, role: Role::Result });
+    own.chain(results).chain(pins().map(|row| Operand { row, role: Role::Pinned })).collect()
+}
+
+/// Where a row of the pane has the lanes of an operand.
+#[derive(Clone)]
+pub struct Strip {
+    pub operand: usize,
+    /// From left to right.
+    pub lanes: Vec<usize>,
+    pub first_column: usize,
+    pub lane_width: usize,
+}
+
+/// The pane's rows.
+#[derive(Default)]
+pub struct Sheet {
+    pub lines: Vec<(Line<'static>, Option<Strip>)>,
+    /// The block with the first guilty lane, or else the first, and what is said under it.
+    pub chief: Range<usize>,
+}
+
+impl Sheet {
+    /// `selected` is the operand and the lane to show the cursor on.
+    pub fn new(model: &Model, width: usize, selected: Option<(usize, usize)>) -> Self {
+        let (snapshot, theme, mut sheet) = (&model.snapshot, &model.theme, Self::default());
+        let operands = operands(model);
+        let labels: Vec<_> = operands.iter().map(Operand::label).collect();
+        let least = ["lane".len(), 0, 0];
+        let widths =
+            [0, 1, 2].map(|at| labels.iter().map(|it| it[at].width()).fold(least[at], usize::max));
+        let states = snapshot.lanes.as_ref().map_or(&[][..], |table| &table.states);
+
+        // Values stand together if they have as many lanes. The instruction's own come first.
+        let mut counts = vec![states.len()];
+        for count in operands.iter().map(|operand| operand.row.cells.len()) {
+            counts.extend((!counts.contains(&count)).then_some(count));
+        }
+        for (index, count) in counts.into_iter().enumerate() {
+            let members =
+                operands.iter().copied().enumerate().filter(|it| it.1.row.cells.len() == count);
+            let states = if index == 0 { states } else { &[] };
+            let section =
+                Section { model, members: members.collect(), states, labels: widths, selected };
+            section.write(&mut sheet, width, index == 0);
+        }
+        for pin in &snapshot.pins {
+            let problem =
+                pin.row.as_ref().err().map(|error| format!("◆ {}: {error}", pin.expression));
+            sheet.say(problem.into_iter(), theme.faint, width);
+        }
+        sheet
+    }
+
+    fn say(&mut self, sentences: impl Iterator<Item = String>, style: Style, width: usize) {
+        let rows = sentences.flat_map(|sentence| wrap(&sentence, width));
+        self.lines.extend(rows.map(|row| (Span::styled(row, style).into(), None)));
+    }
+}
+
+/// Values with the same number of lanes.
+struct Section<'a> {
+    model: &'a Model,
+    members: Vec<(usize, Operand<'a>)>,
+    /// Empty unless these are the instruction's lanes.
+    states: &'a [LaneState],
+    /// The widths of the names, the types and the variables.
+    labels: [usize; 3],
+    selected: Option<(usize, usize)>,
+}
+
+/// The lanes that stand side by side, and the columns of each: for its text, and after it.
+struct Block {
+    lanes: Vec<usize>,
+    text_width: usize,
+    padding: usize,
+}
+
+impl Section<'_> {
+    fn write(&self, sheet: &mut Sheet, width: usize, has_verdict: bool) {
+        let (finding, theme) = (&self.model.snapshot.finding, &self.model.theme);
+        let table = LaneTable {
+            rows: self.members.iter().map(|it| self.in_radix(it.1.row)).collect(),
+            ..LaneTable::default()
+        };
+        let label_width = self.labels.iter().filter(|&&it| it > 0).map(|it| it + 1).sum::<usize>();
+        let own_labels = Grid::new(&table, width).label_width + 1;
+        let Grid { cell_width, mut blocks, .. } =
+            Grid::new(&table, (width + own_labels).saturating_sub(label_width));
+        let per_block = blocks.first().map_or(1, Range::len);
+        let air = (width.saturating_sub(label_width + 1) / per_block)
+            .saturating_sub(cell_width + 1)
+            .min(MOST_AIR);
+        if self.model.look.is_reversed {
+            blocks.reverse();
+        }
+        let guilty = self.states.iter().position(|&state| state == LaneState::Fault);
+        let say_verdict = |sheet: &mut Sheet, lanes: &Range<usize>, start: usize| {
+            let verdicts = finding.lanes.iter().filter(|verdict| lanes.contains(&verdict.lane));
+            sheet.say(verdicts.filter_map(lane_sentence), theme.fault.not_bold(), width);
+            if lanes.contains(&guilty.unwrap_or(0)) {
+                sheet.say(
+                    finding.hints.iter().map(|hint| format!("Hint: {hint}")),
+                    theme.notable,
+                    width,
+                );
+                sheet.chief = start..sheet.lines.len();
+            }
+        };
+        for range in &blocks {
+            let mut lanes: Vec<_> = range.clone().collect();
+            if self.model.look.is_reversed {
+                lanes.reverse();
+            }
+            let (start, padding) = (sheet.lines.len(), air / 2);
+            let block = Block { lanes, text_width: cell_width + air - padding, padding };
+            sheet.lines.push((self.header(&block, label_width), None));
+            for (&(index, operand), row) in self.members.iter().zip(&table.rows) {
+                let (lanes, lane_width) = (block.lanes.clone(), cell_width + air + 1);
+                let strip = Strip { operand: index, lanes, first_column: label_width, lane_width };
+                sheet.lines.push((self.operand(index, operand, row, &block), Some(strip)));
+            }
+            if has_verdict {
+                say_verdict(sheet, range, start);
+            }
+        }
+        if has_verdict && blocks.is_empty() {
+            say_verdict(sheet, &(0..usize::MAX), 0);
+        }
+    }
+
+    fn in_radix(&self, row: &LaneRow) -> LaneRow {
+        let mut row = row.clone();
+        for cell in &mut row.cells {
+            cell.text = match (row.lane_type, cell.bits, &*cell.text) {
+                (Some(lane_type), ..) => self.model.look.radix.text(cell, lane_type),
+                (None, Some(0), "0") => "·".into(),
+                (None, Some(1), "1") => "■".into(),
+                _ => continue,
+            };
+        }
+        row
+    }
+
+    fn is_guilty(&self, lane: usize) -> bool {
+        self.states.get(lane) == Some(&LaneState::Fault)
+    }
+
+    fn header(&self, block: &Block, label_width: usize) -> Line<'static> {
+        let theme = &self.model.theme;
+        let selected =
+            self.selected.filter(|it| self.members.iter().any(|member| member.0 == it.0));
+        self.line(vec![padded("lane", label_width, theme.faint)], block, None, |lane| {
+            let style = match selected {
+                _ if self.is_guilty(lane) => theme.fault.reversed(),
+                Some((_, selected)) if selected == lane => theme.accent,
+                _ => theme.faint,
+            };
+            Span::styled(lane.to_string(), style)
+        })
+    }
+
+    fn operand(
+        &self,
+        index: usize,
+        operand: Operand,
+        row: &LaneRow,
+        block: &Block,
+    ) -> Line<'static> {
+        let theme = &self.model.theme;
+        let styles = [
+            theme.register,
+            theme.faint,
+            row.variable.as_ref().map_or(theme.faint, |_| theme.function.bold()),
+        ];
+        let (texts, parts) = (operand.label(), (0..3).filter(|&at| self.labels[at] > 0));
+        let label = parts.map(|at| padded(&texts[at], self.labels[at] + 1, styles[at])).collect();
+        let earlier = self.earlier_lanes(row);
+        let selected = self.selected.filter(|it| it.0 == index).map(|it| it.1);
+        self.line(label, block, selected, |lane| {
+            let (cell, state) = (&row.cells[lane], self.states.get(lane));
+            let is_off = matches!(state, Some(LaneState::Off | LaneState::DoneOrOff));
+            let style = match () {
+                _ if self.is_guilty(lane) => theme.fault.patch(theme.fault_row),
+                _ if earlier.get(lane).is_some_and(|&bits| cell.bits != Some(bits)) => {
+                    theme.changed
+                }
+                _ if is_off && operand.role == Role::Operand => theme.faint,
+                _ => Style::new(),
+            };
+            let is_odd = cell.oddity.is_some() && !self.is_guilty(lane) && style != theme.faint;
+            let style = if is_odd { style.patch(theme.notable.bold().reversed()) } else { style };
+            Span::styled(cell.text.clone(), style)
+        })
+    }
+
+    /// What a register's lanes held before the last step.
+    fn earlier_lanes(&self, row: &LaneRow) -> Vec<u64> {
+        let earlier = self.model.snapshot.earlier_registers.as_ref().zip(row.register);
+        match (earlier.and_then(|(state, register)| state.read(register)), row.lane_type) {
+            (Some(bytes), Some(lane_type)) => lane_type.split(&bytes).collect(),
+            (Some(bytes), None) if bytes.len() == 8 => {
+                (0..64).map(|bit| u64::from(bytes[bit / 8] >> (bit % 8) & 1)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// A guilty lane stands between bars and the selected one between brackets, which show
+    /// without colour too.
+    fn line(
+        &self,
+        mut spans: Vec<Span<'static>>,
+        block: &Block,
+        selected: Option<usize>,
+        cell: impl Fn(usize) -> Span<'static>,
+    ) -> Line<'static> {
+        let theme = &self.model.theme;
+        let edge = |left: Option<usize>, right: Option<usize>| match (
+            left.is_some_and(|it| self.is_guilty(it)),
+            right.is_some_and(|it| self.is_guilty(it)),
+        ) {
+            _ if selected.is_some() && selected == right => Span::styled("[", theme.accent),
+            _ if selected.is_some() && selected == left => Span::styled("]", theme.accent),
+            (false, true) => Span::styled("▕", theme.fault),
+            (true, false) => Span::styled("▏", theme.fault),
+            (true, true) => Span::styled("│", theme.fault.patch(theme.fault_row)),
+            (false, false) => Span::raw(" "),
+        };
+        let mut last = None;
+        for &lane in &block.lanes {
+            let mut cell = cell(lane);
+            let space = if self.is_guilty(lane) { cell.style } else { Style::new() };
+            if selected == Some(lane) && !self.is_guilty(lane) {
+                cell.style = cell.style.patch(theme.cursor_row).not_dim();
+            }
+            let before = padded("", block.text_width.saturating_sub(cell.width()), space);
+            spans.extend([
+                edge(last.replace(lane), Some(lane)),
+                before,
+                cell,
+                padded("", block.padding, space),
+            ]);
+        }
+        spans.push(edge(last, None));
+        spans.into()
+    }
+}

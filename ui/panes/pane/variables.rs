@@ -1,0 +1,175 @@
+//! Locals and Watches: values as trees.
+
+use std::ops::Range;
+
+use lanedb::view::snapshot::{Rows, Snapshot, VariableRow, Wanted};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
+
+use super::super::cells::{padded, shortened};
+use super::super::keys::ValueAction::{Display, Edit, Memory, Pin};
+use super::{
+    Action, Deed, Hint, Home, Model, Motion, Pane, Row, RowAction, Selected, View, lanes, rows_of,
+};
+
+/// The children that one unfolding adds.
+const CHILDREN: u64 = 100;
+const LONGEST_NAME: usize = 24;
+
+#[derive(Clone, Copy)]
+pub enum Variables {
+    Locals,
+    Watches,
+}
+
+fn indented_name(row: &VariableRow) -> (usize, &str) {
+    (2 * row.path.len().saturating_sub(1), row.path.last().map_or("", String::as_str))
+}
+
+impl Variables {
+    fn list(self, snapshot: &Snapshot) -> &Rows<VariableRow> {
+        match self {
+            Self::Locals => &snapshot.locals,
+            Self::Watches => &snapshot.watches,
+        }
+    }
+
+    fn at_cursor<'a>(self, view: View<'a>) -> Option<&'a VariableRow> {
+        self.list(&view.model.snapshot).get(view.cursor)
+    }
+
+    fn has_changed(self, row: &VariableRow, model: &Model) -> bool {
+        let function =
+            |snapshot: &Snapshot| snapshot.frame.as_ref().map(|it| (it.level, it.function.clone()));
+        let earlier = self.list(&model.earlier).known().find(|earlier| earlier.path == row.path);
+        let is_comparable =
+            row.display.is_some() || function(&model.earlier) == function(&model.snapshot);
+        is_comparable
+            && earlier.is_some_and(|it| it.value != row.value)
+            && !row.value.starts_with('<')
+    }
+
+    fn row<'a>(self, row: &'a VariableRow, name_width: usize, view: View<'a>) -> Row<'a> {
+        let (model, theme, (indent, name)) = (view.model, &view.model.theme, indented_name(row));
+        let sign = match (row.has_children, model.unfolded.contains_key(&row.path)) {
+            (false, _) => " ",
+            (true, false) => "▸",
+            (true, true) => "▾",
+        };
+        let mut line = Line::from(vec![
+            Span::styled(format!("{:indent$}{sign} ", ""), theme.faint),
+            padded(&format!("{name} "), name_width.saturating_sub(indent) + 1, theme.function),
+        ]);
+        // What would change the program is evaluated once at a stop, and not by the panes.
+        let mut displays = model.stop.iter().flat_map(|stop| &stop.displays);
+        let at_stop = displays
+            .find(|it| Some(it.number) == row.display && row.type_name.is_empty() && indent == 0);
+        let value =
+            at_stop.filter(|_| row.value.starts_with('<')).map_or(&row.value, |it| &it.value);
+        let more = if row.has_more_after { "  Enter shows more" } else { "" };
+        let room = (view.left + view.width).saturating_sub(line.width() + more.len());
+        let style = match () {
+            _ if self.has_changed(row, model) => theme.changed,
+            _ if value.starts_with('<') => theme.faint,
+            _ => Style::new(),
+        };
+        line.extend([
+            Span::styled(shortened(value, room), style),
+            Span::styled(more, theme.accent),
+        ]);
+        let gap = view.width.checked_sub(line.width() + row.type_name.width() + 1);
+        let gap = gap.filter(|&gap| gap >= 2 && row.type_name.len() <= view.width / 2);
+        line.extend(
+            gap.map(|gap| Span::styled(format!("{:gap$}{}", "", row.type_name), theme.faint)),
+        );
+        Row::new("", line)
+    }
+}
+
+impl Pane for Variables {
+    fn length(&self, view: View) -> usize {
+        self.list(&view.model.snapshot).total
+    }
+
+    fn rows<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>> {
+        let list = self.list(&view.model.snapshot);
+        let names = rows.clone().filter_map(|row| list.get(row)).map(indented_name);
+        let name_width = names.map(|(indent, name)| indent + name.width()).max().unwrap_or(0);
+        rows_of(list, rows, |_, row| self.row(row, name_width.min(LONGEST_NAME) + 1, view))
+    }
+
+    fn absence(&self, model: &Model) -> String {
+        match (self, &model.snapshot.frame) {
+            (Self::Watches, _) => "No watches; :display EXPR adds one.".into(),
+            (_, Some(frame)) if frame.line.is_none() => {
+                "This code has no debug information.".into()
+            }
+            (_, Some(_)) => "No variables here.".into(),
+            (_, None) => "The program is not running.".into(),
+        }
+    }
+
+    fn home(&self, _: View) -> Home {
+        Home::Stay
+    }
+
+    fn want(&self, _: View, rows: Range<usize>, wanted: &mut Wanted) {
+        match self {
+            Self::Locals => wanted.locals = rows,
+            Self::Watches => wanted.watches = rows,
+        }
+    }
+
+    fn act(&self, action: RowAction, view: View) -> Option<Deed> {
+        let (row, unfolded) = (self.at_cursor(view)?, &view.model.unfolded);
+        let parent = &row.path[..row.path.len() - 1];
+        match action {
+            RowAction::Select if row.has_more_after => {
+                Some(Deed::Unfold(parent.into(), unfolded.get(parent).map(|shown| 2 * shown)))
+            }
+            RowAction::Select if unfolded.contains_key(&row.path) => self.steer(Motion::Left, view),
+            RowAction::Select => self.steer(Motion::Right, view),
+            RowAction::Remove => Some(Deed::Run(format!("undisplay {}", row.display?))),
+            _ => lanes::retype(action, &row.expression, row.lane_type?),
+        }
+    }
+
+    fn steer(&self, motion: Motion, view: View) -> Option<Deed> {
+        let (row, list) = (self.at_cursor(view)?, self.list(&view.model.snapshot));
+        let is_parent =
+            |&above: &usize| list.get(above).is_none_or(|it| it.path.len() < row.path.len());
+        match (motion, view.model.unfolded.contains_key(&row.path)) {
+            (Motion::Right, false) if row.has_children => {
+                Some(Deed::Unfold(row.path.clone(), Some(CHILDREN)))
+            }
+            (Motion::Left, _) if view.left > 0 => None,
+            (Motion::Left, true) => Some(Deed::Unfold(row.path.clone(), None)),
+            (Motion::Left, false) if row.path.len() > 1 => {
+                (0..view.cursor).rfind(is_parent).map(Deed::GoToRow)
+            }
+            _ => None,
+        }
+    }
+
+    fn click(&self, column: usize, view: View) -> Option<Deed> {
+        let is_on_sign = column.abs_diff(indented_name(self.at_cursor(view)?).0) <= 1;
+        self.act(RowAction::Select, view).filter(|_| is_on_sign)
+    }
+
+    fn selected(&self, view: View) -> Option<Selected> {
+        self.at_cursor(view).map(|row| Selected::of(row.expression.clone()))
+    }
+
+    fn hints(&self) -> &'static [Hint] {
+        const HINTS: &[Hint] = &[
+            (Action::AtCursor(RowAction::Remove), "remove"),
+            (Action::AtCursor(RowAction::Select), "unfold"),
+            (Action::OnValue(Display), "add watch"),
+            (Action::OnValue(Edit), "edit"),
+            (Action::OnValue(Pin), "pin"),
+            (Action::OnValue(Memory), "memory"),
+        ];
+        if matches!(self, Self::Watches) { HINTS } else { &HINTS[1..] }
+    }
+}
