@@ -9,6 +9,7 @@ mod error;
 pub mod expr;
 mod interrupt;
 mod program;
+pub mod record;
 pub mod report;
 mod session;
 pub mod signal;

@@ -11,6 +11,7 @@ mod files;
 mod general;
 mod printf;
 mod processes;
+mod recording;
 mod reply;
 mod running;
 mod script;

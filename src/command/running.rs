@@ -95,7 +95,7 @@ impl Session {
         self.go_and_amend(is_stepping, false, body, |_, _| {})
     }
 
-    fn go_and_amend(
+    pub(super) fn go_and_amend(
         &mut self,
         is_stepping: bool,
         with_instruction: bool,
@@ -117,7 +117,7 @@ impl Session {
         Ok(if is_silent { Reply::SilentStop(view.into()) } else { Reply::Stop(view.into()) })
     }
 
-    fn report(&mut self, stop: &Stop, with_instruction: bool) -> StopView {
+    pub(super) fn report(&mut self, stop: &Stop, with_instruction: bool) -> StopView {
         self.settings.list = None;
         let view = self.stop_view(stop, with_instruction);
         // Under a crash handler, the frame to look at is that of the first fault.
@@ -137,7 +137,7 @@ impl Session {
         Ok(Reply::Stop(self.report(&stop, false).into()))
     }
 
-    fn start_program(&mut self, arguments: &str) -> Result<()> {
+    pub(crate) fn start_program(&mut self, arguments: &str) -> Result<()> {
         self.check_runnable()?;
         if !arguments.is_empty() {
             settings::set_arguments(self, arguments)?;
@@ -224,11 +224,16 @@ fn step_instructions(session: &mut Session, times: &str, over_calls: bool) -> Re
     )
 }
 
-fn finish(session: &mut Session, _: &str) -> Result<Reply> {
+pub(super) fn frame_to_finish(session: &Session) -> Result<crate::debuggee::Frame> {
     let frame = session.frame()?;
     if session.debuggee.frame(frame.thread, frame.level + 1).is_err() {
         bail!("\"finish\" is not meaningful in the outermost frame");
     }
+    Ok(frame)
+}
+
+fn finish(session: &mut Session, _: &str) -> Result<Reply> {
+    let frame = frame_to_finish(session)?;
     let has_returned = std::cell::Cell::new(false);
     let run = |runner: &mut Runner| {
         runner
@@ -312,6 +317,7 @@ fn queue_signal(session: &mut Session, arguments: &str) -> Result<Reply> {
     let name = required(first_word(arguments).0, "a signal, or 0 for none")?;
     let signal = (name != "0").then(|| parse_signal(name)).transpose()?;
     let thread = session.thread()?;
+    session.debuggee.recording().map_or(Ok(()), |recording| recording.check_is_present())?;
     let control = session.debuggee.control()?;
     let held = control.signal(thread).filter(|held| Some(held.signal()) == signal);
     let sent =

@@ -38,6 +38,7 @@ pub struct Settings {
     pub format: Format,
     pub scheduler_locking: SchedulerLocking,
     pub skips: Vec<Skip>,
+    pub ring_size: usize,
     pub(super) allows_pending: bool,
     pub(super) list_size: u32,
     pub(super) list: Option<ListCursor>,
@@ -54,6 +55,7 @@ impl Default for Settings {
             format,
             scheduler_locking,
             skips,
+            ring_size: crate::record::USUAL_RING_SIZE,
             allows_pending: true,
             list_size: 10,
             list,
@@ -97,6 +99,12 @@ const SETTINGS: &[Setting] = &[
         help: "NAME=VALUE, for the program",
         set: set_environment,
         get: environment,
+    },
+    Setting {
+        name: "record size",
+        help: "The memory that a recording may use, such as 64M (default)",
+        set: super::recording::set_ring_size,
+        get: super::recording::ring_size,
     },
     Setting {
         name: "cwd",

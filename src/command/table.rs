@@ -61,6 +61,7 @@ pub const TOPICS: &[Topic] = &[
     Topic { name: "data", commands: data::COMMANDS },
     Topic { name: "variables", commands: variables::COMMANDS },
     Topic { name: "running", commands: running::COMMANDS },
+    Topic { name: "recording", commands: super::recording::COMMANDS },
     Topic { name: "breakpoints", commands: breakpoints::COMMANDS },
     Topic { name: "stack", commands: stack::COMMANDS },
     Topic { name: "code", commands: code::COMMANDS },

@@ -131,6 +131,7 @@ impl Session {
         control.set_traps(process, [Address(home)].into());
         control.set_watches(process, Vec::new());
         self.breakpoints.armed = None;
+        self.debuggee.set_recording_aside(true);
         let returned = self.run_call(thread, process).and_then(|()| {
             let cpu = self.debuggee.target().cpu_state(thread)?;
             let value = passing::returned(result, language, &cpu)
@@ -140,6 +141,7 @@ impl Session {
                 .fetched(Scope { debuggee: &self.debuggee, process, frame: None })?
                 .at(crate::value::Place::Nowhere))
         });
+        self.debuggee.set_recording_aside(false);
         self.debuggee.doubt_modules(process);
         if self.debuggee.target().thread(thread).is_none() {
             self.settle(thread)?;

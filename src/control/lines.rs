@@ -208,7 +208,7 @@ impl Runner<'_> {
         })
     }
 
-    fn has_source(&self, frame: &Frame) -> bool {
+    pub(super) fn has_source(&self, frame: &Frame) -> bool {
         frame.source.as_ref().is_some_and(|line| self.session.sources.get(&line.file).is_some())
     }
 

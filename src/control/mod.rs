@@ -10,6 +10,8 @@ mod hits;
 mod lines;
 mod location;
 mod motion;
+mod rerun;
+mod reverse;
 mod runner;
 mod signals;
 mod skip;

@@ -26,6 +26,10 @@ impl Runner<'_> {
         }
     }
 
+    pub(super) fn has_stepped_watch(&self) -> bool {
+        !watch::stepped(&self.session.breakpoints, self.process).is_empty()
+    }
+
     /// Runs until the thread comes to one of `addresses`, in any frame.
     pub(super) fn run_to(&mut self, addresses: &BTreeSet<Address>) -> Flow<Address> {
         self.run_to_or_return(addresses, None)
@@ -39,7 +43,7 @@ impl Runner<'_> {
     ) -> Flow<Address> {
         let plan = Plan { traps: addresses.clone(), return_slot, ..Plan::default() };
         loop {
-            if watch::stepped(&self.session.breakpoints, self.process).is_empty() {
+            if !self.has_stepped_watch() {
                 match self.follow(&plan)? {
                     Arrival::Trap(address) => return Ok(address),
                     Arrival::ReadReturnSlot => return Ok(self.pc()?),

@@ -296,6 +296,7 @@ impl Runner<'_> {
                 self.on_exec(thread, process)?;
                 stop_for(self.session.catch_hits(report)?)?;
             }
+            Event::Edge(edge) => return Err(Halt::stop(thread, Reason::EndOfRecording { edge })),
             Event::ThreadEnded if self.is_focused => {
                 return Err(Halt::stop(thread, Reason::ThreadEnded));
             }

@@ -34,6 +34,10 @@ pub enum Reason {
     },
     /// `finish`, `until` or `advance` is done, or the program has just been opened or started.
     Arrived,
+    /// A recording can go no further this way, or is about to be lost.
+    EndOfRecording {
+        edge: crate::record::Edge,
+    },
     ThreadEnded,
     Exited {
         inferior: u32,

@@ -5,6 +5,7 @@
 mod code;
 mod frames;
 mod modules;
+mod past;
 mod registers;
 
 use std::cell::RefCell;

@@ -92,6 +92,10 @@ impl Values {
             };
             return register_value(scope.debuggee, frame, register, lanes);
         }
+        if name == "_thread" {
+            let thread = scope.frame.and_then(|frame| scope.debuggee.target().thread(frame.thread));
+            return Ok(Value::integer(Type::int(), thread.map_or(0, |it| it.number).into()));
+        }
         let value =
             self.convenience.get(name).cloned().unwrap_or_else(|| Value::new(Type::void(), [0]));
         let is_register_like = ["xmm", "ymm", "zmm"]

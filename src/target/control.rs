@@ -78,6 +78,8 @@ pub enum Event {
     },
     /// Its process now runs another program, and has no other threads.
     Exec,
+    /// A recording can go no further this way, or is about to be lost.
+    Edge(crate::record::Edge),
     /// The focus thread ended, and its process goes on.
     ThreadEnded,
     ProcessEnded {
@@ -112,7 +114,7 @@ pub trait Control {
 
     /// The signal that `thread` gets when it next runs freely. A single step keeps a quiet signal
     /// back, so that the step ends where the user expects it.
-    fn signal(&self, thread: ThreadId) -> Option<SignalInfo>;
+    fn signal(&mut self, thread: ThreadId) -> Option<SignalInfo>;
 
     fn set_signal(&mut self, thread: ThreadId, signal: Option<SignalInfo>);
 

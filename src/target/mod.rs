@@ -17,6 +17,7 @@ use lanedb_arch::state::{CpuState, GeneralState, VectorState};
 pub use mapping::{Backing, Mapping, Permissions, mapping_at};
 pub use memory::{Memory, PageCache, ProcessMemory};
 
+use crate::record::Recording;
 use crate::{Address, ProcessId, Result, ThreadId};
 
 const USUAL_STACK_LIMIT: u64 = 8 << 20;
@@ -113,6 +114,19 @@ pub trait Target {
     /// Whether the program runs on the CPU that lanedb runs on.
     fn is_local(&self) -> bool {
         false
+    }
+
+    /// Memory that the kernel may write at any time: the thread's `struct rseq`.
+    fn kernel_area(&self, _thread: ThreadId) -> Option<std::ops::Range<Address>> {
+        None
+    }
+
+    fn recording(&self) -> Option<&Recording> {
+        None
+    }
+
+    fn recording_mut(&mut self) -> Option<&mut Recording> {
+        None
     }
 
     /// `None` for a target that cannot run or be changed.

@@ -118,6 +118,11 @@ impl Target for Tracer {
         self.files(process).path("root")
     }
 
+    fn kernel_area(&self, thread: ThreadId) -> Option<std::ops::Range<Address>> {
+        let (start, size) = sys::rseq_area(thread).ok().filter(|area| area.0 != 0)?;
+        Some(Address(start)..Address(start) + size)
+    }
+
     fn is_local(&self) -> bool {
         true
     }

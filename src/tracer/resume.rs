@@ -314,7 +314,7 @@ impl Control for Tracer {
         }
     }
 
-    fn signal(&self, thread: ThreadId) -> Option<SignalInfo> {
+    fn signal(&mut self, thread: ThreadId) -> Option<SignalInfo> {
         self.tasks.get(thread)?.signal
     }
 

@@ -167,6 +167,14 @@ pub fn set_blocked_signals(thread: ThreadId, signals: SignalSet) -> nix::Result<
     unsafe { exchange(libc::PTRACE_SETSIGMASK, thread, 8, signals.0) }.map(drop)
 }
 
+/// The address and size of the `struct rseq` that the thread has registered.
+pub fn rseq_area(thread: ThreadId) -> nix::Result<(u64, u64)> {
+    const GET_RSEQ_CONFIGURATION: libc::c_uint = 0x420f;
+    // SAFETY: the kernel writes at most the 16 bytes stated.
+    let (words, _) = unsafe { exchange(GET_RSEQ_CONFIGURATION, thread, 16, [0_u64; 2]) }?;
+    Ok((words[0], words[1] & u64::from(u32::MAX)))
+}
+
 /// Reads or writes a register set, and returns its size.
 fn transfer(
     request: libc::c_uint,

@@ -38,6 +38,8 @@ pub struct StopView {
     /// After `finish`: the number in the value history, and the value.
     pub returned: Option<(usize, String)>,
     pub displays: Vec<Displayed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recording: Option<crate::record::Timeline>,
 }
 
 impl Session {
@@ -70,6 +72,7 @@ impl Session {
             why: is_fault.then(|| self.why().ok()).flatten(),
             returned: None,
             displays: Vec::new(),
+            recording: self.debuggee.timeline(),
         }
     }
 }

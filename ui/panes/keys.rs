@@ -171,6 +171,11 @@ pub const GROUPS: &[(&str, &[Binding])] = {
             bind("caller", &[Letter('u')], Command("up"), "up to the caller"),
             bind("callee", &[Letter('d')], Command("down"), "down to the callee"),
             bind("attach", &[Letter('A')], Pick(Catalogue::Processes), "attach to a process"),
+            bind("record", &[Letter('R')], Command("record"), "record from here"),
+            bind("reverse-next", &[Letter('N')], Command("reverse-next"), "back a line, over calls"),
+            bind("reverse-step", &[Letter('S')], Command("reverse-step"), "back a line, into calls"),
+            bind("reverse-stepi", &[Letter(',')], Command("reverse-stepi"), "back one instruction"),
+            bind("reverse-continue", &[Control('r')], Command("reverse-continue"), "run backwards"),
         ]),
         ("Lanes and values", &[
             bind("lane-type", &[Letter('t')], AtCursor(NextLaneType), "next lane type"),

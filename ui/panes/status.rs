@@ -83,6 +83,9 @@ fn stopped(stop: &StopView, theme: &Theme) -> (String, Style, String) {
         },
         Reason::Interrupted => ("Interrupted".into(), theme.current, place),
         Reason::Stepped { .. } | Reason::Arrived => ("Stopped".into(), theme.current, place),
+        Reason::EndOfRecording { edge } => {
+            ("Stopped".into(), theme.current, format!("{place}. {}", text::edge_sentence(*edge)))
+        }
         Reason::ThreadEnded => ("Stopped".into(), theme.current, "the thread has ended".into()),
         Reason::Exited { exit, .. } => match exit {
             Exit::Code(0) => ("Exited".into(), theme.accent, "the program exited normally".into()),
@@ -96,7 +99,10 @@ fn stopped(stop: &StopView, theme: &Theme) -> (String, Style, String) {
     };
     let returned =
         stop.returned.as_ref().map(|(number, value)| format!(", returned ${number} = {value}"));
-    (word, style, sentence + &returned.unwrap_or_default())
+    let time = text::time_note(stop).map(|note| format!(" [{note}]")).unwrap_or_default();
+    let is_past = stop.recording.as_ref().is_some_and(|timeline| timeline.back > 0);
+    let style = if is_past { theme.notable } else { style };
+    (word, style, sentence + &returned.unwrap_or_default() + &time)
 }
 
 /// The sentence wraps, since a verdict must be read whole.

@@ -2,6 +2,7 @@
 
 use lanedb::control::{Detail, Hit, Reason, WatchKind};
 use lanedb::diagnose::{Diagnosis, LaneVerdict};
+use lanedb::record::{Edge, Timeline};
 use lanedb::target::Exit;
 use lanedb::value::lane_list;
 use lanedb::view::{BreakpointKind, StopView};
@@ -21,6 +22,7 @@ pub fn report(stop: &StopView, width: impl Fn() -> usize) -> String {
         }
         _ => headline(&stop.reason, who.as_deref()),
     };
+    text.insert_str(0, &time_note(stop).map(|note| format!("[{note}]\n")).unwrap_or_default());
     if stop.is_final && stop.frame.is_some() {
         text += "#0  ";
     }
@@ -66,6 +68,7 @@ pub fn headline(reason: &Reason, who: Option<&str>) -> String {
         }
         Reason::Interrupted => format!("\n{subject} received signal SIGINT, Interrupt.\n"),
         Reason::Stepped { .. } | Reason::Arrived => String::new(),
+        Reason::EndOfRecording { edge } => format!("\n{}.\n", edge_sentence(*edge)),
         Reason::ThreadEnded => "The thread has ended.\n".into(),
         Reason::Exited { inferior, process, exit } => match exit {
             Exit::Code(0) => format!("[Inferior {inferior} (process {process}) exited normally]\n"),
@@ -77,6 +80,29 @@ pub fn headline(reason: &Reason, who: Option<&str>) -> String {
                 signal.description()
             ),
         },
+    }
+}
+
+/// Where in a recording the stop is, unless that goes without saying.
+pub fn time_note(stop: &StopView) -> Option<String> {
+    let Timeline { steps, back, start, dropped, .. } = stop.recording.as_ref()?;
+    let is_at_start = matches!(stop.reason, Reason::EndOfRecording { edge: Edge::Start });
+    let place = format!("In the past: step {} of {steps}", steps - back);
+    match back {
+        0 if is_at_start || *steps == 0 && *dropped > 0 => {
+            Some(format!("The history starts here, because {start}"))
+        }
+        0 => None,
+        _ if is_at_start => Some(format!("{place}; the history starts here, because {start}")),
+        _ => Some(place),
+    }
+}
+
+pub fn edge_sentence(edge: Edge) -> &'static str {
+    match edge {
+        Edge::Start => "No more reverse-execution history",
+        Edge::Present => "Back in the present; going on runs the program and records it",
+        Edge::Exit => "The program is about to exit; going on ends it and drops the recording",
     }
 }
 

@@ -1,0 +1,164 @@
+//! Running a program that has crashed again, to record the last stretch before its fault.
+//!
+//! One run counts the arrivals at a few landmarks: the faulting instruction and the functions on
+//! its stack. The next goes at full speed to the last arrival at each and records from there. If
+//! the next landmark is then too far off, that recording is dropped and the program runs on to it.
+
+use lanedb_arch::register::General;
+use lanedb_arch::state::GeneralState;
+
+use super::{Breakpoints, Location, Reason, Stop, Trigger};
+use crate::error::bail;
+use crate::signal::Signal;
+use crate::{Address, Result, Session};
+
+/// How many of the innermost calls give a landmark.
+const CALLS: usize = 4;
+const FRAMES: usize = 64;
+/// How many arrivals before its last the faulting instruction is a landmark too.
+const EARLIER_TURNS: [u64; 3] = [0, 8, 256];
+/// How many instructions are recorded on the way from one landmark to the next.
+const PATIENCE: u64 = 40_000;
+
+/// A fault, as far as it is compared between runs.
+struct Fault {
+    signal: Signal,
+    thread_number: u32,
+    registers: GeneralState,
+}
+
+impl Fault {
+    fn pc(&self) -> Address {
+        Address(self.registers[General::Rip])
+    }
+
+    /// How `other`, the end of a later run, differs.
+    fn difference(&self, other: Option<&Self>) -> Option<String> {
+        let Some(other) = other else { return Some("it did not fault".into()) };
+        if (other.signal, other.pc()) != (self.signal, self.pc()) {
+            let (signal, pc) = (other.signal, other.pc());
+            return Some(format!("it got {signal} at {pc}, not {} at {}", self.signal, self.pc()));
+        }
+        if other.thread_number != self.thread_number {
+            return Some(format!("the fault came in thread {}", other.thread_number));
+        }
+        let changed =
+            General::INTEGER.into_iter().filter(|&r| self.registers[r] != other.registers[r]);
+        let names: Vec<_> =
+            changed.map(|r| lanedb_arch::register::Register::from(r).to_string()).collect();
+        (!names.is_empty())
+            .then(|| format!("the fault is the same, with other values in {}", names.join(", ")))
+    }
+}
+
+impl Session {
+    fn fault(&self) -> Option<Fault> {
+        let Stop { thread, reason: Reason::Signal { signal, .. } } = self.stop.clone()? else {
+            return None;
+        };
+        let target = self.debuggee.target();
+        let (thread_number, registers) =
+            (target.thread(thread)?.number, target.general_state(thread).ok()?);
+        signal.is_crash().then_some(Fault { signal, thread_number, registers })
+    }
+
+    /// Returns the stop that the last run ends with, and how that run differs from the first.
+    pub(crate) fn rerun(&mut self) -> Result<(Stop, Option<String>)> {
+        let Some(fault) = self.fault() else {
+            bail!("the program does not stand at a fault, so there is nothing to run up to")
+        };
+        if self.debuggee.target().is_attached() || !self.debuggee.is_live() {
+            bail!("only a program that lanedb has started can be run again");
+        }
+        if self.launch.randomize_addresses {
+            bail!("a rerun needs the same addresses; `set disable-randomization on` and run again");
+        }
+        let (thread, process) = (self.thread()?, self.process());
+        let modules = self.debuggee.modules(process);
+        let frames = self.debuggee.frames(thread, 0..FRAMES)?;
+        // A library's functions, such as raise and abort, would use up the places.
+        let entries = frames.iter().filter_map(|frame| {
+            let is_own = frame.depth <= 1 && !self.debuggee.is_in_runtime(frame);
+            Some(modules.code_range(frame.call.lookup_pc()).filter(|_| is_own)?.start)
+        });
+        let mut landmarks: Vec<_> = entries.take(CALLS).chain([fault.pc()]).collect();
+        landmarks.sort_unstable();
+        landmarks.dedup();
+        let has_threads = self.debuggee.target().threads().len() > 1;
+        let only = has_threads.then(|| format!("$_thread == {}", fault.thread_number));
+
+        self.rest();
+        let users = std::mem::take(&mut self.breakpoints);
+        let result = self.count_and_record(&fault, &landmarks, only);
+        self.breakpoints = users;
+        self.breakpoints.reset_hits();
+        Ok((result?, fault.difference(self.fault().as_ref())))
+    }
+
+    fn add_landmark(
+        &mut self,
+        address: Address,
+        passes: u64,
+        only: &Option<String>,
+    ) -> Result<u32> {
+        let location = Location::parse(self, &format!("*{address}"))?;
+        let breakpoint = self.breakpoints.add(Trigger::Code(location));
+        (breakpoint.ignore_count, breakpoint.temporary) = (passes, true);
+        breakpoint.set_condition(only.clone());
+        Ok(breakpoint.number)
+    }
+
+    fn count_and_record(
+        &mut self,
+        fault: &Fault,
+        landmarks: &[Address],
+        only: Option<String>,
+    ) -> Result<Stop> {
+        self.notify("Running the program again, to count its way to the fault.".into());
+        self.start_program("")?;
+        let numbers = landmarks.iter().map(|&address| self.add_landmark(address, u64::MAX, &only));
+        let numbers = numbers.collect::<Result<Vec<_>>>()?;
+        let stop = self.run_past_signals(fault, None)?;
+        if self.fault().is_none_or(|again| again.pc() != fault.pc()) {
+            return Ok(stop);
+        }
+        let counts = numbers.iter().map(|&number| Ok(self.breakpoints.get(number)?.hits));
+        let counts = counts.collect::<Result<Vec<_>>>()?;
+
+        self.notify("Running it once more, to record the last stretch.".into());
+        self.breakpoints = Breakpoints::default();
+        self.start_program("")?;
+        for (&address, count) in landmarks.iter().zip(counts) {
+            let turns = if address == fault.pc() { &EARLIER_TURNS[..] } else { &[0] };
+            for passes in turns.iter().filter_map(|turn| count.checked_sub(turn + 1)) {
+                self.add_landmark(address, passes, &only)?;
+            }
+        }
+        loop {
+            let is_recording = self.debuggee.timeline().is_some();
+            let stop = self.run_past_signals(fault, is_recording.then_some(PATIENCE))?;
+            let is_last = self.breakpoints.iter().next().is_none();
+            match stop.reason {
+                Reason::Hit { .. } if !is_recording => self.start_recording()?,
+                Reason::Hit { .. } => {}
+                Reason::Stepped { .. } if is_last && only.is_none() => {}
+                Reason::Stepped { .. } => self.stop_recording()?,
+                _ => return Ok(stop),
+            }
+        }
+    }
+
+    /// Runs freely or for `steps`. Other signals go to the program, as they did the first time.
+    fn run_past_signals(&mut self, fault: &Fault, steps: Option<u64>) -> Result<Stop> {
+        loop {
+            let stop = self.drive(false, |runner| match steps {
+                Some(steps) => runner.step_instructions(steps, false),
+                None => runner.run_freely(),
+            })?;
+            match stop.reason {
+                Reason::Signal { signal, .. } if signal != fault.signal && !signal.is_crash() => {}
+                _ => return Ok(stop),
+            }
+        }
+    }
+}

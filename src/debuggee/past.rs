@@ -1,0 +1,47 @@
+//! The recording, if one is being made.
+
+use super::Debuggee;
+use crate::error::error;
+use crate::record::{Cursor, Recording, Timeline};
+use crate::{Interrupter, Result, ThreadId};
+
+impl Debuggee {
+    /// A way to look back from the moment shown, if `thread` is being recorded.
+    pub fn past(&self, thread: ThreadId) -> Option<Cursor<'_>> {
+        self.target.recording()?.cursor(thread)
+    }
+
+    pub fn timeline(&self) -> Option<Timeline> {
+        self.target.recording().map(Recording::timeline)
+    }
+
+    /// The way to move in time. Forgets what was read from the program.
+    pub(crate) fn recording(&mut self) -> Result<&mut Recording> {
+        self.control()?;
+        let recording = self.target.recording_mut();
+        recording.ok_or_else(|| error!("nothing is being recorded; `record` starts a recording"))
+    }
+
+    /// While this is set, what runs is recorded as part of the last step.
+    pub(crate) fn set_recording_aside(&mut self, is_aside: bool) {
+        if let Some(recording) = self.target.recording_mut() {
+            recording.set_aside(is_aside);
+        }
+    }
+
+    pub(crate) fn start_recording(
+        &mut self,
+        thread: ThreadId,
+        ring_size: usize,
+        interrupter: Interrupter,
+    ) -> Result<()> {
+        self.control()?;
+        Recording::wrap(&mut self.target, thread, ring_size, interrupter)
+    }
+
+    pub(crate) fn stop_recording(&mut self) -> Result<()> {
+        self.recording()?;
+        Recording::unwrap(&mut self.target);
+        Ok(())
+    }
+}

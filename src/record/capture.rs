@@ -1,0 +1,298 @@
+//! Filling the history by stepping the live thread. This is all that knows how steps are captured.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use iced_x86::{Code, Instruction, Mnemonic};
+use lanedb_arch::decode::{LONGEST_INSTRUCTION, decode};
+use lanedb_arch::register::General;
+use lanedb_arch::state::GeneralState;
+
+use super::effects::{self, Effects, LARGEST_SAVED_STATE};
+use super::history::{Difference, History};
+use super::{Edge, Tape, control_of};
+use crate::signal::SignalSet;
+use crate::target::{Event, Mapping, Memory, ProcessMemory, Report, Resume, Target, mapping_at};
+use crate::{Address, Result};
+
+/// The red zone, the frame and the saved vector state.
+const LARGEST_SIGNAL_FRAME: u64 = LARGEST_SAVED_STATE + 2048;
+/// A longer stretch is first cut down to what is mapped.
+const LONG_WRITE: u64 = 1 << 20;
+/// The longest loop that is seen to be waiting for another thread.
+const LONGEST_SPIN: u32 = 64;
+const RESUME_FLAG: u64 = 1 << 16;
+
+/// A step that has been started, and what it may overwrite.
+struct Flight {
+    how: Resume,
+    effects: Effects,
+    saved: Vec<(Address, Vec<u8>)>,
+    map: Option<Rc<[Mapping]>>,
+    /// Where the frame of a signal that is being delivered is expected.
+    signal_frame: Option<Range<u64>>,
+    /// The trap behind a string instruction that runs whole.
+    goal: Option<Address>,
+}
+
+/// Notices that the thread goes round in a loop that changes nothing.
+#[derive(Default)]
+struct Spin {
+    mark: GeneralState,
+    age: u32,
+    /// For this many more steps the other threads run too.
+    shared_steps: u32,
+}
+
+impl Spin {
+    fn note(&mut self, registers: &GeneralState, changed_more: bool) {
+        self.age += 1;
+        if changed_more || self.age > LONGEST_SPIN / 2 {
+            (self.mark, self.age) = (*registers, 0);
+        } else if self.mark == *registers {
+            self.shared_steps = LONGEST_SPIN;
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Capture {
+    flight: Option<Flight>,
+    spin: Spin,
+    others_run: bool,
+    has_announced_exit: bool,
+    /// Whether steps become part of the last one, as those of a function that the user calls.
+    pub is_aside: bool,
+}
+
+impl Capture {
+    /// Like [`crate::target::Control::resume`], with each step of the thread added to the history.
+    pub fn run(&mut self, live: &mut dyn Target, tape: &mut Tape, how: &Resume) -> Result<Report> {
+        loop {
+            if self.flight.is_none() {
+                let next = next_action(live, tape);
+                let exits = next.1 == Some(libc::SYS_exit_group as u64) && !self.is_aside;
+                if exits && !std::mem::replace(&mut self.has_announced_exit, true) {
+                    return Ok(tape.report(Event::Edge(Edge::Exit)));
+                }
+                self.flight = Some(self.prepare(live, tape, how, next)?);
+            }
+            let Some(Flight { how: step, goal, .. }) = self.flight else { continue };
+            let report = control_of(live)?.resume(&step)?;
+            let is_ours = report.thread == tape.thread;
+            if !is_ours || live.thread(tape.thread).is_none() || report.event == Event::Exec {
+                return Ok(report);
+            }
+            self.land(live, tape)?;
+            let pc = Address(tape.history.present.general[General::Rip]);
+            match report.event {
+                Event::Stepped if how.single_step => return Ok(report),
+                Event::Stepped if tape.traps.contains(&pc) => {
+                    return Ok(tape.report(Event::Trap(pc)));
+                }
+                Event::Stepped => {}
+                Event::Trap(at) if Some(at) == goal && !tape.traps.contains(&at) => {}
+                Event::Signal(info)
+                    if !how.single_step
+                        && how.quiet_signals.contains(info.signal())
+                        && !info.is_fault() => {}
+                Event::Watch { slots, .. } if !how.single_step => {
+                    return Ok(tape.report(Event::Watch { slots, stepped: false }));
+                }
+                _ => return Ok(report),
+            }
+        }
+    }
+
+    fn prepare(
+        &mut self,
+        live: &mut dyn Target,
+        tape: &Tape,
+        how: &Resume,
+        (instruction, number): (Option<Instruction>, Option<u64>),
+    ) -> Result<Flight> {
+        let signal = control_of(live)?.signal(tape.thread);
+        let is_free = !how.single_step;
+        let delivers = signal.is_some_and(|info| {
+            is_free || info.is_fault() || !how.quiet_signals.contains(info.signal())
+        });
+        let cpu = &tape.history.present;
+        let runs_whole = is_free && signal.is_none() && number.is_none();
+        let goal = instruction.filter(|instruction| runs_whole && effects::repeats(instruction));
+        let goal = goal.map(|instruction| Address(instruction.next_ip()));
+        let mut effects = match (number, &instruction) {
+            (Some(number), _) => effects::of_system_call(number, &cpu.general, |address| {
+                memory(live, tape).read_u64(Address(address)).ok()
+            }),
+            (_, Some(instruction)) => effects::of_instruction(instruction, cpu, goal.is_some()),
+            (_, None) => Effects::unknown("an instruction that lanedb does not know"),
+        };
+        let stack = cpu.general[General::Rsp];
+        let signal_frame = delivers.then(|| stack.saturating_sub(LARGEST_SIGNAL_FRAME)..stack);
+        effects.writes.extend(signal_frame.iter().map(|frame| (frame.start, stack - frame.start)));
+        effects.keeps_vectors &= !delivers;
+
+        if instruction.is_some_and(|instruction| instruction.mnemonic() == Mnemonic::Pause) {
+            self.spin.shared_steps = LONGEST_SPIN;
+        }
+        let waits = effects.may_wait || self.spin.shared_steps > 0;
+        self.spin.shared_steps = self.spin.shared_steps.saturating_sub(1);
+        let others_run = waits && !how.alone && live.threads().len() > 1;
+        if std::mem::replace(&mut self.others_run, others_run) && !others_run {
+            control_of(live)?.stop()?;
+        }
+        if others_run {
+            effects.obstacle = Some("other threads ran while this one waited".into());
+        }
+
+        let reports_call = is_free && how.system_calls && number.is_some() && !delivers;
+        let single_step = goal.is_none() && !reports_call;
+        // No handler may run unseen: a step keeps a quiet signal back, and a run has none.
+        let keeps_signal = single_step && !delivers;
+        let step = Resume {
+            focus: Some(tape.thread),
+            single_step,
+            alone: !others_run,
+            quiet_signals: if keeps_signal { how.quiet_signals } else { SignalSet::default() },
+            ..*how
+        };
+        let saved = save(live, tape, &mut effects);
+        if let Some(goal) = goal {
+            let traps = tape.traps.iter().copied().chain([goal]).collect();
+            control_of(live)?.set_traps(tape.process, traps);
+        }
+        let map = effects.changes_map.then(|| live.mappings(tape.process));
+        Ok(Flight { how: step, effects, saved, map, signal_frame, goal })
+    }
+
+    /// Notes what the step in flight has changed. The thread must stand still.
+    pub fn land(&mut self, live: &mut dyn Target, tape: &mut Tape) -> Result<()> {
+        let Some(flight) = self.flight.take() else { return Ok(()) };
+        if flight.goal.is_some() {
+            control_of(live)?.set_traps(tape.process, tape.traps.clone());
+        }
+        let before = tape.history.present.general;
+        // A thread that cannot be read is dying, which is reported next.
+        let Ok(after) = live.general_state(tape.thread) else {
+            tape.history.restart("the thread was ending".into());
+            return Ok(());
+        };
+        let mut difference = Difference::default();
+        for (address, old) in &flight.saved {
+            let mut new = old.clone();
+            read_sparse(live, tape, *address, &mut new);
+            difference.add_memory(*address, old, &new);
+        }
+        if !flight.effects.keeps_vectors {
+            note_vectors(live, tape, &mut difference);
+        }
+        // A fault sets the resume flag, and that alone is not worth a step.
+        let telling = |mut registers: GeneralState| {
+            registers[General::Eflags] &= !RESUME_FLAG;
+            registers[General::OrigRax] = 0;
+            registers
+        };
+        let has_run = !difference.is_empty() || telling(before) != telling(after);
+        self.spin.note(&after, !difference.is_empty());
+        difference.add_general(&before.0, &after.0);
+        tape.history.present.general = after;
+
+        let obstacle = flight.obstacle(live, tape).filter(|_| has_run || self.others_run);
+        match obstacle {
+            Some(reason) => tape.history.restart(reason),
+            None if has_run && !self.is_aside => tape.history.push(&difference, flight.map),
+            None => tape.history.amend(&difference),
+        }
+        Ok(())
+    }
+}
+
+impl Flight {
+    /// Why the step that has ended cannot be undone.
+    fn obstacle(&self, live: &dyn Target, tape: &Tape) -> Option<String> {
+        let stack = tape.history.present.general[General::Rsp];
+        // Without a handler the instruction runs instead, and may pop a little.
+        let is_elsewhere = |frame: &Range<u64>| stack.abs_diff(frame.end) > LARGEST_SIGNAL_FRAME;
+        let has_shrunk = |old: &Rc<[Mapping]>| {
+            let new = live.mappings(tape.process);
+            old.iter().any(|old| mapping_at(&new, old.range.end - 1).is_none())
+        };
+        if self.signal_frame.as_ref().is_some_and(is_elsewhere) {
+            Some("a signal handler began on another stack".into())
+        } else if self.map.as_ref().is_some_and(has_shrunk) {
+            Some("the program gave memory back to the system".into())
+        } else {
+            self.effects.obstacle.clone()
+        }
+    }
+}
+
+fn memory<'a>(live: &'a dyn Target, tape: &Tape) -> ProcessMemory<'a> {
+    ProcessMemory { target: live, process: tape.process, cache: None }
+}
+
+/// The next instruction, and the system call that the thread is about to make or go on with.
+fn next_action(live: &dyn Target, tape: &Tape) -> (Option<Instruction>, Option<u64>) {
+    let registers = &tape.history.present.general;
+    let (pc, mut code) = (registers[General::Rip], [0; LONGEST_INSTRUCTION]);
+    let length = live.read(tape.process, Address(pc), &mut code);
+    let instruction = decode(&code[..length], pc);
+    let (entered, result) = (registers[General::OrigRax], registers[General::Rax]);
+    // ENOSYS stands in the register at a call's entry, and the other codes ask for a restart.
+    let is_under_way = entered as i64 >= 0 && matches!(result.wrapping_neg(), 38 | 512..=516);
+    let starts = instruction.is_some_and(|instruction| instruction.code() == Code::Syscall);
+    (instruction, is_under_way.then_some(entered).or(starts.then_some(result)))
+}
+
+/// Adds the change in the vector registers to `difference`, and takes them as the present ones.
+pub fn note_vectors(live: &dyn Target, tape: &mut Tape, difference: &mut Difference) {
+    let History { present, .. } = &mut tape.history;
+    if let (Some(old), Ok(new)) = (&mut present.vector, live.vector_state(tape.thread)) {
+        difference.add_vectors(old, &new);
+        **old = new;
+    }
+}
+
+/// What the memory that `effects` names holds now, with no byte twice.
+fn save(live: &dyn Target, tape: &Tape, effects: &mut Effects) -> Vec<(Address, Vec<u8>)> {
+    let mut ranges: Vec<Range<u64>> = Vec::new();
+    effects.writes.sort_unstable();
+    for &(start, length) in effects.writes.iter().filter(|write| write.0 != 0) {
+        let mut end = start.saturating_add(length);
+        if length > LONG_WRITE {
+            // Writing stops at the first hole, so a wild length need not cost the history.
+            let (map, mut mapped) = (live.mappings(tape.process), Address(start));
+            while let Some(mapping) = mapping_at(&map, mapped).filter(|m| m.permissions.write) {
+                mapped = mapping.range.end;
+            }
+            end = if mapped.0 > start { end.min(mapped.0) } else { end };
+        }
+        match ranges.last_mut().filter(|last| last.end >= start) {
+            Some(last) => last.end = last.end.max(end),
+            None => ranges.push(start..end),
+        }
+    }
+    let total = ranges.iter().map(|range| range.end - range.start).fold(0, u64::saturating_add);
+    if total > LONG_WRITE.max(tape.history.limit as u64) {
+        effects.obstacle = Some("one step could write more than the ring holds".into());
+        return Vec::new();
+    }
+    let read = |range: Range<u64>| {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        read_sparse(live, tape, Address(range.start), &mut bytes);
+        (Address(range.start), bytes)
+    };
+    ranges.into_iter().map(read).collect()
+}
+
+/// Leaves `buffer` as it is where nothing is mapped: a stack that grows there starts as zeros.
+fn read_sparse(live: &dyn Target, tape: &Tape, address: Address, buffer: &mut [u8]) {
+    let mut done = 0;
+    while done < buffer.len() {
+        let next = address + done as u64;
+        done += match live.read(tape.process, next, &mut buffer[done..]) {
+            0 => (crate::PAGE_SIZE - (next - next.page())) as usize,
+            length => length,
+        };
+    }
+}

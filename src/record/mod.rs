@@ -1,0 +1,323 @@
+//! Recording one thread, and showing its past. The live process is never changed by going back.
+
+mod capture;
+mod control;
+mod effects;
+mod history;
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use capture::Capture;
+use history::{History, Moment};
+use lanedb_arch::state::{CpuState, GeneralState, VectorState};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::error::error;
+use crate::target::{
+    Backing, Control, Event, HardwareWatch, Mapping, Memory, Probe, ProcessInfo, ProgramFile,
+    Report, Target, ThreadInfo, mapping_at,
+};
+use crate::{Address, Error, Interrupter, ProcessId, Result, ThreadId};
+
+/// The ring's size in bytes, unless the user sets another.
+pub const USUAL_RING_SIZE: usize = 64 << 20;
+
+/// A place where running a recording stops by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Edge {
+    Start,
+    Present,
+    /// The next step ends the process, and with it the recording.
+    Exit,
+}
+
+/// Which way a recording runs, until its next stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Course {
+    Forward,
+    Back,
+    /// Back, with a step reported as soon as the stack pointer is at or above this address.
+    BackOutOf(Address),
+}
+
+/// Where in time the user is.
+#[derive(Clone, Debug, Serialize)]
+pub struct Timeline {
+    pub thread: ThreadId,
+    /// How many steps are held.
+    pub steps: u64,
+    /// How many of them lie ahead: 0 in the present.
+    pub back: u64,
+    pub bytes: usize,
+    /// Why nothing earlier is held.
+    pub start: String,
+    /// How many earlier steps are no longer held.
+    pub dropped: u64,
+}
+
+/// The recorded thread, with its history and the traps that it is to report.
+struct Tape {
+    thread: ThreadId,
+    process: ProcessId,
+    history: History,
+    traps: BTreeSet<Address>,
+}
+
+impl Tape {
+    fn report(&self, event: Event) -> Report {
+        Report { thread: self.thread, process: self.process, event }
+    }
+}
+
+/// A live target, as it is now or as it was some steps ago.
+pub struct Recording {
+    live: Box<dyn Target>,
+    tape: Tape,
+    capture: Capture,
+    /// `None` in the present.
+    past: Option<Moment>,
+    pub course: Course,
+    /// Whether the running command has been in the past, so that it is to end at the present.
+    is_replaying: bool,
+    has_passed_trap: bool,
+    traps: FxHashMap<ProcessId, BTreeSet<Address>>,
+    watches: FxHashMap<ProcessId, Vec<HardwareWatch>>,
+    interrupter: Interrupter,
+}
+
+fn control_of(live: &mut dyn Target) -> Result<&mut dyn Control> {
+    live.control().ok_or(Error::NotRunning)
+}
+
+impl Recording {
+    /// Puts a recording of `thread` in the place of `target`, whose threads must all stand still.
+    pub fn wrap(
+        target: &mut Box<dyn Target>,
+        thread: ThreadId,
+        ring_size: usize,
+        interrupter: Interrupter,
+    ) -> Result<()> {
+        let process = target.thread(thread).ok_or(Error::NotRunning)?.process;
+        let history = History::new(target.cpu_state(thread)?, ring_size);
+        *target = Box::new(Self {
+            live: std::mem::replace(target, Box::new(ProgramFile(None))),
+            tape: Tape { thread, process, history, traps: BTreeSet::new() },
+            capture: Capture::default(),
+            past: None,
+            course: Course::Forward,
+            is_replaying: false,
+            has_passed_trap: true,
+            traps: FxHashMap::default(),
+            watches: FxHashMap::default(),
+            interrupter,
+        });
+        Ok(())
+    }
+
+    /// Puts the live target back in the place of a recording.
+    pub fn unwrap(target: &mut Box<dyn Target>) {
+        if let Some(recording) = target.recording_mut() {
+            *target = std::mem::replace(&mut recording.live, Box::new(ProgramFile(None)));
+        }
+    }
+
+    pub fn timeline(&self) -> Timeline {
+        let (history, steps) = (&self.tape.history, self.tape.history.steps());
+        Timeline {
+            thread: self.tape.thread,
+            steps: steps.end - steps.start,
+            back: self.past.as_ref().map_or(0, |moment| steps.end - moment.step),
+            bytes: history.size(),
+            start: history.start.clone(),
+            dropped: steps.start,
+        }
+    }
+
+    /// Takes effect at the next step that is recorded.
+    pub fn set_ring_size(&mut self, bytes: usize) {
+        self.tape.history.limit = bytes;
+    }
+
+    pub fn set_aside(&mut self, is_aside: bool) {
+        self.capture.is_aside = is_aside;
+    }
+
+    /// Shows the moment at which `back` steps lie ahead, or the earliest.
+    pub fn go_to(&mut self, back: u64) {
+        let history = &self.tape.history;
+        let mut moment = self.past.take().filter(|_| back > 0).unwrap_or_else(|| history.now());
+        let wanted = history.steps().end.saturating_sub(back).max(history.steps().start);
+        let backwards = wanted < moment.step;
+        while moment.step != wanted && history.shift(&mut moment, backwards, drop) {}
+        self.show(moment);
+    }
+
+    fn show(&mut self, moment: Moment) {
+        self.past = Some(moment).filter(|moment| moment.step < self.tape.history.steps().end);
+    }
+
+    /// The general registers one step before the moment shown.
+    pub fn previous_registers(&mut self) -> Option<GeneralState> {
+        let history = &self.tape.history;
+        let mut moment = self.past.take().unwrap_or_else(|| history.now());
+        let registers = history.shift(&mut moment, true, drop).then_some(moment.cpu.general);
+        if registers.is_some() {
+            history.shift(&mut moment, false, drop);
+        }
+        self.show(moment);
+        registers
+    }
+
+    /// A cursor at the moment shown, if `thread` is the recorded one.
+    pub fn cursor(&self, thread: ThreadId) -> Option<Cursor<'_>> {
+        let moment = || self.past.clone().unwrap_or_else(|| self.tape.history.now());
+        (thread == self.tape.thread).then(|| Cursor { recording: self, moment: moment() })
+    }
+
+    fn past_of(&self, thread: ThreadId) -> Option<&CpuState> {
+        self.past.as_ref().filter(|_| thread == self.tape.thread).map(|moment| &moment.cpu)
+    }
+
+    fn map_at(&self, moment: &Moment) -> Rc<[Mapping]> {
+        self.tape.history.map_at(moment).unwrap_or_else(|| self.live.mappings(self.tape.process))
+    }
+
+    /// Memory that others can write has no known past, so it cannot be read.
+    fn read_at(&self, moment: &Moment, address: Address, buffer: &mut [u8]) -> usize {
+        let (map, wanted) = (self.map_at(moment), address + buffer.len() as u64);
+        let is_known = |mapping: &&Mapping| {
+            let access = mapping.permissions;
+            (access.allow_reading() || access.execute)
+                && !(access.shared && access.write)
+                && !matches!(mapping.backing, Backing::Special(ref name) if name.starts_with("vvar"))
+        };
+        let mut end = address;
+        while let Some(mapping) = mapping_at(&map, end).filter(|m| end < wanted && is_known(m)) {
+            end = mapping.range.end;
+        }
+        if let Some(area) = self.live.kernel_area(self.tape.thread).filter(|a| address < a.end) {
+            end = end.min(area.start.max(address));
+        }
+        let room = ((end - address) as usize).min(buffer.len());
+        let length = self.live.read(self.tape.process, address, &mut buffer[..room]);
+        moment.restore(address, &mut buffer[..length]);
+        length
+    }
+}
+
+/// A way to look further back without moving the moment that the user sees.
+#[derive(Clone)]
+pub struct Cursor<'a> {
+    recording: &'a Recording,
+    moment: Moment,
+}
+
+impl Cursor<'_> {
+    /// Undoes one step, so that the pc is at its instruction. False at the start of the history.
+    pub fn back(&mut self) -> bool {
+        self.recording.tape.history.shift(&mut self.moment, true, drop)
+    }
+
+    pub fn cpu(&self) -> &CpuState {
+        &self.moment.cpu
+    }
+
+    /// How many steps lie between here and the present.
+    pub fn steps_back(&self) -> u64 {
+        self.recording.tape.history.steps().end - self.moment.step
+    }
+}
+
+impl Memory for Cursor<'_> {
+    fn read_some(&self, address: Address, buffer: &mut [u8]) -> usize {
+        self.recording.read_at(&self.moment, address, buffer)
+    }
+}
+
+/// Other threads stood still for as long as the history reaches, so their present is their past.
+impl Target for Recording {
+    fn processes(&self) -> Vec<ProcessInfo> {
+        self.live.processes()
+    }
+
+    fn threads(&self) -> Vec<ThreadInfo> {
+        self.live.threads()
+    }
+
+    fn thread(&self, id: ThreadId) -> Option<ThreadInfo> {
+        self.live.thread(id)
+    }
+
+    fn thread_name(&self, thread: ThreadId) -> Option<String> {
+        self.live.thread_name(thread)
+    }
+
+    fn general_state(&self, thread: ThreadId) -> Result<GeneralState> {
+        self.past_of(thread).map_or_else(|| self.live.general_state(thread), |cpu| Ok(cpu.general))
+    }
+
+    fn vector_state(&self, thread: ThreadId) -> Result<VectorState> {
+        let Some(cpu) = self.past_of(thread) else { return self.live.vector_state(thread) };
+        cpu.vector.as_deref().cloned().ok_or_else(|| error!("no vector registers were recorded"))
+    }
+
+    fn read(&self, process: ProcessId, address: Address, buffer: &mut [u8]) -> usize {
+        match self.past.as_ref().filter(|_| process == self.tape.process) {
+            Some(moment) => self.read_at(moment, address, buffer),
+            None => self.live.read(process, address, buffer),
+        }
+    }
+
+    fn probe(&self, process: ProcessId, address: Address) -> Probe {
+        match self.past.as_ref().and_then(|moment| self.tape.history.map_at(moment)) {
+            Some(_) => Probe::Unknown,
+            None => self.live.probe(process, address),
+        }
+    }
+
+    fn mappings(&self, process: ProcessId) -> Rc<[Mapping]> {
+        let past = self.past.as_ref().filter(|_| process == self.tape.process);
+        past.map_or_else(|| self.live.mappings(process), |moment| self.map_at(moment))
+    }
+
+    fn stack_limit(&self, process: ProcessId) -> u64 {
+        self.live.stack_limit(process)
+    }
+
+    fn auxiliary_value(&self, process: ProcessId, key: u64) -> Option<u64> {
+        self.live.auxiliary_value(process, key)
+    }
+
+    fn open_mapped_file(&self, process: ProcessId, mapping: &Mapping) -> Result<File> {
+        self.live.open_mapped_file(process, mapping)
+    }
+
+    fn root_folder(&self, process: ProcessId) -> PathBuf {
+        self.live.root_folder(process)
+    }
+
+    fn is_attached(&self) -> bool {
+        self.live.is_attached()
+    }
+
+    fn is_local(&self) -> bool {
+        self.live.is_local()
+    }
+
+    fn control(&mut self) -> Option<&mut dyn Control> {
+        Some(self)
+    }
+
+    fn recording(&self) -> Option<&Recording> {
+        Some(self)
+    }
+
+    fn recording_mut(&mut self) -> Option<&mut Recording> {
+        Some(self)
+    }
+}
