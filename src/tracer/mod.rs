@@ -4,6 +4,7 @@ mod attach;
 mod debug_registers;
 mod events;
 mod guardian;
+pub mod inject;
 mod inspect;
 mod launch;
 mod proc_files;
