@@ -8,6 +8,7 @@ pub mod diagnose;
 mod error;
 pub mod expr;
 mod interrupt;
+pub mod listing;
 mod program;
 pub mod record;
 pub mod report;

@@ -17,7 +17,7 @@ const EXAMPLES: &str = "Examples:
 const ONE_DASH: [&str; 13] = [
     "ex", "iex", "batch", "nx", "nh", "tui", "pid", "core", "args", "quiet", "command", "help", "version",
 ];
-const TAKES_VALUE: [&str; 10] = [
+const TAKES_VALUE: [&str; 11] = [
     "--ex",
     "--iex",
     "--eval-command",
@@ -28,6 +28,7 @@ const TAKES_VALUE: [&str; 10] = [
     "-c",
     "--core",
     "--report",
+    "--function",
 ];
 
 /// A debugger for vector code that says which lane is guilty and why.
@@ -120,6 +121,8 @@ pub enum Tool {
     Demo,
     /// Run a program unattended, and explain a fatal fault on standard error
     Run(RunOptions),
+    /// List the code in a file, accounting for every byte
+    Disasm(crate::disasm::Options),
     /// Group many reports or cores by crash site
     Triage {
         /// Reports, cores, or folders of them

@@ -24,6 +24,9 @@ pub fn reply(command: &str, result: &Result<Reply>, notices: &[String]) -> Strin
 /// One line of JSON. Controls that JSON allows but a terminal obeys are escaped too.
 pub fn line(value: &impl Serialize) -> String {
     let text = serde_json::to_string(value).expect("replies have only strings as keys");
+    if text.bytes().fold(true, |plain, byte| plain & (byte < 0x7f)) {
+        return text + "\n";
+    }
     let escape = |piece: &str| match piece.chars().next_back().filter(|last| last.is_control()) {
         Some(last) => format!("{}\\u{:04x}", piece.trim_end_matches(last), u32::from(last)),
         None => piece.into(),

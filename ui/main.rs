@@ -3,6 +3,7 @@
 mod cli;
 mod console;
 mod demo;
+mod disasm;
 mod json;
 mod panes;
 mod prompt;
@@ -24,6 +25,9 @@ fn main() -> ExitCode {
     let cli = Cli::from_command_line();
     if let Some(cli::Tool::Run(options)) = &cli.tool {
         return unattended::run(options, &cli.session);
+    }
+    if let Some(cli::Tool::Disasm(options)) = &cli.tool {
+        return disasm::run(options, cli.session.json);
     }
     match debug(cli) {
         Ok(status) => status,

@@ -1,35 +1,24 @@
 //! Decoding instructions and writing them as text.
 
 use iced_x86::{
-    Decoder, DecoderOptions, Formatter, GasFormatter, Instruction, InstructionInfoFactory,
-    NasmFormatter, OpAccess, OpKind,
+    EncodingKind, Formatter, GasFormatter, Instruction, InstructionInfoFactory, NasmFormatter,
+    OpAccess, OpKind,
 };
 
+use crate::Architecture;
 use crate::register::Register;
 
 /// The most bytes that an instruction can have.
 pub const LONGEST_INSTRUCTION: usize = 15;
 
-/// The instruction at the start of `code`, or `None` if the decoder does not know those bytes.
+/// [`Architecture::decode`] for code that runs on this machine.
 pub fn decode(code: &[u8], address: u64) -> Option<Instruction> {
-    instructions(code, address).next().filter(|instruction| !instruction.is_invalid())
+    Architecture::X86_64.decode(code, address)
 }
 
-/// All instructions of `code`. A byte that starts no known instruction gives an invalid one of
-/// length 1.
+/// [`Architecture::instructions`] for code that runs on this machine.
 pub fn instructions(code: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
-    let mut decoder = Decoder::with_ip(64, code, address, DecoderOptions::NONE);
-    std::iter::from_fn(move || {
-        let (position, ip) = (decoder.position(), decoder.ip());
-        let mut instruction = decoder.can_decode().then(|| decoder.decode())?;
-        if instruction.is_invalid() {
-            decoder.set_position(position + 1).ok()?;
-            decoder.set_ip(ip.wrapping_add(1));
-            instruction.set_len(1);
-            instruction.set_ip(ip);
-        }
-        Some(instruction)
-    })
+    Architecture::X86_64.instructions(code, address)
 }
 
 /// The mnemonic in lower case, without prefixes or size suffixes.
@@ -110,7 +99,13 @@ impl Printer {
             return "(undecoded)".into();
         }
         let mut text = String::new();
-        self.0.format(instruction, &mut text);
+        self.append(instruction, &mut text);
         text
+    }
+
+    pub(crate) fn append(&mut self, instruction: &Instruction, text: &mut String) {
+        // Knights Corner's comparisons are known by their predicates as numbers.
+        self.0.options_mut().set_use_pseudo_ops(instruction.encoding() != EncodingKind::MVEX);
+        self.0.format(instruction, text);
     }
 }

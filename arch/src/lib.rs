@@ -2,13 +2,17 @@
 //! types, and what each lane of an instruction reads and writes. Nothing here does I/O.
 
 pub mod access;
+mod architecture;
 pub mod decode;
 pub mod emulate;
 pub mod float;
 mod footprint;
 pub mod infer;
 pub mod lane;
+pub mod listing;
 pub mod operands;
 pub mod register;
 pub mod state;
 pub mod xsave;
+
+pub use architecture::Architecture;

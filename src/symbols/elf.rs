@@ -129,6 +129,13 @@ pub(super) fn string_at(strings: &[u8], offset: usize) -> &[u8] {
     &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
 }
 
+/// Maps a file for the rest of the debugger's life.
+pub(crate) fn map_file(file: &File) -> Result<&'static Mmap> {
+    // SAFETY: the mapping is read-only and never unmapped. Linkers and package managers replace
+    // a file instead of writing into it, and the kernel refuses writes to a running program.
+    Ok(Box::leak(Box::new(unsafe { Mmap::map(file) }.context("cannot map")?)))
+}
+
 /// A 64-bit little-endian ELF file.
 #[derive(Clone)]
 pub(super) struct Elf {
@@ -140,11 +147,8 @@ pub(super) struct Elf {
 }
 
 impl Elf {
-    /// Maps a file for the rest of the debugger's life.
     pub fn map(file: &File) -> Result<Self> {
-        // SAFETY: the mapping is read-only and never unmapped. Linkers and package managers replace
-        // a file instead of writing into it, and the kernel refuses writes to a running program.
-        let mapping = &*Box::leak(Box::new(unsafe { Mmap::map(file) }.context("cannot map")?));
+        let mapping = map_file(file)?;
         let mut elf = Self::parse(mapping)?;
         elf.sections.iter_mut().for_each(|section| section.mapping = Some(mapping));
         Ok(elf)

@@ -28,6 +28,7 @@ use crate::{Address, FileAddress, Interrupter, Result};
 enum Identity {
     File { device: u64, inode: u64, size: u64, modified: (i64, i64) },
     Contents(Vec<u8>),
+    Slice(usize),
 }
 
 /// The cache of opened images.
@@ -79,6 +80,12 @@ impl Images {
             Image::new(Elf::parse(bytes.leak())?, Path::new(name), Path::new("/"), self)
         })
         .context(name)
+    }
+
+    /// An image that is, or lies within, the file at `path`.
+    pub(crate) fn open_slice(&self, path: &Path, bytes: &'static [u8]) -> Result<&'static Image> {
+        let load = || Image::new(Elf::parse(bytes)?, path, Path::new("/"), self);
+        self.cached(Identity::Slice(bytes.as_ptr().addr()), load)
     }
 
     fn cached(
@@ -255,6 +262,20 @@ impl Image {
     /// The file with the debug information, which may be the image itself.
     pub(super) fn debug_elf(&self) -> &Elf {
         self.debug_file().map_or(&self.elf, |file| &file.elf)
+    }
+
+    pub(crate) fn debug_bytes(&self) -> &'static [u8] {
+        self.debug_elf().bytes
+    }
+
+    /// A section of the file with the debug information, inflated.
+    pub(crate) fn debug_section(&self, name: &str) -> &'static [u8] {
+        self.debug_elf().section_data(name)
+    }
+
+    /// The stubs of the procedure linkage table, at file addresses.
+    pub(crate) fn stubs(&'static self) -> Vec<super::Symbol> {
+        self.symbols().stubs().values().copied().collect()
     }
 
     pub(super) fn debug_path(&self) -> &Path {

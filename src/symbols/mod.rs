@@ -9,6 +9,7 @@ mod debug_info;
 mod debuginfod;
 mod die;
 mod elf;
+mod embedded;
 mod file_search;
 mod function;
 mod globals;
@@ -37,12 +38,14 @@ pub(crate) use call_frames::UnwindRow;
 pub(crate) use debuginfod::hex;
 pub use debuginfod::{Debuginfod, report_downloads_to};
 pub use die::Die;
-pub(crate) use elf::machine_name;
+pub(crate) use elf::{machine_name, map_file};
+pub(crate) use embedded::embedded_k1om_images;
 pub use file_search::{FileSearch, SearchPaths};
 pub use function::Function;
 pub use globals::NameKind;
 pub use image::{Image, Images};
 pub use module::{CodeSite, Module, Modules};
+pub(crate) use names::{Query, demangle};
 pub(crate) use prologue::frame_setup;
 pub use source::{Language, LineRow, SourceLine};
 pub use symbol_table::{Symbol, SymbolKind};
@@ -54,6 +57,6 @@ fn reader(bytes: &'static [u8]) -> Reader {
     Reader::new(bytes, gimli::LittleEndian)
 }
 
-fn path_from_bytes(bytes: &[u8]) -> &std::path::Path {
+pub(crate) fn path_from_bytes(bytes: &[u8]) -> &std::path::Path {
     <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).as_ref()
 }

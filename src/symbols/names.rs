@@ -3,9 +3,9 @@
 use super::Language;
 
 /// The source name for a C++, Rust or Fortran linker name. Any other is returned as it is.
-pub(super) fn demangle(raw: &str) -> String {
-    if let Some(target) = raw.strip_suffix("@plt") {
-        return demangle(target) + "@plt";
+pub(crate) fn demangle(raw: &str) -> String {
+    if let Some((target, table)) = raw.split_once('@') {
+        return format!("{}@{table}", demangle(target));
     }
     try_demangle(raw).unwrap_or_else(|| raw.to_owned())
 }
@@ -195,7 +195,7 @@ impl<'a> Name<'a> {
 }
 
 /// The functions that a user means by a name.
-pub(super) struct Query<'a> {
+pub(crate) struct Query<'a> {
     typed: &'a str,
     name: Name<'a>,
     /// A leading `::` leaves no room for further qualifiers.

@@ -142,10 +142,13 @@ impl SymbolTable {
         self.tables.iter().flat_map(|table| table.records.iter().filter_map(|it| table.symbol(it)))
     }
 
+    pub fn stubs(&self) -> &RangeMap<Symbol> {
+        self.stubs.get_or_init(|| plt::stubs(self.file, |at| self.defined_at(at)))
+    }
+
     pub fn at(&self, address: u64) -> Option<Symbol> {
         if self.file.section_at(address).is_some_and(plt::holds_stubs) {
-            let stubs = self.stubs.get_or_init(|| plt::stubs(self.file, |at| self.defined_at(at)));
-            return stubs.covering(address).next().copied();
+            return self.stubs().covering(address).next().copied();
         }
         self.defined_at(address)
     }

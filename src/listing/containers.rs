@@ -1,0 +1,114 @@
+//! Telling what kind of file holds the code, and in which instruction set.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lanedb_arch::Architecture;
+use lanedb_arch::listing::InstructionSet;
+use object::read::archive::ArchiveFile;
+
+use super::{Listing, Section, Unit};
+use crate::Result;
+use crate::error::{Context, bail, error};
+use crate::symbols::{embedded_k1om_images, machine_name, map_file};
+
+/// The instruction set that `--arch` names.
+fn set_named(name: &str) -> Result<Arc<dyn InstructionSet>> {
+    let spelled = name.to_ascii_lowercase().replace('_', "-");
+    match Architecture::ALL.into_iter().find(|it| it.to_string() == spelled) {
+        Some(architecture) => Ok(Arc::new(architecture)),
+        None => bail!("unknown architecture \"{name}\"; --arch takes x86-64 or k1om"),
+    }
+}
+
+/// The instruction set of an ELF file.
+pub(super) fn set_of_machine(machine: object::elf::Machine) -> Result<Arc<dyn InstructionSet>> {
+    match Architecture::from_machine(machine.0) {
+        Some(architecture) => Ok(Arc::new(architecture)),
+        None => bail!("it is built for {}, which lanedb cannot list", machine_name(machine)),
+    }
+}
+
+fn contents(path: &Path) -> Result<&'static [u8]> {
+    // Opening a pipe would wait for a writer.
+    if !path.metadata().context(path.display())?.is_file() {
+        bail!("{} is not a regular file", path.display());
+    }
+    let file = std::fs::File::open(path).context(path.display())?;
+    match &map_file(&file).context(path.display())?[..] {
+        [] => bail!("{} is empty", path.display()),
+        bytes => Ok(bytes),
+    }
+}
+
+impl Listing {
+    /// A file that holds nothing but instructions of the set called `arch`.
+    pub fn raw(path: &Path, arch: &str) -> Result<Self> {
+        let unit = Unit {
+            name: path.display().to_string(),
+            set: set_named(arch)?,
+            sections: vec![Section::new("raw code".into(), 0, contents(path)?)],
+            symbols: Default::default(),
+            lines: Default::default(),
+        };
+        Ok(Self { units: vec![unit], problems: Vec::new() })
+    }
+
+    /// An executable, a library or an object, with the images that are embedded in it.
+    pub fn open(path: &Path) -> Result<Self> {
+        let (bytes, name) = (contents(path)?, path.display().to_string());
+        let mut listing = Self { units: Vec::new(), problems: Vec::new() };
+        listing.add_file(path, &name, bytes).context(&name)?;
+        if listing.units.iter().all(|unit| unit.sections.is_empty()) {
+            return Err(match listing.problems.first() {
+                Some(problem) => error!("{problem}"),
+                None => error!("{name} holds no code"),
+            });
+        }
+        Ok(listing)
+    }
+
+    fn add_file(&mut self, path: &Path, name: &str, bytes: &'static [u8]) -> Result<()> {
+        match bytes {
+            [0x7f, b'E', b'L', b'F', ..] => self.add_with_embedded(path, name, bytes),
+            [b'!', b'<', ..] => self.add_archive(path, name, bytes),
+            _ => bail!("not an ELF file or an archive; for bare code, use --raw --arch NAME"),
+        }
+    }
+
+    fn add_with_embedded(&mut self, path: &Path, name: &str, bytes: &'static [u8]) -> Result<()> {
+        self.add_elf(path, name, bytes)?;
+        for offset in embedded_k1om_images(bytes) {
+            let name = format!("{name}, image embedded at byte {offset}");
+            let added = self.add_elf(path, &name, &bytes[offset..]);
+            self.note_failure(&name, added);
+        }
+        Ok(())
+    }
+
+    fn add_archive(&mut self, path: &Path, name: &str, bytes: &'static [u8]) -> Result<()> {
+        let archive = ArchiveFile::parse(bytes).context("damaged archive")?;
+        if archive.is_thin() {
+            bail!("a thin archive holds no code; list the objects that it names");
+        }
+        for member in archive.members() {
+            let member = match member.context("the rest of the archive is damaged") {
+                Ok(member) => member,
+                Err(cause) => {
+                    self.note_failure(name, Err(cause));
+                    break;
+                }
+            };
+            let name = format!("{name}({})", String::from_utf8_lossy(member.name()));
+            let data = member.data(bytes).context("cut short");
+            let added = data.and_then(|data| self.add_with_embedded(path, &name, data));
+            self.note_failure(&name, added);
+        }
+        Ok(())
+    }
+
+    /// A part that cannot be read leaves the others to be listed.
+    fn note_failure(&mut self, name: &str, result: Result<()>) {
+        self.problems.extend(result.err().map(|cause| format!("{name}: {cause}")));
+    }
+}

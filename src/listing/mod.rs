@@ -1,0 +1,107 @@
+//! Listings of whole files that account for every byte of code, in any instruction set.
+//!
+//! A container's reader makes [`Unit`]s of [`Section`]s. [`Listing::walk`] turns them into [`Line`]s.
+
+mod containers;
+mod elf;
+mod line;
+mod source_lines;
+mod symbols;
+mod walk;
+
+use std::sync::Arc;
+
+use lanedb_arch::listing::InstructionSet;
+pub use line::{Account, Line};
+use source_lines::SourceLines;
+use symbols::Symbols;
+
+use crate::Result;
+use crate::error::{bail, suggestion};
+
+/// The code in one file.
+pub struct Listing {
+    units: Vec<Unit>,
+    /// What could not be listed at all, and why.
+    problems: Vec<String>,
+}
+
+/// Code of one instruction set with one table of symbols: a file, or an image inside one.
+struct Unit {
+    name: String,
+    set: Arc<dyn InstructionSet>,
+    sections: Vec<Section>,
+    symbols: Symbols,
+    lines: SourceLines,
+}
+
+/// A stretch of code that gets an account of its own.
+#[derive(Clone)]
+struct Section {
+    /// Such as `section .text`.
+    title: String,
+    address: u64,
+    /// Where it starts for symbols and source lines. That is `address` except in an object file,
+    /// whose sections all start at 0.
+    place: u64,
+    bytes: &'static [u8],
+    /// By address.
+    relocations: Arc<[Relocation]>,
+}
+
+/// A field that the linker has yet to fill in.
+struct Relocation {
+    address: u64,
+    kind: String,
+    target: String,
+}
+
+impl Section {
+    fn new(title: String, address: u64, bytes: &'static [u8]) -> Self {
+        Self { title, address, place: address, bytes, relocations: Arc::default() }
+    }
+
+    fn address_at(&self, offset: usize) -> u64 {
+        self.address.wrapping_add(offset as u64)
+    }
+
+    fn place_at(&self, offset: usize) -> u64 {
+        self.place.saturating_add(offset as u64)
+    }
+
+    /// The relocations within `length` bytes from `address`.
+    fn relocations_in(&self, address: u64, length: usize) -> &[Relocation] {
+        let rest = &self.relocations[self.relocations.partition_point(|it| it.address < address)..];
+        &rest[..rest.partition_point(|it| it.address - address < length as u64)]
+    }
+}
+
+impl Listing {
+    /// Leaves only the functions or kernels that `name` means.
+    pub fn keep_function(&mut self, name: &str) -> Result<()> {
+        let mut known = Vec::new();
+        for unit in &mut self.units {
+            let wanted = unit.symbols.matching(name);
+            let mut kept = Vec::new();
+            for section in &unit.sections {
+                known.extend(unit.symbols.within(section).iter().map(|symbol| symbol.raw));
+                for symbol in &wanted {
+                    let Some(range) = unit.symbols.extent(symbol, section) else { continue };
+                    kept.push(Section {
+                        address: section.address_at(range.start),
+                        place: symbol.place,
+                        bytes: &section.bytes[range],
+                        ..section.clone()
+                    });
+                }
+            }
+            unit.sections = kept;
+        }
+        self.units.retain(|unit| !unit.sections.is_empty());
+        if self.units.is_empty() {
+            let cause = self.problems.first().map(|it| format!(" ({it})")).unwrap_or_default();
+            bail!("no function \"{name}\" in this file{cause}{}", suggestion(name, known));
+        }
+        Ok(())
+    }
+}

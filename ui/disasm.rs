@@ -1,0 +1,143 @@
+//! `lanedb disasm`.
+
+use std::io::{self, ErrorKind, Write};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::mpsc::sync_channel;
+
+use lanedb::Address;
+use lanedb::listing::{Account, Line, Listing};
+
+use crate::console::complain;
+use crate::{json, text};
+
+const INCOMPLETE: u8 = 1;
+const UNUSABLE: u8 = 2;
+/// How many pieces of the listing may wait for a slow reader.
+const BACKLOG: usize = 64;
+const ADDRESS_WIDTH: usize = 8;
+/// Longer instructions push their text to the right.
+const ALIGNED_BYTES: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// List only the functions of this name
+    #[arg(long, value_name = "NAME", conflicts_with = "raw")]
+    function: Option<String>,
+
+    /// The file holds nothing but instructions
+    #[arg(long, requires = "arch")]
+    raw: bool,
+
+    /// The instruction set of a raw file: x86-64 or k1om
+    #[arg(long, value_name = "NAME", requires = "raw")]
+    arch: Option<String>,
+
+    /// An executable, a library or an object
+    file: PathBuf,
+}
+
+pub fn run(options: &Options, is_json: bool) -> ExitCode {
+    let (status, complaint) = match open(options).map(|listing| print(&listing, is_json)) {
+        Err(error) => (UNUSABLE, error.to_string()),
+        Ok(Err(error)) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        Ok(Err(error)) => (INCOMPLETE, format!("cannot write the listing: {error}")),
+        Ok(Ok(Account { problems: 0, .. })) => return ExitCode::SUCCESS,
+        Ok(Ok(account)) => (INCOMPLETE, format!("{}: {account}", options.file.display())),
+    };
+    complain(&complaint);
+    status.into()
+}
+
+fn open(options: &Options) -> lanedb::Result<Listing> {
+    let mut listing = match &options.arch {
+        Some(arch) => Listing::raw(&options.file, arch)?,
+        None => Listing::open(&options.file)?,
+    };
+    if let Some(name) = &options.function {
+        listing.keep_function(name)?;
+    }
+    Ok(listing)
+}
+
+/// Writes on this thread while others decode.
+fn print(listing: &Listing, is_json: bool) -> io::Result<Account> {
+    let render = if is_json { as_json } else { as_text };
+    let (sender, pieces) = sync_channel::<String>(BACKLOG);
+    std::thread::scope(|scope| {
+        let walk = scope.spawn(move || {
+            listing.walk(&render, |piece| {
+                sender.send(piece).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+            })
+        });
+        let mut out = io::stdout().lock();
+        pieces.into_iter().try_for_each(|piece| out.write_all(piece.as_bytes()))?;
+        out.flush()?;
+        let account = walk.join().ok().and_then(ControlFlow::continue_value);
+        account.ok_or_else(|| io::Error::other("decoding broke off"))
+    })
+}
+
+fn as_json(out: &mut String, line: Line) {
+    out.push_str(&json::line(&line));
+}
+
+fn as_text(out: &mut String, line: Line) {
+    let text = match line {
+        Line::Instruction { address, bytes, text, comment, .. } => {
+            push_row(out, address, bytes, text);
+            if !comment.is_empty() {
+                out.push_str("  <");
+                push_harmless(out, comment);
+                out.push('>');
+            }
+            return out.push('\n');
+        }
+        Line::Data { address, data, text } => {
+            push_row(out, address, data, text);
+            return out.push('\n');
+        }
+        Line::Image { name, arch } => format!("{name}: {arch}"),
+        Line::Section { title, .. } => format!("Disassembly of {title}:"),
+        Line::Symbol { address, name } => format!("{:016x} <{name}>:", address.0),
+        Line::Label { name, .. } => format!("{name}:"),
+        Line::Source { file, line, source: None } => format!("; {file}:{line}"),
+        Line::Source { file, line, source: Some(source) } => format!("; {file}:{line}  {source}"),
+        Line::Relocation { address, r#type, target } => {
+            format!("{:ADDRESS_WIDTH$}   {:x}: {type} {target}", "", address.0)
+        }
+        Line::Problem { address: Some(address), problem } => format!("! {problem} at {address}"),
+        Line::Problem { address: None, problem } => format!("! {problem}"),
+        Line::Account { title, account } => format!("{title}: {account}"),
+    };
+    if matches!(line, Line::Section { .. } | Line::Symbol { .. } | Line::Account { .. }) {
+        out.push('\n');
+    }
+    push_harmless(out, &text);
+    out.push('\n');
+}
+
+/// A name from the file can neither act on the terminal nor start a line of its own.
+fn push_harmless(out: &mut String, text: &str) {
+    if text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~')) {
+        out.push_str(text);
+    } else {
+        out.push_str(&text::harmless(text).replace('\n', "^J"));
+    }
+}
+
+/// Written by hand: `write!` would take as long as all else together.
+fn push_row(out: &mut String, address: Address, bytes: &[u8], text: &str) {
+    const SPACES: &str = "                                ";
+    let digit = |value: u64| char::from(b"0123456789abcdef"[value as usize & 15] & 0x7f);
+    let digits = address.0.max(1).ilog2() as usize / 4 + 1;
+    out.push_str(&SPACES[..ADDRESS_WIDTH.saturating_sub(digits)]);
+    out.extend((0..digits).rev().map(|place| digit(address.0 >> (4 * place))));
+    out.push_str(":  ");
+    for &byte in bytes {
+        out.extend([digit(u64::from(byte) >> 4), digit(byte.into()), ' ']);
+    }
+    out.push_str(&SPACES[..1 + 3 * ALIGNED_BYTES.saturating_sub(bytes.len())]);
+    out.push_str(text);
+}
