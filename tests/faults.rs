@@ -64,7 +64,7 @@ const KINDS: &[(&str, &str, &str, &str)] = &[
     ("text-return", "bad-jump", "smash", "the text \"AAAAAAAA\""),
     ("divide", "integer-division", "divide", "7 by zero"),
     ("divide-overflow", "integer-division", "divide", "-2147483648 / -1 does not fit in 32 bits"),
-    ("root", "fp-exception", "root", "lane 3: sqrt(-9) (invalid operation); also lane 6"),
+    ("root", "fp-exception", "root", "lane 3: sqrt(-9) makes a NaN (invalid operation); also lane 6"),
     ("trap", "illegal-instruction", "main", "ud2 in kinds"),
     ("no-extension", "illegal-instruction", "main", ", which this CPU lacks"),
     ("same-registers", "illegal-instruction", "main", "must be different registers"),

@@ -10,6 +10,7 @@ use lanedb_arch::decode::{Printer, Syntax, mnemonic};
 use lanedb_arch::float::{Exceptions, outcomes};
 use lanedb_arch::lane::LaneType;
 use lanedb_arch::operands::Operands;
+use lanedb_arch::route::{Source, route};
 use support::Random;
 use support::cpu::{GUARD, MEMORY, Trial, all_forms, run};
 
@@ -163,13 +164,7 @@ fn awkward_number(lane_type: LaneType, random: &mut Random) -> u64 {
 #[test]
 fn floating_point_exceptions_are_as_predicted() {
     let mut random = Random(9);
-    let lanes_of = |trial: &Trial| {
-        outcomes(Operands {
-            instruction: &trial.instruction,
-            cpu: &trial.cpu(),
-            memory: &|address, buffer| trial.read(address, buffer),
-        })
-    };
+    let lanes_of = |trial: &Trial| with_operands(trial, outcomes);
     let mut trials = Vec::new();
     for form in all_forms(&mut random) {
         let Some(lanes) = lanes_of(&Trial::random(form, &mut random)) else { continue };
@@ -221,4 +216,54 @@ fn floating_point_exceptions_are_as_predicted() {
         );
     }
     verdicts.assert_all_right(80);
+}
+
+#[test]
+fn shuffles_take_the_lanes_that_their_routes_name() {
+    let mut random = Random(5);
+    let mut trials = Vec::new();
+    // Each round has other immediates.
+    for mut form in (0..4).flat_map(|_| all_forms(&mut random)).collect::<Vec<_>>() {
+        let can_zero = form.op_mask() != iced_x86::Register::None
+            && form.op_code().can_use_zeroing_masking()
+            && form.op0_register().is_vector_register();
+        form.set_zeroing_masking(can_zero && random.below(2) == 0);
+        trials.push(Trial::random(form, &mut random));
+    }
+    let mut verdicts = Verdicts::default();
+    trials.retain(|trial| {
+        with_operands(trial, route).is_some() && !trial.instruction.op0_register().is_gpr()
+    });
+    for (before, after) in
+        trials.iter().zip(run(&trials)).filter(|(_, after)| !after.is_unsupported())
+    {
+        let route = with_operands(before, route).unwrap();
+        let lanes = |trial: &Trial, operand| {
+            with_operands(trial, |operands| operands.lanes(operand, route.lane_size)).unwrap()
+        };
+        let expected = route.sources.iter().map(|source| match *source {
+            Source::Zero => Some(0),
+            Source::Lane { operand, lane } => lanes(before, operand).get(lane).copied(),
+        });
+        // A store's lanes are where they were before it ran.
+        let seen = lanes(
+            &if before.instruction.op0_kind() == iced_x86::OpKind::Memory {
+                Trial { memory: after.memory, ..before.clone() }
+            } else {
+                after
+            },
+            0,
+        );
+        verdicts
+            .note(before, (!expected.eq(seen.into_iter().map(Some))).then(|| format!("{route:?}")));
+    }
+    verdicts.assert_all_right(100);
+}
+
+fn with_operands<T>(trial: &Trial, work: impl FnOnce(Operands) -> T) -> T {
+    work(Operands {
+        instruction: &trial.instruction,
+        cpu: &trial.cpu(),
+        memory: &|address, buffer| trial.read(address, buffer),
+    })
 }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use lanedb::control::FloatCatch;
 
 const EXAMPLES: &str = "Examples:
   lanedb demo                              see a gather crash explained
@@ -17,7 +18,8 @@ const EXAMPLES: &str = "Examples:
 const ONE_DASH: [&str; 13] = [
     "ex", "iex", "batch", "nx", "nh", "tui", "pid", "core", "args", "quiet", "command", "help", "version",
 ];
-const TAKES_VALUE: [&str; 11] = [
+const TAKES_VALUE: &[&str] = &[
+    "--catch",
     "--ex",
     "--iex",
     "--eval-command",
@@ -142,6 +144,10 @@ pub struct RunOptions {
     /// Store each report as a file in this folder, for `lanedb triage`
     #[arg(long, value_name = "DIR")]
     pub report: Option<PathBuf>,
+
+    /// List each instruction that makes a NaN (nan), or raises exceptions (fp, or divide,overflow,…)
+    #[arg(long, value_name = "KIND", value_parser = FloatCatch::parse)]
+    pub catch: Option<FloatCatch>,
 
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, last = true)]

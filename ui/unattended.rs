@@ -8,7 +8,8 @@ use std::process::ExitCode;
 use std::rc::Rc;
 
 use anyhow::Context;
-use lanedb::report::{self, Report};
+use lanedb::control::FloatCatch;
+use lanedb::report::{self, CaughtSites, Report};
 use lanedb::tracer::{Death, Incident, supervise};
 use lanedb::{Interrupter, Output, Session};
 use nix::unistd::{AccessFlags, access};
@@ -24,7 +25,14 @@ pub fn run(options: &RunOptions, session: &SessionOptions) -> ExitCode {
     let supervised = || {
         let folder = options.report.as_deref().map(prepare).transpose()?;
         let reporter = Reporter { folder, options: session };
-        anyhow::Ok(supervise(&options.words, &mut |incident| match incident {
+        let mut sites = options.catch.map(CaughtSites::new);
+        let caught = options.catch.map(FloatCatch::exceptions).unwrap_or_default();
+        let exit = supervise(&options.words, caught, &mut |incident| match incident {
+            Incident::FloatTrap(scene) => {
+                let count =
+                    |sites: &mut CaughtSites| sites.count(*scene, || quiet_session(session).0);
+                catch_unwind(AssertUnwindSafe(|| sites.as_mut().map(count))).is_ok()
+            }
             Incident::Warning(text) => {
                 complain(&format!("warning: {text}"));
                 false
@@ -33,7 +41,16 @@ pub fn run(options: &RunOptions, session: &SessionOptions) -> ExitCode {
             Incident::Death(death) => {
                 catch_unwind(AssertUnwindSafe(|| reporter.explain(*death))).unwrap_or(true)
             }
-        })?)
+        })?;
+        for report in sites.into_iter().flat_map(CaughtSites::into_reports) {
+            let text = if session.json {
+                json::line(&report.envelope())
+            } else {
+                text::report::caught(&report)
+            };
+            let _ = std::io::stderr().write_all(text.as_bytes());
+        }
+        anyhow::Ok(exit)
     };
     let status = supervised().inspect_err(|error| complain(&format!("{error:#}")));
     status.map_or(OWN_FAILURE, |exit| exit.shell_status()).into()

@@ -142,7 +142,9 @@ fn evidence_in(instruction: &Instruction, number: u8, as_result: bool) -> Option
             && is_vector(instruction.op_register(operand), number)
     });
     let operand = if as_result { operands.next() } else { operands.next_back() }?;
-    operand_type(instruction, operand)
+    // vpermi2 replaces its selectors with data.
+    let has_replaced = as_result && operand == 0 && mnemonic(instruction).starts_with("vpermi2");
+    operand_type(instruction, if has_replaced { 1 } else { operand })
 }
 
 /// Whether `instruction` reads vector register `number`, and whether it writes it.

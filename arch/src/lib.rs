@@ -3,6 +3,7 @@
 
 pub mod access;
 mod architecture;
+pub mod dataflow;
 pub mod decode;
 pub mod emulate;
 pub mod float;
@@ -12,6 +13,7 @@ pub mod lane;
 pub mod listing;
 pub mod operands;
 pub mod register;
+pub mod route;
 pub mod state;
 pub mod xsave;
 

@@ -90,7 +90,7 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 /// Splits `TEXT [thread N] [if EXPR]`.
-fn split_clauses(text: &str) -> (&str, Option<&str>, Option<&str>) {
+pub(super) fn split_clauses(text: &str) -> (&str, Option<&str>, Option<&str>) {
     let keyword = |text: &str, word: &str, followers: &[char]| {
         let stands_alone = |&at: &usize| {
             (at == 0 || text[..at].ends_with(' ')) && text[at + word.len()..].starts_with(followers)
@@ -105,7 +105,7 @@ fn split_clauses(text: &str) -> (&str, Option<&str>, Option<&str>) {
 }
 
 impl Session {
-    fn add_breakpoint(
+    pub(super) fn add_breakpoint(
         &mut self,
         trigger: Trigger,
         temporary: bool,

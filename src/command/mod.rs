@@ -20,6 +20,7 @@ mod skip;
 mod stack;
 mod table;
 mod variables;
+mod wrong_results;
 
 pub(crate) use printf::printf;
 pub use processes::find_process;

@@ -92,6 +92,7 @@ pub enum Reply {
     },
     Lanes(LaneTable),
     Why(Box<Diagnosis>),
+    Origin(crate::diagnose::Origin),
     Table {
         rows: Table,
     },

@@ -20,6 +20,7 @@ pub enum Catch {
     Fork,
     Vfork,
     Exec,
+    Float(super::FloatCatch),
 }
 
 /// What sets a breakpoint off.
@@ -95,6 +96,7 @@ pub struct Breakpoints {
     pub(super) inherited_watches: BTreeMap<(u32, ProcessId), Watch>,
     /// Whether loading a library traps, so that the list of modules is known to be current.
     pub(super) loader_is_watched: bool,
+    pub(crate) ignored_sites: Vec<super::IgnoredSite>,
     pub(super) escapes: Escapes,
 }
 

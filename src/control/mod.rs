@@ -5,6 +5,7 @@ mod binding;
 mod breakpoint;
 mod calls;
 mod family;
+mod float_catch;
 mod function_call;
 mod hits;
 mod lines;
@@ -20,6 +21,7 @@ mod watch;
 
 pub use breakpoint::{Breakpoint, Breakpoints, Catch, Trigger};
 pub use family::{Family, Follow};
+pub use float_catch::{FloatCatch, IgnoredSite};
 pub use function_call::Argument;
 pub use lines::LineStep;
 pub use location::{Location, Site, relocate_addresses};

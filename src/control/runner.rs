@@ -225,7 +225,8 @@ impl Runner<'_> {
         let is_catching =
             |b: &super::Breakpoint| matches!(b.trigger, Trigger::Event(Catch::SystemCall(_)));
         let system_calls = self.session.breakpoints.enabled().any(is_catching);
-        let quiet_signals = self.session.signals.quiet();
+        let (quiet_signals, float_traps) =
+            (self.session.signals.quiet(), self.session.float_traps());
         loop {
             self.session.arm(self.process, if is_void { &no_plan } else { plan })?;
             let focus = (self.is_focused || plan.single_step).then_some(self.thread);
@@ -235,6 +236,7 @@ impl Runner<'_> {
                 alone: self.alone,
                 quiet_signals,
                 system_calls,
+                float_traps,
             };
             let report = self.session.debuggee.control()?.resume(&how)?;
             is_void |= report.event == Event::Exec && report.process == self.process;
@@ -286,6 +288,7 @@ impl Runner<'_> {
                 let is_passed = self.on_signal(report, info)?;
                 return Ok((is_ours && is_passed && plan.single_step).then_some(Arrival::Signalled));
             }
+            Event::FloatTrap => stop_for(self.session.float_hits(thread, process)?)?,
             Event::SystemCall { .. } => stop_for(self.session.catch_hits(report)?)?,
             Event::Forked { child, shares_memory } => {
                 let hits = self.session.catch_hits(report)?;

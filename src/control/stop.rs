@@ -52,6 +52,16 @@ impl From<SignalInfo> for Reason {
     }
 }
 
+impl Reason {
+    /// What has been caught, at a stop of `catch nan` or `catch fp`.
+    pub fn float_catch(&self) -> Option<super::FloatCatch> {
+        let Self::Hit { hits } = self else { return None };
+        hits.iter().find_map(|hit| {
+            if let Detail::Float { catch } = hit.detail { Some(catch) } else { None }
+        })
+    }
+}
+
 /// One breakpoint that asks for a stop.
 #[derive(Clone, Debug, Serialize)]
 pub struct Hit {
@@ -76,6 +86,10 @@ pub enum Detail {
     /// `event` is as in "Catchpoint 1 (exception thrown)".
     Catchpoint {
         event: String,
+    },
+    /// `catch nan` or `catch fp`.
+    Float {
+        catch: super::FloatCatch,
     },
     Watchpoint {
         access: WatchKind,

@@ -12,8 +12,8 @@ use crate::unwind::{CallFrame, FrameRegisters, Stack, StackEnd, tail_calls};
 use crate::{Address, Error, ProcessId, Result, ThreadId};
 
 #[rustfmt::skip]
-const RUNTIME_LIBRARIES: [&str; 13] = [
-    "ld", "libc", "libm", "libmvec", "libpthread", "libgcc_s", "libstdc++", "libc++", "libc++abi",
+const RUNTIME_LIBRARIES: [&str; 14] = [
+    "[vdso]", "ld", "libc", "libm", "libmvec", "libpthread", "libgcc_s", "libstdc++", "libc++", "libc++abi",
     "libgfortran", "libgomp", "libomp", "libasan",
 ];
 

@@ -7,6 +7,7 @@ use lanedb_arch::register::General;
 
 use super::{Cause, Finding, LaneState, LaneVerdict, Scene};
 use crate::Address;
+use crate::control::FloatCatch;
 use crate::value::lane_list;
 
 /// The x87 status word's summary of unmasked exceptions.
@@ -20,14 +21,27 @@ pub fn examine(scene: &Scene) -> Option<Finding> {
     integer_division(scene).or_else(in_lanes).or_else(|| unmodelled(scene, unmasked))
 }
 
+/// At a stop of `catch nan` or `catch fp`.
+pub fn caught(scene: &Scene, catch: FloatCatch) -> Finding {
+    let lanes = scene
+        .with_operands(outcomes)
+        .and_then(|lanes| of_lanes(&lanes, |lane| catch.in_lane(lane)));
+    lanes.unwrap_or_else(|| {
+        Finding::new(
+            Cause::FpException,
+            "the instruction raises an exception, and lanedb cannot tell its lanes apart".into(),
+        )
+    })
+}
+
 /// Blames the lanes for which `caught` is not empty.
-pub fn of_lanes(
-    lanes: &[LaneOutcome],
-    caught: impl Fn(&LaneOutcome) -> Exceptions,
-) -> Option<Finding> {
+fn of_lanes(lanes: &[LaneOutcome], caught: impl Fn(&LaneOutcome) -> Exceptions) -> Option<Finding> {
     let mut guilty = (0..lanes.len()).filter(|&lane| !caught(&lanes[lane]).is_empty());
     let first = guilty.next()?;
-    let reason = |lane: &LaneOutcome| format!("{} ({})", lane.formula, caught(lane));
+    let reason = |lane: &LaneOutcome| match lane.makes_nan {
+        true => format!("{} makes a NaN ({})", lane.formula, caught(lane)),
+        false => format!("{} ({})", lane.formula, caught(lane)),
+    };
     let verdict = |(number, lane): (usize, &LaneOutcome)| {
         let is_guilty = !caught(lane).is_empty();
         let state = if is_guilty {

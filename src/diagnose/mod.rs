@@ -10,6 +10,7 @@ mod illegal;
 mod jump;
 mod memory;
 mod object;
+mod origin;
 mod overflow;
 mod variable;
 
@@ -17,6 +18,7 @@ use iced_x86::Instruction;
 use lanedb_arch::operands::Operands;
 use lanedb_arch::state::CpuState;
 pub use object::Object;
+pub use origin::{Origin, OriginStep};
 use serde::Serialize;
 
 use crate::control::Reason;
@@ -91,6 +93,8 @@ pub struct Finding {
     pub lanes: Vec<LaneVerdict>,
     /// What the access was meant for.
     pub object: Option<Object>,
+    /// Where the bad index has come from, if the code proves it.
+    pub origin: Option<String>,
     pub hints: Vec<String>,
 }
 
@@ -147,6 +151,15 @@ impl<'a> Scene<'a> {
             instruction: debuggee.instruction_at(frame.process, frame.call.pc),
             fault,
         })
+    }
+
+    /// The scene of a fault that has been examined, for questions about what led to it.
+    fn again(debuggee: &'a Debuggee, frame: &'a Frame, signal: Option<Signal>) -> Result<Self> {
+        Self::new(
+            debuggee,
+            frame,
+            signal.map(|signal| SignalInfo::new(signal, SignalInfo::FROM_KERNEL, 0)),
+        )
     }
 
     fn word(&self, address: Address) -> Option<Address> {
@@ -213,23 +226,25 @@ impl<'a> Scene<'a> {
 }
 
 impl Session {
-    /// The signal that has stopped the selected thread, if one has.
-    fn stop_signal(&self) -> Option<SignalInfo> {
-        match self
-            .stop
-            .as_ref()
-            .filter(|stop| self.thread().is_ok_and(|thread| thread == stop.thread))?
-            .reason
-        {
-            Reason::Signal { info, .. } => Some(info),
-            _ => None,
-        }
+    /// Why the selected thread has stopped, if it is the one that has.
+    fn stop_reason(&self) -> Option<&Reason> {
+        Some(
+            &self
+                .stop
+                .as_ref()
+                .filter(|stop| self.thread().is_ok_and(|thread| thread == stop.thread))?
+                .reason,
+        )
     }
 
     /// Explains where the selected thread stands.
     pub fn why(&self) -> Result<Diagnosis> {
         let (debuggee, thread) = (&self.debuggee, self.thread()?);
-        let (frame, signal, finding) = self.examine(debuggee.frame(thread, 0)?)?;
+        let (frame, signal, mut finding) = self.examine(debuggee.frame(thread, 0)?)?;
+        if finding.cause != Cause::None {
+            finding.origin = Scene::again(debuggee, &frame, signal)?
+                .origin_of_index(&finding, &self.interrupter);
+        }
         let modules = debuggee.modules(frame.process);
         let real_function = || Some(modules.scopes_at(frame.call.pc).first()?.name());
         let symbol =
@@ -273,10 +288,15 @@ impl Session {
 
     /// The frame that the stop is about, its signal, and what is wrong there.
     fn examine(&self, top: Frame) -> Result<(Frame, Option<Signal>, Finding)> {
-        let info = self.stop_signal();
+        let info = self.stop_reason().and_then(|reason| {
+            if let Reason::Signal { info, .. } = reason { Some(*info) } else { None }
+        });
         let scene = Scene::new(&self.debuggee, &top, info.filter(SignalInfo::is_fault))?;
         let finding = match info {
-            None => scene.examine().unwrap_or_default(),
+            None => match self.stop_reason().and_then(Reason::float_catch) {
+                Some(catch) => arithmetic::caught(&scene, catch),
+                None => scene.examine().unwrap_or_default(),
+            },
             Some(fault) if fault.is_fault() => {
                 let finding = scene.examine().unwrap_or_else(|| scene.as_reported(fault));
                 match first_fault::under_handler(&scene, fault) {

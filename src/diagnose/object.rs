@@ -167,6 +167,29 @@ impl Object {
         })
     }
 
+    /// What the program calls the `size` bytes at `address`: an element, or a variable.
+    pub(super) fn name_of(judge: &Judge, address: Address, size: u64) -> Option<String> {
+        let object = Self::around(judge, address)?;
+        let is_whole_region = object.variable.is_none()
+            && (object.kind != ObjectKind::Heap || object.description == "heap")
+            && object.kind != ObjectKind::Mapping;
+        let leads_to_it = |variable: &ArrayVariable| match variable.range() {
+            Some(range) => range.contains(&address),
+            None => !is_whole_region && (object.range.start..=address).contains(&variable.address),
+        };
+        let nearest = variable::arrays_in(judge.scene, judge.scene.frame)
+            .into_iter()
+            .filter(leads_to_it)
+            .rev()
+            .max_by_key(|variable| variable.address);
+        let variable = nearest.or(object.variable)?;
+        let part = || match variable.range()?.end - variable.address {
+            whole if whole == size => Some(variable.name.clone()),
+            _ => Some(format!("{} at byte {}", variable.name, address - variable.address)),
+        };
+        variable.element_at(address).or_else(part)
+    }
+
     pub(super) fn holds(&self, address: Address, size: u64) -> bool {
         self.overrun(address, size).is_none()
     }

@@ -7,7 +7,7 @@ use crate::Address;
 use crate::debuggee::Frame;
 use crate::symbols::{Language, Symbol};
 use crate::types::{Kind, Type};
-use crate::value::{Content, Scope, Value};
+use crate::value::{Content, Local, Scope, Value};
 
 /// How many frames are searched for the owner of a stack address.
 const FARTHEST_OWNER: usize = 256;
@@ -87,7 +87,9 @@ impl ArrayVariable {
         let array = matches!(value.ty.kind(), Kind::Array(_))
             .then(|| Self::new(plain.name.clone(), value, scope))
             .flatten();
-        Some(array.unwrap_or(plain))
+        let lanes =
+            value.as_vector(scope).and_then(|vector| Some(vec![(0, vector.ty.lanes()?.0.size())]));
+        Some(array.unwrap_or(Self { dimensions: lanes.unwrap_or_default(), ..plain }))
     }
 
     pub fn range(&self) -> Option<Range<Address>> {
@@ -155,7 +157,12 @@ pub fn arrays_in(scene: &Scene, frame: &Frame) -> Vec<ArrayVariable> {
                 .flat_map(|record| record.stored_fields());
             let member = |field: &crate::types::Field| {
                 ArrayVariable::new(
-                    format!("{owner}{}", field.name),
+                    // A Rust slice whose length is lost still has its own name.
+                    if field.name == "data_ptr" {
+                        local.name.into()
+                    } else {
+                        format!("{owner}{}", field.name)
+                    },
                     &record.field(field, scope).ok()?,
                     scope,
                 )
@@ -185,7 +192,10 @@ pub fn on_stack(scene: &Scene, address: Address) -> Option<(String, ArrayVariabl
     // A frame's variables lie below its caller's stack pointer, or just above as arguments.
     frames.filter(|frame| frame.call.cfa.is_none_or(|cfa| address < cfa + 512)).find_map(|frame| {
         let scope = Scope::of_frame(scene.debuggee, &frame);
-        let mut variables = scope.locals().into_iter().filter_map(|local| {
+        // Optimised code may describe a variable by the place that it was loaded from.
+        let is_own =
+            |local: &Local| local.is_parameter || frame.call.cfa.is_none_or(|cfa| address < cfa);
+        let mut variables = scope.locals().into_iter().filter(is_own).filter_map(|local| {
             ArrayVariable::whole(local.name.into(), &scope.read_local(local).ok()?, scope)
         });
         Some((

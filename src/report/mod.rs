@@ -1,5 +1,6 @@
 //! Reports of crashes: made without a user, stored as files, and grouped.
 
+mod caught;
 mod origin;
 mod site;
 mod store;
@@ -7,6 +8,7 @@ mod triage;
 
 use std::path::Path;
 
+pub use caught::CaughtSites;
 use lanedb_arch::register::General;
 pub use origin::Cpu;
 use serde::Serialize;
@@ -31,6 +33,8 @@ const DEEPEST_HANDLER: usize = 256;
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Crash,
+    /// An instruction that `--catch` has caught.
+    Caught,
 }
 
 /// The answer to `why`, with all that someone who was not there needs besides.
@@ -40,6 +44,9 @@ pub struct Report {
     pub kind: Kind,
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
+    /// How often a caught instruction has raised its exception. The report is of the first time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
     /// The text of the line that the diagnosis names.
     pub source: Option<String>,
     pub site: Option<Site>,
@@ -115,6 +122,7 @@ impl Session {
         Ok(Report {
             version: FORMAT_VERSION,
             kind: Kind::Crash,
+            count: None,
             source: named.and_then(|(frame, _)| self.numbered_line(frame.source.as_ref()?).text),
             site: Site::find(&self.debuggee, &frames, &diagnosis),
             stack_problem: self.debuggee.stack_problem(thread).filter(|_| !more_frames),

@@ -8,12 +8,6 @@ use crate::signal::Signal;
 use crate::symbols::hex;
 use crate::view::file_name;
 
-/// A crash in `memcpy` or `abort` belongs to the caller.
-#[rustfmt::skip]
-const RUNTIME_LIBRARIES: [&str; 10] = [
-    "libc.so", "libc-", "libm.so", "libpthread", "ld-", "libstdc++", "libc++", "libgcc_s",
-    "libgfortran", "[vdso]",
-];
 /// How the functions start through which a statically linked runtime aborts.
 const ABORTING_FUNCTIONS: [&str; 8] =
     ["__", "raise", "gsignal", "abort", "pthread_kill", "std::", "core::", "rust_"];
@@ -44,10 +38,11 @@ impl Site {
             };
             Some((site, frame))
         });
-        let is_runtime = |(site, frame): &(Self, &Frame)| {
+        let is_runtime = |(_, frame): &(Self, &Frame)| {
             let aborts = |name: String| ABORTING_FUNCTIONS.iter().any(|it| name.starts_with(it));
             let function = || Some(modules.symbol_at(frame.call.lookup_pc())?.name());
-            RUNTIME_LIBRARIES.iter().any(|start| site.module.starts_with(start))
+            // A crash in `memcpy` or `abort` belongs to the caller.
+            debuggee.is_in_runtime(frame)
                 || why.signal == Some(Signal::ABRT) && function().is_some_and(aborts)
         };
         let own = sites.clone().find(|site| !is_runtime(site));

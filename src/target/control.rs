@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use lanedb_arch::float::Exceptions;
 use lanedb_arch::state::CpuState;
 use serde::Serialize;
 
@@ -33,6 +34,8 @@ pub struct Resume {
     pub quiet_signals: SignalSet,
     /// Whether entries to and returns from system calls are reported.
     pub system_calls: bool,
+    /// Floating-point exceptions that are reported, although the program has them masked.
+    pub float_traps: Exceptions,
 }
 
 /// How a process ended.
@@ -66,6 +69,9 @@ pub enum Event {
     },
     /// It will get this signal when it runs again, unless [`Control::set_signal`] says otherwise.
     Signal(SignalInfo),
+    /// It stands at an instruction that raises one of [`Resume::float_traps`]. When it goes on, the
+    /// instruction runs as the program has asked.
+    FloatTrap,
     /// It enters a system call, or returns from it with `result`.
     SystemCall {
         number: u64,

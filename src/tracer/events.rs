@@ -20,6 +20,7 @@ impl Tracer {
         if self.tasks.get(thread).is_none() && status != Status::Event(libc::PTRACE_EVENT_EXEC) {
             return self.on_unclaimed(thread, status);
         }
+        let is_float_trap = self.float_traps.disarm(thread, status);
         let stop = match status {
             Status::Ended(exit) => return self.on_end(thread, exit),
             Status::Event(libc::PTRACE_EVENT_EXIT) => return self.on_exit_stop(thread),
@@ -30,6 +31,10 @@ impl Tracer {
         };
         self.tasks.set_state(thread, State::Stopped(stop));
         let handled = match status {
+            Status::Signal(_) if is_float_trap => {
+                self.queue(thread, Event::FloatTrap);
+                Ok(())
+            }
             Status::Signal(_) => self.on_signal(thread),
             Status::SystemCall => self.on_system_call(thread),
             Status::Event(libc::PTRACE_EVENT_EXEC) => self.on_exec(thread),
@@ -89,7 +94,7 @@ impl Tracer {
     fn on_pause(&mut self, thread: ThreadId) -> nix::Result<()> {
         // The pause can overtake the SIGTRAP of a trap or step that has just happened. Left in
         // the queue, that would show a wrong pc now, and kill the program after a detach.
-        if self.has_trapped && sys::has_queued_trap(thread) {
+        if (self.has_trapped || self.float_traps.is_armed(thread)) && sys::has_queued_trap(thread) {
             let motion = self.tasks.get(thread).ok_or(Errno::ESRCH)?.motion;
             let motion = if motion == Motion::Step { motion } else { Motion::Continue };
             self.tasks.set_state(thread, State::Running);

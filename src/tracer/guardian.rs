@@ -12,12 +12,14 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, AtomicUsize};
 
+use lanedb_arch::float::Exceptions;
 use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork, setsid};
 
+use super::float_traps::Loan;
 use super::sys::{self, Motion, Status};
 use super::{attach, debug_registers, space, task};
 use crate::error::Context;
@@ -26,10 +28,20 @@ use crate::{Address, ProcessId, Result, ThreadId};
 /// Pages of the journal that are never used cost nothing.
 const CAPACITY: usize = 1 << 22;
 
+const WATCHES: u64 = 0;
+const FLOAT_TRAPS: u64 = 1;
+/// Above the six exceptions, in the byte that a trap has for its original.
+const UNBLOCKED: u8 = 0x80;
+
 /// Something to undo in a process.
 pub enum Repair {
-    Trap { address: Address, original: u8 },
+    Trap {
+        address: Address,
+        original: u8,
+    },
     Watches,
+    /// Noted under the id of its thread.
+    FloatTraps(Loan),
 }
 
 #[repr(C)]
@@ -37,7 +49,7 @@ struct Slot {
     /// Zero while the slot is free. Written last, so that a slot is never seen half filled.
     process: AtomicI32,
     original: AtomicU8,
-    /// Zero for watches.
+    /// Of a trap, or else `WATCHES` or `FLOAT_TRAPS`.
     address: AtomicU64,
 }
 
@@ -104,7 +116,10 @@ impl Guardian {
         let slot = journal.slots.get(index)?;
         let (address, original) = match repair {
             Repair::Trap { address, original } => (address.0, original),
-            Repair::Watches => (0, 0),
+            Repair::Watches => (WATCHES, 0),
+            Repair::FloatTraps(loan) => {
+                (FLOAT_TRAPS, loan.unmasked.0 as u8 | if loan.unblocked { UNBLOCKED } else { 0 })
+            }
         };
         slot.address.store(address, Relaxed);
         slot.original.store(original, Relaxed);
@@ -151,11 +166,23 @@ fn guard(journal: &Journal) -> ! {
         libc::pthread_mutex_lock(journal.held_by_engine.get());
     }
     let mut memories = HashMap::new();
-    let mut watched = Vec::new();
+    let mut threads: HashMap<ThreadId, Option<Loan>> = HashMap::new();
     for slot in journal.slots.iter().take(journal.used.load(Relaxed)) {
         match (slot.process.load(Acquire), slot.address.load(Relaxed)) {
             (0, _) => {}
-            (process, 0) => watched.push(ProcessId(process)),
+            (process, WATCHES) => attach::threads_of(ProcessId(process))
+                .into_iter()
+                .for_each(|thread| _ = threads.entry(thread).or_default()),
+            (thread, FLOAT_TRAPS) => {
+                let bits = slot.original.load(Relaxed);
+                threads.insert(
+                    ThreadId(thread),
+                    Some(Loan {
+                        unmasked: Exceptions(bits.into()) & Exceptions::ALL,
+                        unblocked: bits & UNBLOCKED != 0,
+                    }),
+                );
+            }
             (process, address) => {
                 let memory = memories.entry(process).or_insert_with(|| open_any_thread(process));
                 if let Some(memory) = memory {
@@ -164,7 +191,7 @@ fn guard(journal: &Journal) -> ! {
             }
         }
     }
-    watched.into_iter().flat_map(attach::threads_of).for_each(clear_watches);
+    threads.into_iter().for_each(|(thread, loan)| repair_thread(thread, loan));
     // SAFETY: ends the process without running lanedb's exit handlers a second time.
     unsafe { libc::_exit(0) }
 }
@@ -175,7 +202,8 @@ fn open_any_thread(process: i32) -> Option<std::fs::File> {
     space::open_memory(last).or_else(|_| space::open_memory(ThreadId(process))).ok()
 }
 
-fn clear_watches(thread: ThreadId) {
+/// Clears the watches of a thread, and masks the exceptions that lanedb has unmasked.
+fn repair_thread(thread: ThreadId, loan: Option<Loan>) {
     // Seizing fails until the dying tracer has let go.
     let started = std::time::Instant::now();
     while ptrace::seize(sys::pid(thread), ptrace::Options::empty()) == Err(Errno::EPERM) {
@@ -187,6 +215,7 @@ fn clear_watches(thread: ThreadId) {
     let _ = ptrace::interrupt(sys::pid(thread));
     while let Ok(Some((_, status))) = sys::wait(Some(thread)) {
         let _ = debug_registers::set(thread, &[]);
+        loan.inspect(|loan| loan.give_back(thread));
         if let Some(registers) = sys::general_state(thread).ok().and_then(task::uninterrupted) {
             let _ = sys::set_general_state(thread, &registers);
         }
@@ -194,6 +223,8 @@ fn clear_watches(thread: ThreadId) {
             Status::Ended(_) => return,
             // A watch that fired meanwhile must not reach the program.
             Status::Signal(crate::signal::Signal::TRAP) => (Motion::Detach, None),
+            // Run again, the instruction faults only if the program has asked for that.
+            Status::Signal(crate::signal::Signal::FPE) if loan.is_some() => (Motion::Detach, None),
             Status::Signal(signal) => (Motion::Detach, Some(signal)),
             _ if sys::has_queued_trap(thread) => (Motion::Continue, None),
             _ => (Motion::Detach, None),

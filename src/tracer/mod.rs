@@ -3,6 +3,7 @@
 mod attach;
 mod debug_registers;
 mod events;
+mod float_traps;
 mod guardian;
 pub mod inject;
 mod inspect;
@@ -22,6 +23,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
 pub use attach::{RunningProcess, running_processes};
+use float_traps::FloatTraps;
 use guardian::{Entry, Guardian};
 pub use inspect::host_layout;
 pub use launch::{Arguments, Launch, Streams};
@@ -47,6 +49,7 @@ pub struct Tracer {
     traps_are_stale: bool,
     /// Whether a trap, a watch or a single step has been used, so that a SIGTRAP may be ours.
     has_trapped: bool,
+    float_traps: FloatTraps,
     process_count: u32,
     /// Present if the program is attached to.
     guardian: Option<Rc<Guardian>>,
@@ -76,6 +79,7 @@ impl Tracer {
             how: Resume::default(),
             traps_are_stale: false,
             has_trapped: false,
+            float_traps: FloatTraps::new(guardian.clone()),
             process_count: 0,
             guardian,
             interrupter,

@@ -16,7 +16,7 @@ use super::task::{State, Stop};
 use super::{Tracer, debug_registers, host_layout};
 use crate::error::{Context, bail, error};
 use crate::signal::SignalInfo;
-use crate::target::{Control, Event, HardwareWatch, Report, Resume};
+use crate::target::{Control, Event, HardwareWatch, Memory, ProcessMemory, Report, Resume};
 use crate::{Address, Error, ProcessId, Result, ThreadId};
 
 /// Waking a sleeping CPU costs more than a short run takes, so the tracer polls this long first.
@@ -30,6 +30,10 @@ impl Tracer {
         motion: Motion,
         with_signal: bool,
     ) -> Result<()> {
+        // Only these motions are sure to stop before a system call is made.
+        let arms = !self.how.float_traps.is_empty()
+            && (motion == Motion::ToSystemCall
+                || motion == Motion::Step && !self.is_at_system_call(thread));
         let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
         let State::Stopped(stop) = task.state() else { return Ok(()) };
         let Some(process) = self.processes.get_mut(&task.process) else { return Ok(()) };
@@ -50,9 +54,25 @@ impl Tracer {
             let _ = sys::send(thread, info.signal());
             task.resent.push(info);
         }
+        if arms
+            && stop != Stop::InSystemCall
+            && let Ok(registers) = task.registers()
+        {
+            self.float_traps.arm(thread, self.how.float_traps, &registers, injected.is_some());
+        }
         let _ = sys::restart(thread, motion, injected.map(|info| info.signal()));
         self.tasks.set_state(thread, State::Running);
         Ok(())
+    }
+
+    fn is_at_system_call(&self, thread: ThreadId) -> bool {
+        let code = |task: &super::task::Task| {
+            Some(
+                ProcessMemory { target: self, process: task.process, cache: None }
+                    .read_up_to(task.pc().ok()?, 2),
+            )
+        };
+        self.tasks.get(thread).and_then(code).is_some_and(|code| code == [0x0f, 0x05])
     }
 
     /// Handles the next change of any thread. Waiting for one thread alone could hang: it may
@@ -180,7 +200,7 @@ impl Tracer {
             Some(State::Stopped(Stop::Job(signal))) if self.how.quiet_signals.contains(signal) => {
                 Motion::Listen
             }
-            _ if self.how.system_calls => Motion::ToSystemCall,
+            _ if self.how.system_calls || !self.how.float_traps.is_empty() => Motion::ToSystemCall,
             _ => Motion::Continue,
         }
     }
@@ -325,7 +345,9 @@ impl Control for Tracer {
     }
 
     fn resume(&mut self, how: &Resume) -> Result<Report> {
-        if how.alone && !self.how.alone || how.system_calls != self.how.system_calls {
+        if how.alone && !self.how.alone
+            || (how.system_calls, how.float_traps) != (self.how.system_calls, self.how.float_traps)
+        {
             self.halt(None)?;
         }
         self.how = *how;

@@ -32,7 +32,12 @@ impl Tracer {
         if let Some(task) = self.tasks.get_mut(thread) {
             task.passed_trap = trap;
         }
-        trap.is_some() || is_starved
+        let is_caught = |task: &Task| {
+            task.registers().is_ok_and(|registers| self.float_traps.must_step(thread, &registers))
+        };
+        trap.is_some()
+            || is_starved
+            || !self.how.float_traps.is_empty() && self.tasks.get(thread).is_some_and(is_caught)
     }
 
     /// Runs the instruction that a stopped thread stands at, with any trap on it lifted.

@@ -144,7 +144,7 @@ pub fn set_signal_info(thread: ThreadId, info: &SignalInfo) -> nix::Result<()> {
     unsafe { exchange(libc::PTRACE_SETSIGINFO, thread, 0, info.0) }.map(drop)
 }
 
-/// Whether a SIGTRAP from the CPU waits in the thread's own queue.
+/// Whether a SIGTRAP or a SIGFPE from the CPU waits in the thread's own queue.
 pub fn has_queued_trap(thread: ThreadId) -> bool {
     const COUNT: usize = 8;
     let which = libc::ptrace_peeksiginfo_args { off: 0, flags: 0, nr: COUNT as i32 };
@@ -153,7 +153,7 @@ pub fn has_queued_trap(thread: ThreadId) -> bool {
     let queue = unsafe { exchange(libc::PTRACE_PEEKSIGINFO, thread, which, [[0; 16]; COUNT]) };
     queue.is_ok_and(|(queue, count)| {
         let mut queued = queue.into_iter().take(count as usize).map(SignalInfo);
-        queued.any(|info| info.signal() == Signal::TRAP && info.is_fault())
+        queued.any(|info| [Signal::TRAP, Signal::FPE].contains(&info.signal()) && info.is_fault())
     })
 }
 
@@ -173,6 +173,17 @@ pub fn rseq_area(thread: ThreadId) -> nix::Result<(u64, u64)> {
     // SAFETY: the kernel writes at most the 16 bytes stated.
     let (words, _) = unsafe { exchange(GET_RSEQ_CONFIGURATION, thread, 16, [0_u64; 2]) }?;
     Ok((words[0], words[1] & u64::from(u32::MAX)))
+}
+
+/// The x87 and SSE registers alone, which is quicker than all of them.
+pub fn legacy_area(thread: ThreadId) -> nix::Result<[u32; 128]> {
+    // SAFETY: user_fpregs_struct is 512 bytes.
+    unsafe { exchange(libc::PTRACE_GETFPREGS, thread, 0, [0; 128]) }.map(|r| r.0)
+}
+
+pub fn set_legacy_area(thread: ThreadId, area: [u32; 128]) -> nix::Result<()> {
+    // SAFETY: user_fpregs_struct is 512 bytes.
+    unsafe { exchange(libc::PTRACE_SETFPREGS, thread, 0, area) }.map(drop)
 }
 
 /// Reads or writes a register set, and returns its size.

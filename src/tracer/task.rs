@@ -112,6 +112,13 @@ impl Task {
     }
 }
 
+/// Whether a system call has been cut short, and will start again or let a signal in.
+pub fn was_interrupted(registers: &GeneralState) -> bool {
+    let result = registers[General::Rax] as i64;
+    registers[General::OrigRax] as i64 >= 0
+        && (RESTART_CODES.contains(&result) || result == -i64::from(libc::EINTR))
+}
+
 /// The registers that keep an EINTR from a program that would not have seen it untraced. `None`
 /// if the stop has made no system call fail.
 pub fn uninterrupted(mut registers: GeneralState) -> Option<GeneralState> {

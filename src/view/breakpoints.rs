@@ -75,6 +75,7 @@ fn catch_name(catch: &Catch) -> String {
         Catch::Fork => "fork".into(),
         Catch::Vfork => "vfork".into(),
         Catch::Exec => "exec".into(),
+        Catch::Float(catch) => catch.to_string(),
     }
 }
 

@@ -2,9 +2,12 @@
 
 use iced_x86::{Instruction, OpKind};
 use lanedb_arch::access::{MemoryOperand, Shape, enabled_lanes, mask_register, memory_operands};
+use lanedb_arch::decode::mnemonic;
 use lanedb_arch::infer::{index_type, operand_type};
-use lanedb_arch::lane::{LaneType, Oddity, little_endian};
+use lanedb_arch::lane::{LaneKind, LaneType, Oddity, little_endian};
+use lanedb_arch::operands::Operands;
 use lanedb_arch::register::Register;
+use lanedb_arch::route::{Source, route};
 use lanedb_arch::state::CpuState;
 use serde::{Serialize, Serializer};
 
@@ -53,6 +56,9 @@ pub struct LaneRow {
     pub register: Option<Register>,
     /// The variable that the register holds.
     pub variable: Option<String>,
+    /// Whether the cells are the numbers of the source lanes that a shuffle takes.
+    #[serde(rename = "route")]
+    pub is_route: bool,
     /// From lane 0.
     #[serde(rename = "values")]
     pub cells: Vec<Cell>,
@@ -60,7 +66,7 @@ pub struct LaneRow {
 
 impl LaneRow {
     fn new(name: String, lane_type: Option<LaneType>, cells: Vec<Cell>) -> Self {
-        Self { name, lane_type, register: None, variable: None, cells }
+        Self { name, lane_type, register: None, variable: None, is_route: false, cells }
     }
 
     fn of_mask(name: String, bits: u64, lanes: usize) -> Self {
@@ -175,6 +181,7 @@ impl Session {
                 },
             );
         }
+        rows.extend(self.route_rows(frame, &instruction, &cpu, &rows).unwrap_or_default());
         let variables = self.register_variables(frame);
         for row in &mut rows {
             row.variable = row.register.and_then(|register| variables.name_of(register));
@@ -240,6 +247,69 @@ impl Session {
             }
         }
         rows
+    }
+
+    /// For a shuffle: the lanes that it takes from each source, and the result.
+    fn route_rows(
+        &self,
+        frame: &Frame,
+        instruction: &Instruction,
+        cpu: &CpuState,
+        shown: &[LaneRow],
+    ) -> Option<Vec<LaneRow>> {
+        let memory = self.debuggee.memory(frame.process);
+        let operands = Operands {
+            instruction,
+            cpu,
+            memory: &|address, buffer| memory.read_exact(Address(address), buffer).is_ok(),
+        };
+        let is_move = ["mov", "broadcast"].iter().any(|kind| mnemonic(instruction).contains(kind))
+            && !mnemonic(instruction).ends_with("dup");
+        let route = route(operands).filter(|route| {
+            !route.is_plain() && !is_move && instruction.op0_register().is_vector_register()
+        })?;
+        let name = |operand: u32| {
+            Register::from_decoded(instruction.op_register(operand))
+                .map_or("memory".into(), |register| register.to_string())
+        };
+        let mut names = Vec::new();
+        for name in operands.values().into_iter().map(name) {
+            names.extend((!names.contains(&name)).then_some(name));
+        }
+        let taken = |from: String| {
+            let cell = |source: &Source| match *source {
+                Source::Lane { operand, lane } if name(operand) == from => {
+                    Cell::new(LaneType::I8, Some(lane as u64))
+                }
+                _ => Cell { text: "·".into(), bits: None, oddity: None },
+            };
+            let cells: Vec<_> = route.sources.iter().map(cell).collect();
+            cells.iter().any(|cell| cell.bits.is_some()).then(|| LaneRow {
+                is_route: true,
+                ..LaneRow::new(format!("from {from}"), Some(LaneType::I8), cells)
+            })
+        };
+        let is_data =
+            |row: &&LaneRow| route.selector.is_none_or(|selector| row.name != name(selector));
+        let fitting = shown
+            .iter()
+            .filter(is_data)
+            .filter_map(|row| row.lane_type)
+            .find(|lane_type| lane_type.size() == route.lane_size);
+        let lane_type = fitting.or(LaneType::new(LaneKind::Hex, route.lane_size))?;
+        let result = |source: &Source| match *source {
+            Source::Zero => Cell::new(lane_type, Some(0)),
+            Source::Lane { operand, lane } => Cell::new(
+                lane_type,
+                operands.lanes(operand, route.lane_size).and_then(|lanes| lanes.get(lane).copied()),
+            ),
+        };
+        let result = LaneRow::new(
+            "result".into(),
+            Some(lane_type),
+            route.sources.iter().map(result).collect(),
+        );
+        Some(names.into_iter().filter_map(taken).chain([result]).collect())
     }
 
     /// What each lane finds in memory.

@@ -46,7 +46,8 @@ impl Session {
     pub(crate) fn stop_view(&self, stop: &Stop, with_instruction: bool) -> StopView {
         let target = self.debuggee.target();
         let frame = self.frame().ok().filter(|_| !matches!(stop.reason, Reason::Exited { .. }));
-        let is_fault = matches!(stop.reason, Reason::Signal { signal, .. } if signal.is_crash());
+        let is_fault = matches!(stop.reason, Reason::Signal { signal, .. } if signal.is_crash())
+            || stop.reason.float_catch().is_some();
         let instruction = frame
             .as_ref()
             .filter(|frame| !is_fault && (with_instruction || frame.source.is_none()))

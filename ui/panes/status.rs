@@ -66,6 +66,9 @@ fn stopped(stop: &StopView, theme: &Theme) -> (String, Style, String) {
                 (signal.to_string(), theme.notable, format!("{} {place}", signal.description()))
             }
         },
+        Reason::Hit { .. } if let Some(why) = &stop.why => {
+            ("Caught".into(), theme.fault, why.finding.summary.clone())
+        }
         Reason::Hit { hits } => match &hits[..] {
             [hit]
                 if matches!(hit.detail, Detail::Breakpoint)

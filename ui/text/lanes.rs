@@ -8,7 +8,9 @@ use unicode_width::UnicodeWidthStr;
 
 /// A row's name with its lane type.
 pub fn label(row: &LaneRow) -> String {
-    row.lane_type.map_or(row.name.clone(), |lane_type| format!("{} {lane_type}", row.name))
+    row.lane_type
+        .filter(|_| !row.is_route)
+        .map_or(row.name.clone(), |lane_type| format!("{} {lane_type}", row.name))
 }
 
 /// The columns of a table. Numbers are never cut short: lanes that do not fit wrap into blocks.

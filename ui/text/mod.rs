@@ -3,6 +3,7 @@
 mod breakpoints;
 pub mod frames;
 pub mod lanes;
+mod origin;
 pub mod report;
 mod stop;
 
@@ -80,6 +81,7 @@ pub fn reply(reply: &Reply, width: impl Fn() -> usize) -> String {
             format!("{}\t{}", line.line, line.text.as_deref().unwrap_or_default())
         }),
         Reply::Lanes(table) => lanes::table(table, width()),
+        Reply::Origin(origin) => origin::trail(origin),
         Reply::Why(diagnosis) => stop::why(diagnosis, true, width()),
         Reply::Table { rows } if rows.rows.is_empty() => "None.\n".into(),
         Reply::Table { rows } => {

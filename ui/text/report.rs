@@ -37,6 +37,20 @@ pub fn brief(report: &Report, path: &Path) -> String {
     ))
 }
 
+/// One line for an instruction that `--catch` has caught.
+pub fn caught(report: &Report) -> String {
+    let (why, count) = (&report.diagnosis, report.count.unwrap_or(1));
+    let rank = report.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
+    let instruction =
+        why.instruction.as_ref().map_or("an instruction", |instruction| &instruction.mnemonic);
+    let times = if count == 1 { "1 time".into() } else { format!("{count} times, first") };
+    harmless(&format!(
+        "lanedb: {rank}{instruction} in {}, {times}: {}\n",
+        place(&why.function, &why.file, why.line),
+        why.finding.summary
+    ))
+}
+
 pub fn whole(report: &Report) -> String {
     let why = &report.diagnosis;
     let mut text =

@@ -1,7 +1,7 @@
 //! Stops and their explanations as text.
 
 use lanedb::control::{Detail, Hit, Reason, WatchKind};
-use lanedb::diagnose::{Diagnosis, LaneVerdict};
+use lanedb::diagnose::{Cause, Diagnosis, LaneVerdict};
 use lanedb::record::{Edge, Timeline};
 use lanedb::target::Exit;
 use lanedb::value::lane_list;
@@ -53,7 +53,10 @@ pub fn headline(reason: &Reason, who: Option<&str>) -> String {
         Reason::Hit { hits } => {
             // The frame follows on the line of the first breakpoint, so that one comes last.
             let (stops, others): (Vec<_>, Vec<_>) = hits.iter().partition(|hit| {
-                matches!(hit.detail, Detail::Breakpoint | Detail::Catchpoint { .. })
+                matches!(
+                    hit.detail,
+                    Detail::Breakpoint | Detail::Catchpoint { .. } | Detail::Float { .. }
+                )
             });
             let notes: String = hits.iter().map(notes).collect();
             notes
@@ -112,7 +115,9 @@ fn notes(hit: &Hit) -> String {
         (Some(error), _) => {
             format!("Error in testing the condition of breakpoint {number}: {error}\n")
         }
-        (None, Detail::Watchpoint { instruction: Some(_), .. }) => String::new(),
+        (None, Detail::Watchpoint { instruction: Some(_), .. } | Detail::Float { .. }) => {
+            String::new()
+        }
         _ if hit.lanes.is_empty() => String::new(),
         _ => format!(
             "The condition of breakpoint {number} is true in {}.\n",
@@ -129,6 +134,7 @@ fn hit(hit: &Hit, who: Option<&str>) -> String {
         Detail::Catchpoint { event } => {
             format!("{start}{} {number} ({event}), ", title("Catchpoint"))
         }
+        Detail::Float { catch } => format!("{start}{} {number} ({catch}), ", title("Catchpoint")),
         Detail::WatchpointEnded => {
             format!(
                 "\nWatchpoint {number} deleted because the program has left the block in\nwhich its expression is valid.\n"
@@ -166,7 +172,8 @@ pub fn lane_sentence(lane: &LaneVerdict) -> Option<String> {
 
 pub fn why(diagnosis: &Diagnosis, with_place: bool, width: usize) -> String {
     let finding = &diagnosis.finding;
-    let mut text = diagnosis.signal.map_or("No fault".into(), |signal| signal.to_string())
+    let unsignalled = if finding.cause == Cause::None { "No fault" } else { "Next instruction" };
+    let mut text = diagnosis.signal.map_or(unsignalled.into(), |signal| signal.to_string())
         + ": "
         + &finding.summary
         + "\n";
@@ -182,9 +189,12 @@ pub fn why(diagnosis: &Diagnosis, with_place: bool, width: usize) -> String {
         diagnosis
             .instruction
             .as_ref()
+            // A signal that was sent arrives at an instruction that has nothing to do with it.
+            .filter(|_| !matches!(finding.cause, Cause::Abort | Cause::Sent))
             .map(|instruction| format!("=> {}:\t{}\n", instruction.address, instruction.text)),
     );
     text.extend(diagnosis.table.as_ref().map(|table| lanes::table(table, width)));
     text.extend(finding.lanes.iter().filter_map(lane_sentence).map(|sentence| sentence + "\n"));
+    text.extend(finding.origin.as_ref().map(|origin| format!("{origin}.\n")));
     text + &lines(&finding.hints, |hint| format!("Hint: {hint}"))
 }

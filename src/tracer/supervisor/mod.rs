@@ -10,12 +10,14 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
+use lanedb_arch::float::Exceptions;
 use nix::sys::ptrace::{self, Options};
 use relay::Relay;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use scene::Scene;
 
 use super::attach::{is_zombie, status, threads_of};
+use super::float_traps::FloatTraps;
 use super::proc_files::ProcessFiles;
 use super::sys::{self, Motion, Status};
 use crate::signal::{Signal, SignalInfo, SignalSet};
@@ -33,6 +35,8 @@ const LONGEST_HOLD: Duration = Duration::from_secs(1);
 pub enum Incident {
     /// Something that differs from running alone.
     Warning(String),
+    /// A thread stands at an instruction that raises an exception which is to be caught.
+    FloatTrap(Box<Scene>),
     /// A process stands just before its end. Nobody else knows yet.
     Death(Box<Death>),
 }
@@ -63,11 +67,19 @@ struct Supervisor<'a> {
     /// Threads of sanitized programs, whose system calls are watched.
     leak_checked: FxHashSet<ThreadId>,
     explained: FxHashSet<ProcessId>,
+    caught: Exceptions,
+    float_traps: FloatTraps,
+    /// Threads on their way past an instruction that has been caught.
+    stepping: FxHashSet<ThreadId>,
 }
 
 /// Runs `command` as a shell would, with all its descendants, until it ends. The caller must have
 /// no other threads, and must exit soon: that is what lets go of the descendants that live on.
-pub fn supervise(command: &[OsString], listener: &mut dyn FnMut(Incident) -> bool) -> Result<Exit> {
+pub fn supervise(
+    command: &[OsString],
+    caught: Exceptions,
+    listener: &mut dyn FnMut(Incident) -> bool,
+) -> Result<Exit> {
     let (root, relay) = start::start(command, &mut |text| _ = listener(Incident::Warning(text)))?;
     let mut supervisor = Supervisor {
         listener,
@@ -77,8 +89,19 @@ pub fn supervise(command: &[OsString], listener: &mut dyn FnMut(Incident) -> boo
         handled_faults: FxHashMap::default(),
         leak_checked: FxHashSet::default(),
         explained: FxHashSet::default(),
+        caught,
+        float_traps: FloatTraps::default(),
+        stepping: FxHashSet::default(),
     };
-    Ok(supervisor.run())
+    let exit = supervisor.run();
+    // Descendants that live on must not keep their exceptions unmasked.
+    while let Some(thread) = supervisor.float_traps.armed().pop() {
+        match ptrace::interrupt(sys::pid(thread)).is_ok() && supervisor.hold(thread) {
+            true => supervisor.release_held(thread),
+            false => _ = supervisor.float_traps.disarm(thread, Status::Ended(exit)),
+        }
+    }
+    Ok(exit)
 }
 
 fn options() -> Options {
@@ -112,11 +135,19 @@ impl Supervisor<'_> {
     }
 
     fn on_change(&mut self, thread: ThreadId, status: Status) {
+        let is_float_trap = self.float_traps.disarm(thread, status);
+        let was_stepping = self.stepping.remove(&thread);
         if let Status::Ended(_) = status {
             return self.forget(thread);
         }
         let mut signal = None;
         match status {
+            Status::Signal(Signal::TRAP) if was_stepping => {}
+            Status::Signal(_) if is_float_trap => {
+                let process = ProcessId(self::status(thread).map_or(thread.0, |about| about.tgid));
+                Scene::take(thread, process, None)
+                    .map(|scene| (self.listener)(Incident::FloatTrap(scene.into())));
+            }
             Status::Signal(coming) => {
                 self.on_signal(thread, coming);
                 signal = Some(coming);
@@ -127,16 +158,47 @@ impl Supervisor<'_> {
                 return;
             }
             Status::Paused => self.relay.note_stop(thread, None),
-            Status::SystemCall if leak_check::is_starting(thread) => return self.release(thread),
+            Status::SystemCall
+                if self.leak_checked.contains(&thread) && leak_check::is_starting(thread) =>
+            {
+                return self.release(thread);
+            }
             Status::Event(libc::PTRACE_EVENT_EXEC) => self.on_exec(thread),
             Status::Event(libc::PTRACE_EVENT_EXIT) => self.on_exit(thread),
             Status::Event(_) => self.on_birth(thread),
             Status::SystemCall | Status::Ended(_) => {}
         }
         let is_watched = self.leak_checked.contains(&thread);
-        let motion = if is_watched { Motion::ToSystemCall } else { Motion::Continue };
+        let motion = match () {
+            _ if !self.caught.is_empty() => self.arm(thread, status, signal.is_some()),
+            _ if is_watched => Motion::ToSystemCall,
+            _ => Motion::Continue,
+        };
         // It fails only for a thread that has been killed, whose end will be reported.
         let _ = sys::restart(thread, motion, signal);
+    }
+
+    /// Unmasks the exceptions that are caught, and says how the thread is to go on.
+    fn arm(&mut self, thread: ThreadId, status: Status, has_signal: bool) -> Motion {
+        let is_entry = || {
+            ptrace::syscall_info(sys::pid(thread))
+                .is_ok_and(|call| call.op == libc::PTRACE_SYSCALL_INFO_ENTRY)
+        };
+        let is_in_call =
+            matches!(status, Status::Event(_)) || status == Status::SystemCall && is_entry();
+        let Some(registers) = sys::general_state(thread)
+            .ok()
+            .filter(|_| !is_in_call && !self.float_traps.is_armed(thread))
+        else {
+            return Motion::ToSystemCall;
+        };
+        let must_step = self.float_traps.must_step(thread, &registers);
+        self.float_traps.arm(thread, self.caught, &registers, has_signal);
+        if must_step && !has_signal {
+            self.stepping.insert(thread);
+            return Motion::Step;
+        }
+        Motion::ToSystemCall
     }
 
     fn forget(&mut self, thread: ThreadId) {
@@ -275,15 +337,29 @@ impl Supervisor<'_> {
             if others.is_empty() {
                 break;
             }
-            for (other, status) in std::mem::take(&mut self.held) {
-                match status {
-                    _ if !others.contains(&other) => self.held.push_back((other, status)),
-                    Status::Signal(signal) => self.detach(other, Some(signal)),
-                    _ => self.detach(other, None),
-                }
-            }
+            others.into_iter().for_each(|other| self.release_held(other));
         }
         self.detach(thread, None);
+    }
+
+    fn release_held(&mut self, thread: ThreadId) {
+        let Some((_, status)) =
+            self.held.iter().position(|held| held.0 == thread).and_then(|at| self.held.remove(at))
+        else {
+            return;
+        };
+        let is_ours = self.float_traps.disarm(thread, status)
+            | (self.stepping.remove(&thread) && status == Status::Signal(Signal::TRAP));
+        match status {
+            // Its trap is still to be collected.
+            _ if self.float_traps.is_armed(thread) => {
+                if sys::restart(thread, Motion::Continue, None).is_ok() && self.hold(thread) {
+                    self.release_held(thread);
+                }
+            }
+            Status::Signal(signal) if !is_ours => self.detach(thread, Some(signal)),
+            _ => self.detach(thread, None),
+        }
     }
 
     fn detach(&mut self, thread: ThreadId, signal: Option<Signal>) {

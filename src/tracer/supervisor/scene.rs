@@ -80,6 +80,10 @@ impl Target for Scene {
         self.files().read(address, buffer)
     }
 
+    fn is_local(&self) -> bool {
+        true
+    }
+
     fn probe(&self, _: ProcessId, address: Address) -> Probe {
         self.files().probe(address)
     }

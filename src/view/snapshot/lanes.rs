@@ -26,8 +26,15 @@ impl Session {
     /// are for the instruction's own lanes, whatever types the user has given its registers.
     pub(super) fn explained_lanes(&mut self, frame: &Frame) -> (Option<LaneTable>, Finding) {
         let chosen = std::mem::take(&mut self.values.lane_types);
-        let (mut table, finding) = match (frame.call_index == 0).then(|| self.why()) {
-            Some(Ok(why)) => (why.table, why.finding),
+        let (mut table, finding) = match self.why() {
+            Ok(why)
+                if self
+                    .debuggee
+                    .frame(frame.thread, why.frame)
+                    .is_ok_and(|explained| explained.call_index == frame.call_index) =>
+            {
+                (why.table, why.finding)
+            }
             _ => (self.current_lanes().ok().flatten(), Finding::default()),
         };
         for row in table.iter_mut().flat_map(|table| &mut table.rows) {

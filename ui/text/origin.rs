@@ -1,0 +1,39 @@
+//! The trail of a value as text.
+
+use lanedb::diagnose::{Origin, OriginStep};
+
+pub fn trail(origin: &Origin) -> String {
+    let with_value = |place: &str, value: &Option<String>| {
+        value.as_ref().map_or(place.into(), |value| format!("{place} = {value}"))
+    };
+    let position = |step: &OriginStep| {
+        step.file
+            .as_ref()
+            .zip(step.line)
+            .map_or(step.address.to_string(), |(file, line)| format!("{file}:{line}"))
+    };
+    let widest =
+        |width: &dyn Fn(&OriginStep) -> usize| origin.steps.iter().map(width).max().unwrap_or(0);
+    let (first, second) =
+        (widest(&|step| position(step).len()), widest(&|step| step.instruction.len()));
+    let line = |step: &OriginStep| {
+        format!(
+            "  {:first$}  {:second$}  {} was {}",
+            position(step),
+            step.instruction,
+            with_value(&step.place, &step.value),
+            step.how
+        )
+    };
+    let advice = if origin.recorded || origin.end.ends_with("was made") {
+        ""
+    } else {
+        " A recording can tell more: see `help record`."
+    };
+    format!(
+        "{}\n{}The trail ends: {}.{advice}\n",
+        with_value(&origin.place, &origin.value),
+        super::lines(&origin.steps, line),
+        origin.end
+    )
+}
