@@ -113,3 +113,10 @@ fn odd_source_files_read_properly_and_stay_text() {
     // The emulator drops replacement characters.
     assert!(terminal.has_written("caf\u{fffd}|") && !terminal.has_written("\x1b]0;"));
 }
+
+#[test]
+fn a_recorded_run_is_stepped_backwards() {
+    let mut terminal = tour_at("first line of area");
+    terminal.command("record").press("nn").shows(&[&format!("at {}", place("last line of area"))]);
+    terminal.press("NN").shows(&[&format!("at {}", place("first line of area"))]);
+}

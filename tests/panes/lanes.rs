@@ -1,13 +1,19 @@
 //! The Lanes pane, on a program whose instructions and values are fixed.
 
+use std::path::PathBuf;
+
+use crate::settings::with_settings;
 use crate::support::{Random, build, have_cpu};
-use crate::terminal::{ESCAPE, Terminal};
+use crate::terminal::{ESCAPE, Terminal, lanedb_in};
+
+fn program() -> PathBuf {
+    build("panes/lanes.S", "gcc -g -nostdlib -static")
+}
 
 /// The program at its first instruction, unless the CPU cannot run it.
 fn started(size: (u16, u16)) -> Option<Terminal> {
     have_cpu(&["avx2"]).then(|| {
-        let program = build("panes/lanes.S", "gcc -g -nostdlib -static");
-        let mut terminal = Terminal::open(size, [program.to_str().unwrap(), "-ex", "starti"]);
+        let mut terminal = Terminal::open(size, [program().to_str().unwrap(), "-ex", "starti"]);
         terminal.shows(&["Stopped"]);
         terminal
     })
@@ -70,7 +76,15 @@ fn registers_and_expressions_stay_pinned_and_never_change_the_program() {
 
 #[test]
 fn no_keys_clicks_or_sizes_bring_the_panes_down() {
-    let Some(mut terminal) = started((80, 24)) else { return };
+    if !have_cpu(&["avx2"]) {
+        return;
+    }
+    // Without its key, quitting has no hint to click on either.
+    let home = with_settings("keys.q = 'none'");
+    let mut command = lanedb_in(home.path(), ["-ex", "starti"]);
+    command.arg(program());
+    let mut terminal = Terminal::start((80, 24), command);
+    terminal.shows(&["Stopped"]);
     let keys = "iiinntTxopewmjjkkhlgG.]][\t\tz<>+-vV?0123456789FO/\rabudD";
     let mut random = Random(5);
     for round in 0..60 {
@@ -91,4 +105,10 @@ fn no_keys_clicks_or_sizes_bring_the_panes_down() {
         terminal.press(&format!("{ESCAPE}.{ESCAPE}.")).command(&format!("print {round} + 7000"));
         terminal.next_frame().resize((80, 24)).shows(&[&format!(" = {}", round + 7000)]);
     }
+}
+
+#[test]
+fn the_selected_lane_can_be_watched() {
+    let Some(mut terminal) = started((120, 30)) else { return };
+    terminal.press("iii4llw").shows(&["$ymm2.f32[2]"]).press("c").shows(&["New value = 2"]);
 }

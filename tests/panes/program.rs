@@ -1,8 +1,8 @@
 //! The running program: its terminal, interrupting it, attaching to it and leaving it.
 
-use crate::support::{Running, build};
+use crate::support::{Running, build, line_of};
 use crate::terminal::{CTRL_C, Terminal};
-use crate::{tour, tour_at};
+use crate::{TOUR, place, tour, tour_at};
 
 fn running(mode: &str) -> Terminal {
     let mut terminal = Terminal::open((120, 40), ["--args", tour().to_str().unwrap(), mode]);
@@ -77,4 +77,21 @@ fn no_thread_wakes_while_nothing_happens() {
     assert!((0..20).any(stays_asleep), "while the program runs");
     terminal.press(CTRL_C).shows(&["Interrupted"]);
     assert!((0..20).any(stays_asleep), "while the program is stopped");
+}
+
+#[test]
+fn inside_a_library_the_source_is_that_of_the_call() {
+    let mut terminal = running("wait");
+    terminal.shows(&["waiting"]).press(CTRL_C).shows(&[
+        "Interrupted",
+        "the call in frame",
+        "mode = 0x",
+    ]);
+    terminal.shows_row(&format!("▷ {} while", line_of(TOUR, "pause();")));
+}
+
+#[test]
+fn a_key_that_is_typed_ahead_waits_for_a_slow_run() {
+    let mut terminal = tour_at("start of the sum");
+    terminal.press(":call (int)usleep(400000)\rn").shows(&[&place("for (int i = 0; i < 3")]);
 }

@@ -60,11 +60,11 @@ fn stepping() {
 #[ignore = "writes to screenshots/"]
 fn attaching() {
     let service = Running::until_ready(&build("panes/workers.c", "gcc -Og -g -mavx2 -mfma"), &[]);
-    let place = format!("break workers.c:{}", line_of("panes/workers.c", "fmadd"));
+    let place = format!("break workers.c:{}", line_of("panes/workers.c", "set1_pd"));
     let mut terminal = open(WIDE, &DARK, &["-p", &service.id(), "-ex", &place]);
     terminal.shows(&["Stopped"]).press("ci8").shows(&["worker-3", "select thread"]);
     write("attach.png", png(coloured(&mut terminal, "void").screen(), &DARK, 2));
-    terminal.press("Fcondwait").shows(&["condwait", "pthread_cond_wait"]);
+    terminal.press("Fcondwait").shows(&["condwait", "pthread_cond_wait", " of "]);
     write("picker.png", png(terminal.screen(), &DARK, 2));
     terminal.press("\x03?").shows(&["Keys"]);
     write("help.png", png(terminal.screen(), &DARK, 2));
@@ -74,7 +74,7 @@ fn attaching() {
 #[test]
 #[ignore = "writes to screenshots/"]
 fn animation() {
-    let mut terminal = open((140, 34), &DARK, &["demo"]);
+    let mut terminal = open(WIDE, &DARK, &["demo"]);
     let mut screens = vec![(coloured(terminal.shows(&["SIGSEGV"]), "void").screen().clone(), 400)];
     let mut scene = |keys: &str, awaited: &str, delay: u16| {
         screens.push((terminal.press(keys).shows(&[awaited]).screen().clone(), delay));
@@ -84,10 +84,10 @@ fn animation() {
     scene("\r", "$1 = 1030", 200);
     scene(&format!("{ESCAPE}4"), "radix", 120);
     scene("x", "0x406", 160);
-    scene("xx", "[ 1030", 60);
+    scene("xx", "1030 ]", 60);
     scene("e", "set var", 100);
     scene("1023", "= 1023", 100);
-    scene("\r", "[ 1023", 200);
+    scene("\r", "1023 ]", 200);
     scene(":signal 0", ":signal 0", 100);
     scene("\r", "exited normally", 250);
     write("demo.gif", gif(&screens, &DARK));

@@ -25,7 +25,7 @@ fn home_with(file: &Path, text: &str) -> TempDir {
     home
 }
 
-fn with_settings(text: &str) -> TempDir {
+pub fn with_settings(text: &str) -> TempDir {
     home_with(Path::new("lanedb/config.toml"), text)
 }
 

@@ -35,9 +35,12 @@ fn measure(
         let start = Instant::now();
         terminal.press(key).until(case, |it| shows(it, press)).frame_time - start
     };
-    let mut times: Vec<Duration> = (0..PRESSES).map(time).collect();
+    report(case, (0..PRESSES).map(time).collect());
+}
+
+fn report(case: &str, mut times: Vec<Duration>) {
     times.sort();
-    let [median, p99] = [50, 99].map(|percent| times[PRESSES * percent / 100 - 1]);
+    let [median, p99] = [50, 99].map(|percent| times[times.len() * percent / 100 - 1]);
     println!("{case:<32} median {median:>7.1?}   99th percentile {p99:>7.1?}");
 }
 
@@ -53,6 +56,12 @@ fn stepping(case: &str, program: PathBuf, pane: &str) {
 #[test]
 #[ignore = "a benchmark"]
 fn key_to_frame() {
+    let to_verdict = |_| {
+        let start = Instant::now();
+        Terminal::open(SIZE, ["demo"]).shows(&["SIGSEGV"]).frame_time - start
+    };
+    report("from the start to the verdict", (0..100).map(to_verdict).collect());
+
     let line = "  sum = sum * 0.5f + 1; // a line of work";
     let threads = "for (int i = 1; i < 1000; i++) pthread_create(&thread, 0, idle, 0); work();";
     stepping("600 lines", program(600, line, "work();"), "");

@@ -84,3 +84,10 @@ fn a_long_answer_is_read_from_its_start_and_a_deep_stack_can_be_searched() {
     terminal.press("G").shows(&["#299 "]).escapes("#299 ").shows(&["Stack"]);
     terminal.press("5/n=200\r\r").shows_row("▶ #201 down");
 }
+
+#[test]
+fn what_is_printed_on_the_way_comes_up_after_a_key_too() {
+    let mut terminal = tour_at("start of the sum");
+    terminal.command(&format!("dprintf {},\"sum %d;\\n\",total", place("the call")));
+    terminal.press("c").shows(&["sum 0;", "sum 18;", "sum 36;", "exited with code 54"]);
+}

@@ -23,7 +23,7 @@ use super::pane::console::Tone;
 use super::pane::lanes::Choice;
 use super::picker::Picker;
 use super::screen::Suspension;
-use super::scroll::Scroll;
+use super::scroll::{Home, Scroll};
 use super::search::Search;
 use crate::text;
 
@@ -61,8 +61,9 @@ pub enum Loss {
 /// A request that the engine has not yet answered.
 pub struct Job {
     pub start: Instant,
-    /// The answer to a typed command comes up in the console, and that to a key in one line.
+    /// A brief answer to a key is shown in one line, and any other in the console.
     is_typed: bool,
+    /// Whether there is an answer for the console.
     has_answered: bool,
     pub has_run: bool,
     pub has_moved: bool,
@@ -267,16 +268,16 @@ impl App {
             }
         };
         self.model.log.add(&text, tone, width);
-        let is_typed = self.job.as_ref().is_some_and(|job| job.is_typed);
-        if let Some(job) = &mut self.job {
-            job.has_answered |= is_answer && !text.is_empty();
+        let line = text.lines().next().unwrap_or_default();
+        if line.starts_with("warning:") {
+            return self.message = Some((line.into(), Tone::Error));
         }
-        if let Some(line) = text.lines().next() {
-            match line.starts_with("warning:") {
-                true => self.message = Some((line.into(), Tone::Error)),
-                false if is_answer && !is_typed => self.message = Some((line.into(), tone)),
-                false => {}
-            }
+        let Some(job) = self.job.as_mut().filter(|_| is_answer && !text.is_empty()) else { return };
+        let is_brief = !job.has_run && (tone == Tone::Error || text.lines().nth(1).is_none());
+        if is_brief && !job.is_typed {
+            self.message = Some((line.into(), tone));
+        } else if !std::mem::replace(&mut job.has_answered, true) && self.model.is_running {
+            self.bring_up(PaneId::Console);
         }
     }
 
@@ -293,8 +294,10 @@ impl App {
 
     fn show_running(&mut self) {
         self.model.is_running = true;
-        // An attached program keeps its own terminal.
-        if self.model.snapshot.is_launched || self.model.snapshot.frame.is_none() {
+        if self.job.as_ref().is_some_and(|job| job.has_answered) {
+            self.bring_up(PaneId::Console);
+        } else if self.model.snapshot.is_launched || self.model.snapshot.frame.is_none() {
+            // An attached program keeps its own terminal.
             self.bring_up(PaneId::Output);
         }
     }
@@ -304,7 +307,7 @@ impl App {
         match reply {
             Reply::Stop(stop) | Reply::SilentStop(stop) => {
                 self.model.stop = Some(*stop);
-                self.message.take_if(|message| matches!(message.1, Tone::Plain));
+                self.message.take_if(|message| message.1 == Tone::Plain);
             }
             Reply::BreakpointSet(_) => self.say(text::reply(&reply, || 0).trim_end()),
             Reply::Frame { .. } => {}
@@ -390,7 +393,9 @@ impl App {
         if is_in_block {
             self.mode = Mode::Line(Purpose::Command);
         }
-        if is_in_block || job.is_typed && job.has_answered {
+        if job.has_answered && job.has_run {
+            self.show_latest_lines();
+        } else if job.has_answered || is_in_block {
             self.show_answer();
         } else if job.has_run
             && self.model.snapshot.frame.is_none()
@@ -400,6 +405,13 @@ impl App {
         } else if !has_moved && has_other_lanes {
             self.reveal_lane();
         }
+    }
+
+    /// Of what was printed while the program ran, the end matters most.
+    fn show_latest_lines(&mut self) {
+        self.bring_up(PaneId::Console);
+        self.needs.answer = self.model.log.answer().len().min((self.area.height / 3).into()) as u16;
+        self.scroll_mut(PaneId::Console).go_home(Home::End);
     }
 
     fn show_answer(&mut self) {

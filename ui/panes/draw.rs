@@ -121,7 +121,9 @@ fn draw_content(app: &App, region: &Region, buffer: &mut Buffer) {
     // The program may have cleared its terminal since the panes were arranged.
     scroll.fit(pane.length(view), view.height, pane.has_cursor());
     if scroll.visible().is_empty() {
-        let rows = wrap(&pane.absence(model), area.width.into());
+        let is_stale = model.is_running && !pane.is_live();
+        let rows =
+            if is_stale { Vec::new() } else { wrap(&pane.absence(model), area.width.into()) };
         return put_all(
             rows.into_iter().map(|row| Span::styled(row, theme.faint).into()),
             area,

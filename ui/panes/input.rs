@@ -7,7 +7,7 @@ use super::app::{App, Effect, Loss, Mode};
 use super::command_line::{Edit, Purpose};
 use super::engine::Request;
 use super::help;
-use super::keys::Action;
+use super::keys::{Action, RowAction};
 use super::pane::PaneId;
 use super::picker::Catalogue;
 use super::program_terminal::key_bytes;
@@ -45,26 +45,58 @@ impl App {
     }
 
     pub fn receive(&mut self, input: Input) {
+        if self.is_visibly_busy() {
+            // The user has seen the delay and does something else, so earlier keys no longer hold.
+            self.held.clear();
+            return self.take(input);
+        }
         self.held.push_back(input);
         self.release_input();
     }
 
     pub fn release_input(&mut self) {
-        while self.quiet_since().is_none() && !self.has_quit && !self.waits_for_matches() {
+        while !(self.quiet_since().is_some()
+            || self.has_quit
+            || self.waits_for_matches()
+            || self.waits_for_stop())
+        {
             let Some(input) = self.held.pop_front() else { return };
-            let before = Wanted { visit: None, ..self.wanted.clone() };
-            match input {
-                Input::Key(key) => self.handle(key),
-                Input::Mouse(event) => self.point(event),
-                Input::Action(action) => self.act(action),
-                Input::Pasted(line) => self.insert(&line),
-            }
-            self.arrange(self.area);
-            // The code for a line may take long to find, and the next key does not depend on it.
-            if before != (Wanted { visit: None, ..self.wanted.clone() }) {
-                self.refresh();
-            }
+            self.take(input);
         }
+    }
+
+    fn take(&mut self, input: Input) {
+        let before = Wanted { visit: None, ..self.wanted.clone() };
+        match input {
+            Input::Key(key) => self.handle(key),
+            Input::Mouse(event) => self.point(event),
+            Input::Action(action) => self.act(action),
+            Input::Pasted(line) => self.insert(&line),
+        }
+        self.arrange(self.area);
+        // The code for a line may take long to find, and the next key does not depend on it.
+        if before != (Wanted { visit: None, ..self.wanted.clone() }) {
+            self.refresh();
+        }
+    }
+
+    fn is_visibly_busy(&self) -> bool {
+        matches!(self.mode, Mode::Panes) && self.job.as_ref().is_some_and(|job| job.is_slow)
+    }
+
+    /// What was typed ahead of a slow job is meant for after it, unless it is of use meanwhile.
+    fn waits_for_stop(&self) -> bool {
+        use Action::{AtCursor, CommandLine, Help, NumberedPane, Quit, Zoom};
+        let is_timely = match self.held.front() {
+            Some(Input::Key(key)) => match self.keymap.action(*key) {
+                Some(AtCursor(RowAction::Select)) => self.takes_typing(),
+                action => {
+                    matches!(action, None | Some(CommandLine | Help | NumberedPane | Quit | Zoom))
+                }
+            },
+            other => !matches!(other, Some(Input::Action(_))),
+        };
+        self.is_visibly_busy() && !is_timely
     }
 
     /// Enter takes the best match, which is known only when the looking is done.
@@ -111,6 +143,7 @@ impl App {
                 Some(Action::Move(motion)) => {
                     self.mode = Mode::Help(help::moved(self, top, motion))
                 }
+                Some(Action::CommandLine) => self.open_line(Purpose::Command, ""),
                 _ => self.mode = Mode::Panes,
             },
             &mut Mode::Confirm(loss) if matches!(key.code, KeyCode::Char('y' | 'Y')) => {

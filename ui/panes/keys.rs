@@ -200,7 +200,7 @@ pub const GROUPS: &[(&str, &[Binding])] = {
             bind("top", &[Named("Home"), Letter('g')], Move(Motion::Start), "to the start"),
             bind("bottom", &[Named("End"), Letter('G')], Move(Motion::End), "to the end"),
             bind("recentre", &[Letter('.')], Recentre, "to the current line"),
-            bind("select", &[Named("Enter"), Named("Space")], AtCursor(Select), "select, unfold or follow"),
+            bind("select", &[Named("Enter"), Named("Space")], AtCursor(Select), "select or unfold"),
             bind("search", &[Letter('/')], Search, "search this pane"),
             bind("next-match", &[Letter(']')], NextMatch, "next match"),
             bind("previous-match", &[Letter('[')], PreviousMatch, "previous match"),

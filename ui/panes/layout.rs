@@ -10,6 +10,8 @@ use super::pane::PaneId::{self, *};
 /// From this width, Source, Assembly and Registers stand side by side.
 const THREE_COLUMNS: u16 = 100;
 const TWO_COLUMNS: u16 = 64;
+/// The width of Source when it only says that there is none.
+const EMPTY_SOURCE: u16 = 20;
 /// The widths from which the lower panes stand in two, three and four groups of tabs.
 const TWO_GROUPS: u16 = 110;
 const THREE_GROUPS: u16 = 190;
@@ -107,7 +109,7 @@ pub fn text_width(screen: Rect) -> usize {
     full_content_width(screen).saturating_sub(others.sum())
 }
 
-/// The rows of content that panes ask for.
+/// The room that panes ask for, in rows of content.
 #[derive(Clone, Copy, Default)]
 pub struct Needs {
     pub all_lanes: u16,
@@ -115,6 +117,8 @@ pub struct Needs {
     pub guilty_lanes: u16,
     /// An answer in the console that has not been put away.
     pub answer: u16,
+    /// Whether there is no line information, so that Assembly has better use for the columns.
+    pub lacks_source: bool,
 }
 
 impl Arrangement {
@@ -151,8 +155,11 @@ impl Arrangement {
         let vertical = if needs.answer > 0 { &Shifts::new() } else { shifts };
         let dividers = divide(area.y, area.bottom() - 1, &borders, LEAST_HEIGHT, vertical);
         let edges = [area.y, dividers[0].at, dividers[1].at, area.bottom() - 1];
-        let rows =
-            [self.code_columns(area.width), vec![(&[Lanes], 0)], self.tab_columns(area.width)];
+        let rows = [
+            self.code_columns(area.width, needs.lacks_source),
+            vec![(&[Lanes], 0)],
+            self.tab_columns(area.width),
+        ];
         let row = |(index, columns): (usize, &Vec<Column>)| {
             let frame =
                 Rect { y: edges[index], height: edges[index + 1] - edges[index] + 1, ..area };
@@ -161,19 +168,21 @@ impl Arrangement {
         rows.iter().enumerate().flat_map(row).collect()
     }
 
-    fn code_columns(&self, width: u16) -> Vec<Column> {
+    fn code_columns(&self, width: u16, lacks_source: bool) -> Vec<Column> {
+        let source = |usual| if lacks_source { EMPTY_SOURCE } else { usual };
         match (self.layout, width) {
             (Layout::Source, _) => vec![(&[Source], 0)],
             (Layout::Assembly, _) => vec![(&[Assembly], 0)],
             (_, ..TWO_COLUMNS) => vec![(&[Source, Assembly, Registers], 0)],
             (Layout::Registers, _) => vec![(&[Source, Assembly], width / 5 * 2), (&[Registers], 0)],
-            (_, ..THREE_COLUMNS) => vec![(&[Source], width / 2), (&[Assembly, Registers], 0)],
+            (_, ..THREE_COLUMNS) => {
+                vec![(&[Source], source(width / 2)), (&[Assembly, Registers], 0)]
+            }
             _ => {
-                let registers = (width / 5 * 2).saturating_sub(24).max(25);
-                let assembly =
-                    ((width - registers) / 5 * 2).clamp(46, 76).min((width - registers) / 2 + 4);
-                let source = width - registers - assembly;
-                vec![(&[Source], source), (&[Assembly], assembly), (&[Registers], 0)]
+                let registers = (width / 5 * 2).saturating_sub(24).max(width / 4);
+                let code = width - registers;
+                let source = source(code - (code / 5 * 2).clamp(46, 76).min(code / 2 + 4));
+                vec![(&[Source], source), (&[Assembly], code - source), (&[Registers], 0)]
             }
         }
     }
@@ -275,7 +284,12 @@ mod tests {
             let mut arrangement = Arrangement::default();
             arrangement.focus_on(PaneId::ALL[case % PaneId::ALL.len()]);
             let rows = |every: usize| (case % every * 9) as u16;
-            let needs = Needs { all_lanes: rows(11), guilty_lanes: rows(11) / 2, answer: rows(5) };
+            let needs = Needs {
+                all_lanes: rows(11),
+                guilty_lanes: rows(11) / 2,
+                answer: rows(5),
+                lacks_source: case % 13 == 0,
+            };
             let area = Rect::new(0, 1, width, height);
             let regions = arrangement.regions(area, needs, &shifts[case % 7 % 3]);
             let inner = |size: u16| u32::from(size - 1);

@@ -13,7 +13,7 @@ use super::app::{App, Loss, Mode};
 use super::cells::{plain, put, put_all, put_right, right_of, wrap};
 use super::command_line::{Purpose, draw_input};
 use super::keys::{Action, RowAction};
-use super::pane::Hint;
+use super::pane::{Hint, PaneId};
 use super::picker::Catalogue;
 use super::theme::Theme;
 use crate::text;
@@ -140,6 +140,7 @@ pub fn draw_top(app: &App, area: Rect, frame: &mut Frame) {
 
 pub fn draw_bottom(app: &App, area: Rect, frame: &mut Frame) {
     let theme = &app.model.theme;
+    frame.render_widget(Clear, area);
     let line = |notice: Span<'static>, hints: &[(&str, &'static str)]| {
         let hints = hints.iter().flat_map(|&(key, word)| hint_spans(key, word, theme));
         [notice].into_iter().chain(hints).collect()
@@ -192,7 +193,11 @@ fn suggestions(app: &App) -> Vec<Hint> {
         is_free && snapshot.program.is_none() && !has_process,
         &[(Action::Pick(Catalogue::Processes), "attach")],
     );
-    offer(is_free, app.arrangement.focus.pane().hints());
+    let focus = app.arrangement.focus;
+    offer(
+        is_free && (app.scroll(focus).length > 0 || focus == PaneId::Watches),
+        focus.pane().hints(),
+    );
     let steps = [("next", "next"), ("step", "step"), ("stepi", "instruction")];
     offer(is_free && has_process, &[(Action::Continue, "continue")]);
     offer(is_free && has_process, &steps.map(|(command, word)| (Action::Command(command), word)));

@@ -18,6 +18,8 @@ use crate::{Address, Session};
 
 /// The listing of part of a function is made anew when fewer instructions than this are left.
 const LEAST_AHEAD: usize = 16;
+/// How far up the stack a frame with source is looked for.
+const MOST_CALLERS: usize = 24;
 
 /// Code that the user has gone to look at.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +35,14 @@ pub struct SourceView {
     pub place: SourceLine,
     /// `None` if the file cannot be found.
     pub text: Option<Arc<SourceText>>,
+}
+
+/// A line that a thread is in.
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub place: SourceLine,
+    /// The level of its frame, if that is a caller of the selected one.
+    pub caller: Option<usize>,
 }
 
 /// A function, or the part of a long one. Snapshots share it for as long as it holds, so its
@@ -91,9 +101,10 @@ impl Observer {
         frame: Option<&Frame>,
         to: &mut Snapshot,
     ) {
+        to.standing = frame.and_then(|frame| session.standing(frame));
         let (address, place) = match (&to.visit, frame) {
             (Some(visit), _) => session.visited(visit, frame),
-            (None, Some(frame)) => (Some(frame.call.pc), frame.source.clone()),
+            (None, Some(frame)) => (Some(frame.call.pc), to.standing.clone().map(|it| it.place)),
             (None, None) => session.start_of_program(),
         };
         if !address.is_some_and(|address| self.listing.still_shows(session, address)) {
@@ -119,6 +130,20 @@ impl Session {
     pub fn function_names(&self) -> Vec<String> {
         let modules = self.debuggee.modules(self.process());
         modules.iter().flat_map(|module| module.function_names()).collect()
+    }
+
+    /// Inside a library or an intrinsic, the call from the user's code says more than an empty pane.
+    fn standing(&self, frame: &Frame) -> Option<Standing> {
+        let has_text = |it: &Frame| {
+            it.source.as_ref().is_some_and(|place| self.sources.get(&place.file).is_some())
+        };
+        let levels = frame.level..frame.level + MOST_CALLERS;
+        let mut frames = levels.map_while(|level| self.debuggee.frame(frame.thread, level).ok());
+        let shown = frames.find(|it| has_text(it) && !it.is_intrinsic()).unwrap_or(frame.clone());
+        Some(Standing {
+            place: shown.source?,
+            caller: (shown.level != frame.level).then_some(shown.level),
+        })
     }
 
     fn start_of_program(&self) -> (Option<Address>, Option<SourceLine>) {

@@ -11,7 +11,7 @@ mod variables;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use code::{Listing, SourceView, Visit};
+pub use code::{Listing, SourceView, Standing, Visit};
 use lanedb_arch::register::General;
 use lanedb_arch::state::CpuState;
 pub use lanes::Pinned;
@@ -63,6 +63,8 @@ pub struct Snapshot {
     /// What `source` and `listing` show, if not the selected frame or the main function.
     pub visit: Option<Visit>,
     pub source: Option<SourceView>,
+    /// The line of the selected frame, or of a caller if that has no source to show.
+    pub standing: Option<Standing>,
     pub listing: Arc<Listing>,
     /// The instruction of `listing` that stands for the frame, the visit or the main function.
     pub listing_focus: Option<usize>,
@@ -144,8 +146,10 @@ impl Observer {
             for (name, lane_type) in copies.into_iter().flatten() {
                 session.values.lane_types.entry(name).or_insert(lane_type);
             }
-            (to.locals, to.line_values) =
-                (session.local_rows(frame, wanted), session.line_values(frame));
+            (to.locals, to.line_values) = (
+                session.local_rows(frame, wanted),
+                session.line_values(frame, to.standing.as_ref()),
+            );
         });
         let guilty = to.finding.lanes.iter().find(|lane| lane.state == LaneState::Fault);
         let stack_top = General::Rsp.dwarf_number().and_then(|rsp| frame.call.registers.get(rsp));

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use lanedb_arch::lane::LaneType;
 
-use super::{Rows, Wanted};
+use super::{Rows, Standing, Wanted};
 use crate::debuggee::Frame;
 use crate::value::{Format, Renderer, Scope, Value};
 use crate::view::Variable;
@@ -147,9 +147,15 @@ impl Session {
         tree(roots, self.evaluator().scope(), &wanted.unfolded, &wanted.watches)
     }
 
-    /// The numbers, pointers and vectors among the variables that the frame's line names.
-    pub(super) fn line_values(&self, frame: &Frame) -> Vec<Variable> {
-        let text = frame.source.as_ref().and_then(|place| self.numbered_line(place).text);
+    /// The numbers, pointers and vectors among the variables that a line names.
+    pub(super) fn line_values(
+        &self,
+        selected: &Frame,
+        standing: Option<&Standing>,
+    ) -> Vec<Variable> {
+        let caller = standing.and_then(|it| self.debuggee.frame(selected.thread, it.caller?).ok());
+        let frame = caller.as_ref().unwrap_or(selected);
+        let text = standing.and_then(|standing| self.numbered_line(&standing.place).text);
         let Some(text) = text.filter(|text| text.len() <= LONGEST_LINE) else { return Vec::new() };
         let scope = Scope::of_frame(&self.debuggee, frame);
         let (mut locals, mut values) = (scope.locals(), Vec::new());

@@ -30,6 +30,6 @@ int main(int argc, char **argv) {
         total += area(&box); // the call
     if (!strcmp(mode, "converse")) converse();
     while (!strcmp(mode, "flood")) puts("flooding the terminal with line after line of output");
-    while (!strcmp(mode, "wait")) pause();
+    while (!strcmp(mode, "wait")) puts("waiting"), pause();
     return total; // the end
 }

@@ -6,16 +6,17 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-struct tile { int x, y; double heat[8]; };
+struct tile { int x, y; double rate, heat[8]; };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t more = PTHREAD_COND_INITIALIZER;
 
-__attribute__((noipa)) void cool(struct tile *tile, double rate) {
+__attribute__((noipa)) void cool(struct tile *tile) {
   __m256d heat = _mm256_loadu_pd(tile->heat);
   __m256d next = _mm256_loadu_pd(tile->heat + 4);
   __m256d flow = _mm256_sub_pd(next, heat);
-  heat = _mm256_fmadd_pd(flow, _mm256_set1_pd(rate), heat);
+  __m256d rate = _mm256_set1_pd(tile->rate);
+  heat = _mm256_fmadd_pd(flow, rate, heat);
   _mm256_storeu_pd(tile->heat + 4, heat);
 }
 
@@ -36,7 +37,7 @@ int main(void) {
   puts("ready");
   fflush(stdout);
   for (;; usleep(1000)) {
-    struct tile tile = {3, 7, {20.5, 21, 23.25, 30, 80, 64.5, 41, 33.75}};
-    cool(&tile, 0.125);
+    struct tile tile = {3, 7, 0.125, {20.5, 21, 23.25, 30, 80, 64.5, 41, 33.75}};
+    cool(&tile);
   }
 }

@@ -15,6 +15,12 @@ use super::{Deed, Home, Link, Model, Pane, Row, RowAction, Theme, View, breakpoi
 const ROOM_FOR_ADDRESSES: usize = 68;
 const PREFIXES: [&str; 7] = ["lock", "rep", "repe", "repne", "bnd", "notrack", "repz"];
 
+/// The words among operands that are no registers.
+#[rustfmt::skip]
+const QUALIFIERS: [&str; 14] = [
+    "byte", "word", "dword", "qword", "tword", "oword", "yword", "zword", "z", "sae", "rn", "rd", "ru", "rz",
+];
+
 pub struct Assembly;
 
 /// The rows of a listing. Only a new listing needs a new one.
@@ -77,7 +83,7 @@ fn registers(line: &ListingLine) -> impl Iterator<Item = Register> {
 }
 
 /// An instruction in colours.
-pub fn coloured<'a>(text: &'a str, theme: &Theme) -> Vec<Span<'a>> {
+fn coloured<'a>(text: &'a str, theme: &Theme) -> Vec<Span<'a>> {
     let mut has_mnemonic = false;
     let span = |piece: &'a str| {
         let style = match piece.chars().next() {
@@ -86,7 +92,7 @@ pub fn coloured<'a>(text: &'a str, theme: &Theme) -> Vec<Span<'a>> {
                 theme.function
             }
             Some('0'..='9') => theme.number,
-            _ if Register::parse(piece, 64).is_some() => theme.register,
+            Some('a'..='z') if !QUALIFIERS.contains(&piece) => theme.register,
             _ => Style::new(),
         };
         Span::styled(piece, style)
@@ -212,7 +218,11 @@ impl Pane for Assembly {
     fn visit(&self, view: View) -> Option<Visit> {
         let (line, _) = line_at(view.model, view.cursor)?;
         let shown = view.model.snapshot.source.as_ref().map(|source| &source.place.file);
-        (shown != Some(&line.place.as_ref()?.file)).then_some(Visit::Address(line.address))
+        let (file, lines) = (&line.place.as_ref()?.file, &view.model.snapshot.listing.lines);
+        let mut of_file =
+            lines.iter().filter(|it| it.place.as_ref().is_some_and(|it| it.file == *file));
+        let has_text = of_file.any(|it| it.source.as_ref().is_some_and(|it| it.text.is_some()));
+        (has_text && shown != Some(file)).then_some(Visit::Address(line.address))
     }
 
     fn is_aside(&self, view: View, row: usize) -> bool {

@@ -11,7 +11,7 @@ use super::{Action, Hint, Home, Model, Pane, Row, Theme, View};
 
 const MOST_ROWS: usize = 200_000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tone {
     Plain,
     Command,

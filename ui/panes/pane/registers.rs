@@ -17,6 +17,7 @@ use super::{
 };
 
 const NAME_WIDTH: usize = 6;
+const SHORTEST_NOTE: usize = 11;
 /// A larger number is more likely an address or a pattern of bits than a count.
 const LARGEST_DECIMAL: u64 = 1 << 24;
 
@@ -105,7 +106,7 @@ fn row<'a>(shown: &'a RegisterRow, view: View<'a>) -> Row<'a> {
     // A note gives way to the value, unless enough of it fits to be of use.
     for note in variable.into_iter().chain(pointee) {
         let room = (view.left + view.width).saturating_sub(1 + line.width());
-        line.extend((note.width().min(8) <= room).then_some(note));
+        line.extend((note.width().min(SHORTEST_NOTE) <= room).then_some(note));
     }
     let mark =
         Span::styled(if earlier.is_some() { "*" } else { " " }, theme.changed.not_underlined());

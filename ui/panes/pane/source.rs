@@ -39,15 +39,15 @@ impl<'a> Listing<'a> {
     fn of(view: View<'a>) -> Option<Self> {
         let (model, source) = (view.model, view.model.snapshot.source.as_ref()?);
         let text = source.text.as_ref()?;
-        let frame = model.snapshot.frame.as_ref();
-        let frame = frame.filter(|frame| frame.path.as_ref() == Some(&source.place.file));
-        let current = frame.and_then(|frame| (frame.line? as usize).checked_sub(1));
+        let standing =
+            model.snapshot.standing.as_ref().filter(|it| it.place.file == source.place.file);
+        let current = standing.and_then(|it| (it.place.line as usize).checked_sub(1));
         let current = current.filter(|&line| line < text.lines.len());
         let room = view.width.saturating_sub(digits(text) + 4);
         let reach = BYTES_IN_A_COLUMN * (view.left + view.width);
         let mut listing = Self { model, source, text, room, reach, current, values_row: None };
         let is_crowded = |&line: &usize| {
-            let values = listing.values(room).width();
+            let values = listing.values(room.saturating_sub(2)).width();
             values > 0 && listing.code(line).width() + GAP.len() + values > room
         };
         listing.values_row = current.filter(is_crowded).map(|line| line + 1);
@@ -102,12 +102,15 @@ impl<'a> Listing<'a> {
 
     fn row(&self, row: usize, has_focus: bool) -> Row<'static> {
         let (model, line, place) = (self.model, self.line_at(row), self.place(row));
-        let (pointer, number, tint) = code_marks(self.current == Some(line), model);
+        let (mut pointer, number, tint) = code_marks(self.current == Some(line), model);
+        if self.current == Some(line) && caller(model).is_some() {
+            pointer.content = "▷".into();
+        }
         let (digits, mut code) = (digits(self.text), self.code(line));
         if self.values_row == Some(row) {
             let indent = code.to_string().bytes().take_while(|&byte| byte == b' ').count();
-            let indent = indent.min(self.room / 4);
-            let mut values = self.values(self.room.saturating_sub(indent + 2));
+            let mut values = self.values(self.room.saturating_sub(2));
+            let indent = indent.min(self.room.saturating_sub(values.width() + 2));
             values.spans.insert(0, Span::styled(format!("{:indent$}╰ ", ""), model.theme.faint));
             return Row { tint, ..Row::new(" ".repeat(digits + 4), values) };
         }
@@ -120,6 +123,11 @@ impl<'a> Listing<'a> {
         let is_linked = !has_focus && model.link.place.as_ref() == Some(&place);
         Row { tint, is_linked, ..Row::new(margin, code) }
     }
+}
+
+/// The level of the frame whose line is marked, if that is not the selected frame.
+fn caller(model: &Model) -> Option<usize> {
+    model.snapshot.standing.as_ref()?.caller
 }
 
 fn digits(text: &SourceText) -> usize {
@@ -163,7 +171,9 @@ impl Pane for Source {
     }
 
     fn subject(&self, model: &Model) -> Option<String> {
-        Some(file_name(&model.snapshot.source.as_ref()?.place.file))
+        let caller = caller(model).filter(|_| model.snapshot.visit.is_none());
+        let note = caller.map(|level| format!(" · the call in frame {level}"));
+        Some(file_name(&model.snapshot.source.as_ref()?.place.file) + &note.unwrap_or_default())
     }
 
     fn home(&self, view: View) -> Home {

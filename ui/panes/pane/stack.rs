@@ -51,7 +51,9 @@ impl Pane for Stack {
             let arguments = frame.arguments.iter().map(|it| format!(" {}={}", it.name, it.value));
             let left = room.saturating_sub(row.margin.width() + row.text.width() + 1);
             let arguments = shortened(&arguments.collect::<String>(), left);
-            row.text.push_span(Span::styled(format!(" {arguments}"), theme.faint));
+            row.text.extend(
+                arguments.contains('=').then(|| Span::styled(format!(" {arguments}"), theme.faint)),
+            );
             row
         })
     }
