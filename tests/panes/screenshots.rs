@@ -51,7 +51,7 @@ fn stepping() {
     let program = build("panes/springs.c", "gcc -Og -g -mavx512f");
     let place = format!("break springs.c:{}", line_of("panes/springs.c", "maskz_div"));
     let mut terminal = open(WIDE, &DARK, &[program.to_str().unwrap(), "-ex", &place, "-ex", "run"]);
-    terminal.shows(&["Breakpoint 1"]).press("Pgap\rn6l").shows(&["nan", "stiffness  "]);
+    terminal.shows(&["Breakpoint 1"]).press("Psign * 2.5f\rn6l").shows(&["nan", "stiffness  "]);
     terminal.press("1").hides("unfold");
     write("stepping.png", png(coloured(&mut terminal, "void").screen(), &DARK, 2));
 }

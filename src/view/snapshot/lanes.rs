@@ -1,11 +1,12 @@
 //! The rows that the Lanes pane has beside an instruction's operands.
 
+use lanedb_arch::access::{Shape, memory_operands};
 use lanedb_arch::lane::LaneType;
 use lanedb_arch::register::Register;
 use lanedb_arch::state::CpuState;
 
 use crate::debuggee::Frame;
-use crate::diagnose::Finding;
+use crate::diagnose::{Diagnosis, Finding};
 use crate::expr::{Values, register_value};
 use crate::value::{Scope, Value};
 use crate::view::{Cell, LaneRow, LaneTable};
@@ -26,16 +27,15 @@ impl Session {
     /// are for the instruction's own lanes, whatever types the user has given its registers.
     pub(super) fn explained_lanes(&mut self, frame: &Frame) -> (Option<LaneTable>, Finding) {
         let chosen = std::mem::take(&mut self.values.lane_types);
-        let (mut table, finding) = match self.why() {
-            Ok(why)
-                if self
-                    .debuggee
-                    .frame(frame.thread, why.frame)
-                    .is_ok_and(|explained| explained.call_index == frame.call_index) =>
-            {
-                (why.table, why.finding)
-            }
-            _ => (self.current_lanes().ok().flatten(), Finding::default()),
+        let why = self.may_have_guilty_lanes(frame).then(|| self.why().ok());
+        let is_explained = |why: &Diagnosis| {
+            let explained = self.debuggee.frame(frame.thread, why.frame);
+            explained.is_ok_and(|explained| explained.call_index == frame.call_index)
+        };
+        let (mut table, finding) = match why.map(|why| why.filter(is_explained)) {
+            Some(Some(why)) => (why.table, why.finding),
+            Some(None) => (self.current_lanes().ok().flatten(), Finding::default()),
+            None => (self.operand_table(frame, &[]), Finding::default()),
         };
         for row in table.iter_mut().flat_map(|table| &mut table.rows) {
             let Some(register @ Register::Vector { number, .. }) = row.register else { continue };
@@ -51,6 +51,15 @@ impl Session {
         }
         self.values.lane_types = chosen;
         (table, finding)
+    }
+
+    /// A verdict needs the memory map, which with many threads takes longer to read than the rest
+    /// of a snapshot. After a step, it is worth that only if lanes are about to touch memory.
+    fn may_have_guilty_lanes(&self, frame: &Frame) -> bool {
+        let instruction = self.debuggee.instruction_at(frame.process, frame.call.pc);
+        let scene = instruction.zip(self.debuggee.cpu_state(frame).ok().flatten());
+        let operands = scene.and_then(|(instruction, cpu)| memory_operands(&instruction, &cpu));
+        !self.has_stepped() || operands.iter().flatten().any(|it| it.shape != Shape::Scalar)
     }
 
     /// A compiler may place a vector variable in the memory that an operand was loaded from. This

@@ -23,7 +23,7 @@ use super::{BreakpointView, FrameView, LaneRow, LaneTable, ThreadView, Variable,
 use crate::control::Reason;
 use crate::debuggee::Frame;
 use crate::diagnose::{Finding, LaneState};
-use crate::target::Memory;
+use crate::target::{Mapping, Memory};
 use crate::{Address, PAGE_SIZE, Result, Session, ThreadId};
 
 /// What an interface has a use for. The ranges are rows of the long lists.
@@ -95,6 +95,8 @@ pub struct Snapshot {
 #[derive(Default)]
 pub struct Observer {
     listing: Arc<Listing>,
+    /// Those that registers point into. They are kept from step to step: the map is slow to read.
+    mappings: Vec<Mapping>,
     registers: Option<(ThreadId, Arc<CpuState>)>,
     earlier_registers: Option<Arc<CpuState>>,
 }
@@ -138,7 +140,11 @@ impl Observer {
         if let Some(earlier) = &to.earlier_registers {
             to.results = session.results(frame, earlier, to.lanes.as_ref());
         }
-        to.registers = session.register_pane_rows(frame, &self.listing, &wanted.registers);
+        if !session.has_stepped() {
+            self.mappings.clear();
+        }
+        to.registers =
+            session.register_pane_rows(frame, &self.listing, &mut self.mappings, &wanted.registers);
         to.stack = session.stack_rows(frame, &wanted.stack);
         to.threads = session.thread_rows(frame, &wanted.threads);
         let copies = to.lanes.as_mut().map(|table| session.name_copies(frame, table));
@@ -188,6 +194,10 @@ impl Session {
         self.debuggee.is_only_looked_at = false;
         (self.values.convenience, self.values.lane_types) = before;
         seen
+    }
+
+    fn has_stepped(&self) -> bool {
+        self.stop.as_ref().is_some_and(|stop| matches!(stop.reason, Reason::Stepped { .. }))
     }
 
     fn memory_view(&self, range: &Range<Address>) -> MemoryView {

@@ -8,7 +8,7 @@ use lanedb_arch::register::{General, Register};
 
 use super::{Listing, Rows};
 use crate::debuggee::Frame;
-use crate::target::{Backing, Memory, mapping_at};
+use crate::target::{Backing, Mapping, Memory, mapping_at};
 use crate::value::{Local, Scope, Value, quote};
 use crate::view::{RegisterView, file_name};
 use crate::{Address, PAGE_SIZE, Session};
@@ -34,6 +34,7 @@ impl Session {
         &self,
         frame: &Frame,
         listing: &Listing,
+        mappings: &mut Vec<Mapping>,
         wanted: &Range<usize>,
     ) -> Rows<RegisterRow> {
         let is_segment = |word: &General| {
@@ -57,7 +58,7 @@ impl Session {
         let read = |local: Local| Some((local.name, scope.read_local(local).ok()?));
         let locals: Vec<_> = scope.locals().into_iter().filter_map(read).collect();
         let held = self.register_variables(frame);
-        let row = |register: RegisterView| {
+        let mut row = |register: RegisterView| {
             let word = register
                 .bytes
                 .as_ref()
@@ -65,8 +66,9 @@ impl Session {
             RegisterRow {
                 is_in_use: is_in_use(register.name),
                 variable: held.name_of(register.name),
-                points_to: word
-                    .and_then(|bytes| pointee(scope, &locals, Address(little_endian(bytes)))),
+                points_to: word.and_then(|bytes| {
+                    pointee(scope, &locals, mappings, Address(little_endian(bytes)))
+                }),
                 register,
             }
         };
@@ -74,13 +76,18 @@ impl Session {
             self.register_views(frame, &all[rows])
                 .unwrap_or_default()
                 .into_iter()
-                .map(row)
+                .map(&mut row)
                 .collect()
         })
     }
 }
 
-fn pointee(scope: Scope, locals: &[(&str, Value)], address: Address) -> Option<String> {
+fn pointee(
+    scope: Scope,
+    locals: &[(&str, Value)],
+    known: &mut Vec<Mapping>,
+    address: Address,
+) -> Option<String> {
     let bytes = if address.0 < PAGE_SIZE {
         Vec::new()
     } else {
@@ -110,8 +117,11 @@ fn pointee(scope: Scope, locals: &[(&str, Value)], address: Address) -> Option<S
     if name.is_some() || text.is_some() {
         return Some(name.into_iter().chain(text).collect::<Vec<_>>().join(" "));
     }
-    let mappings = scope.debuggee.target().mappings(scope.process);
-    Some(match &mapping_at(&mappings, address)?.backing {
+    let holds_it = |mapping: &&Mapping| mapping.range.contains(&address);
+    if !known.iter().any(|mapping| holds_it(&mapping)) {
+        known.push(mapping_at(&scope.debuggee.target().mappings(scope.process), address)?.clone());
+    }
+    Some(match &known.iter().find(holds_it)?.backing {
         Backing::File { path, .. } => format!("[{}]", file_name(path)),
         Backing::Anonymous => "[mmap]".into(),
         named => named.to_string(),
