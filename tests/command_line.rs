@@ -166,3 +166,47 @@ fn the_programs_text_never_acts_on_the_terminal() {
     );
     assert!(!transcript.exits(0).text.contains(['\x1b', '\x07', '\u{9b}']), "{}", transcript.text);
 }
+
+#[test]
+fn everyday_commands_of_gdb_work() {
+    let folder = tempfile::tempdir().unwrap();
+    let enter = format!("cd {}", folder.path().display());
+    let commands = [
+        &enter,
+        "break inner if count > 1",
+        "save breakpoints saved.txt",
+        "!cat saved.txt",
+        "run",
+        "p $_thread",
+        "find &grid, +sizeof(grid), 4, 5",
+        "dump memory word.bin word word+4",
+        "shell cat word.bin; echo",
+        "info address grid",
+        "info variables ^mem_p",
+        "frame apply all p $_thread + 1",
+        "p peek",
+        "jump *0",
+        "p $_siginfo._sifields._sigfault.si_addr",
+        "p $_siginfo",
+    ];
+    batch(&build("values/values.c", "gcc -g"), &commands).has(&[
+        "break inner\ncondition $bpnum count > 1\n",
+        "$1 = 1",
+        "<grid+12>\n1 pattern found.",
+        "lane\n",
+        "is a variable at address 0x",
+        "mem_ptr",
+        "#0  inner",
+        "$2 = 2",
+        "#1 ",
+        "$3 = 2",
+        "= (void *) 0x0",
+        "{si_signo = 11, si_errno = 0, si_code = 1, si_addr = 0x0}",
+    ]);
+}
+
+#[test]
+fn completions_and_the_man_page_know_the_options() {
+    invoke(["--completions", "bash"]).has(&["--batch", "complete -F"]).exits(0);
+    invoke(["--man-page"]).has(&[".TH lanedb", "\\-\\-batch", "triage"]).exits(0);
+}

@@ -9,9 +9,7 @@ use lanedb::control::FloatCatch;
 const EXAMPLES: &str = "Examples:
   lanedb demo                              see a gather crash explained
   lanedb --args ./solver input.dat         debug a program; press r to run it
-  lanedb --batch -ex run -ex bt ./solver   run it, explain the crash and exit
-  lanedb ./solver core                     explain the crash in a core file
-  lanedb run -- ./solver input.dat         run it unattended; silent unless it crashes";
+  lanedb --batch -ex run -ex bt ./solver   run it, explain the crash and exit";
 
 /// Long options that gdb also takes with one dash.
 #[rustfmt::skip]
@@ -63,6 +61,14 @@ pub struct Cli {
     /// Examine this core file; the program is found from it unless it is named
     #[arg(short, long, conflicts_with_all = ["pid", "core_or_pid"])]
     pub core: Option<PathBuf>,
+
+    /// Print the script that completes lanedb's arguments in this shell
+    #[arg(long, value_name = "SHELL")]
+    pub completions: Option<clap_complete::Shell>,
+
+    /// Print the man page
+    #[arg(long)]
+    pub man_page: bool,
 
     #[command(flatten)]
     pub session: SessionOptions,
@@ -172,6 +178,21 @@ impl Cli {
             Self::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
         }
         cli
+    }
+
+    /// What `--completions` or `--man-page` asks for.
+    pub fn generated_text(&self) -> Option<Vec<u8>> {
+        let mut text = Vec::new();
+        match self.completions {
+            Some(shell) => {
+                clap_complete::generate(shell, &mut Self::command(), "lanedb", &mut text)
+            }
+            None if self.man_page => clap_mangen::Man::new(Self::command().after_help(EXAMPLES))
+                .render(&mut text)
+                .ok()?,
+            None => return None,
+        }
+        Some(text)
     }
 }
 

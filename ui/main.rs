@@ -23,6 +23,10 @@ use startup::Startup;
 
 fn main() -> ExitCode {
     let cli = Cli::from_command_line();
+    if let Some(text) = cli.generated_text() {
+        let written = std::io::Write::write_all(&mut std::io::stdout(), &text);
+        return if written.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
     if let Some(cli::Tool::Run(options)) = &cli.tool {
         return unattended::run(options, &cli.session);
     }

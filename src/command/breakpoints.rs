@@ -16,7 +16,7 @@ pub const COMMANDS: &[Command] = &[
         "Stop at FUNCTION, FILE:LINE or *ADDRESS; it waits for its library if need be",
         |s, text| set_break(s, text, false),
     )
-    .or(&["b", "br", "bre", "brea", "hbreak"]),
+    .or(&["b", "br", "hbreak", "bre", "brea", "hbreak"]),
     Command::new("tbreak [LOCATION] [if EXPR]", "Like break, for one stop", |s, text| {
         set_break(s, text, true)
     })

@@ -8,7 +8,7 @@ use super::table::{Command, Repeat};
 use super::{Reply, required};
 use crate::control::Location;
 use crate::error::{bail, error};
-use crate::symbols::SourceLine;
+use crate::symbols::{Module, SourceLine};
 use crate::value::{Format, Renderer};
 use crate::view::{NumberedLine, file_name};
 use crate::{Address, Error, Result, Session};
@@ -32,8 +32,14 @@ pub const COMMANDS: &[Command] = &[
     .or(&["disas", "disass", "disasm"]),
     Command::new("file PROGRAM", "Choose the program to debug", file),
     Command::new("info line [LOCATION]", "Show the addresses of a line", describe_line),
-    Command::new("info symbol EXPR", "Name the symbol at an address", describe_symbol),
-    Command::new("info functions [REGEX]", "List the program's functions", functions),
+    Command::new("info functions [REGEX]", "List the program's functions", |session, pattern| {
+        symbols(session, pattern, &["Module", "Function"], Module::function_names)
+    }),
+    Command::new(
+        "info variables [REGEX]",
+        "List the program's global variables",
+        |session, pattern| symbols(session, pattern, &["Module", "Variable"], Module::data_names),
+    ),
     Command::new(
         "info source",
         "Show the current source file's path and language",
@@ -234,33 +240,20 @@ fn describe_line(session: &mut Session, place: &str) -> Result<Reply> {
     Ok(Reply::message(sites.iter().map(describe).collect::<Vec<_>>().join("\n")))
 }
 
-fn describe_symbol(session: &mut Session, text: &str) -> Result<Reply> {
-    let address = session.evaluator().address(required(text, "an address")?)?;
-    let modules = session.debuggee.modules(session.process());
-    let (Some(symbol), Some(module)) = (modules.symbol_at(address), modules.at(address)) else {
-        bail!("no symbol matches {text}")
-    };
-    let offset = Some(address - symbol.address)
-        .filter(|&offset| offset > 0)
-        .map(|offset| format!(" + {offset}"))
-        .unwrap_or_default();
-    let section = module.section_at(address).map_or("?", |section| section.0);
-    Ok(Reply::message(format!(
-        "{}{offset} in section {section} of {}",
-        symbol.name(),
-        module.image.path().display()
-    )))
-}
-
-fn functions(session: &mut Session, pattern: &str) -> Result<Reply> {
+fn symbols(
+    session: &mut Session,
+    pattern: &str,
+    columns: &'static [&'static str],
+    names: fn(&Module) -> Vec<String>,
+) -> Result<Reply> {
     let regex = regex_lite::Regex::new(pattern).map_err(|cause| error!("bad pattern: {cause}"))?;
     let modules = session.debuggee.modules(session.process());
     let rows =
         modules.iter().take(if pattern.is_empty() { 1 } else { usize::MAX }).flat_map(|module| {
-            let matching = module.function_names().into_iter().filter(|name| regex.is_match(name));
+            let matching = names(&module).into_iter().filter(|name| regex.is_match(name));
             matching.map(move |name| vec![file_name(module.image.path()), name])
         });
-    Ok(Reply::table(&["Module", "Function"], rows))
+    Ok(Reply::table(columns, rows))
 }
 
 fn describe_source(session: &mut Session, _: &str) -> Result<Reply> {

@@ -9,6 +9,7 @@ mod data;
 mod examine;
 mod files;
 mod general;
+mod host;
 mod printf;
 mod processes;
 mod recording;

@@ -5,7 +5,7 @@ use super::{Reply, first_word};
 use crate::error::{bail, error};
 use crate::session::Selection;
 use crate::view::Listed;
-use crate::{Result, Session};
+use crate::{Output, Result, Session};
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
@@ -19,6 +19,11 @@ pub const COMMANDS: &[Command] = &[
     Command::new("select-frame [N | FUNCTION]", "Select a frame without showing it", |s, which| {
         frame(s, which).map(|_| Reply::NOTHING)
     }),
+    Command::new(
+        "frame apply {all | N} COMMAND",
+        "Run a command in each frame, or the innermost N; -s hides its errors",
+        apply,
+    ),
     Command::new("up [N]", "Select the caller", |s, n| climb(s, n, 1)).repeats(Repeat::Same),
     Command::new("down [N]", "Select the callee", |s, n| climb(s, n, -1))
         .or(&["do"])
@@ -145,4 +150,43 @@ fn describe_frame(session: &mut Session, _: &str) -> Result<Reply> {
         "{text}\n Saved registers:\n  {}",
         saved.collect::<Vec<_>>().join(", ")
     )))
+}
+
+fn apply(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let (original, (count, mut command)) = (session.frame()?, first_word(arguments));
+    let count = if count == "all" { usize::MAX } else { super::count(session, count)? as usize };
+    let mut flags = Vec::new();
+    while let (flag @ ("-q" | "-s" | "-c"), rest) = first_word(command) {
+        flags.push(flag);
+        command = rest;
+    }
+    let command = super::required(command, "a command, as in: frame apply all info locals")?;
+    let result =
+        session.debuggee.frames(original.thread, 0..count)?.into_iter().try_for_each(|frame| {
+            session.interrupter.check()?;
+            session.selection = Some(Selection { thread: frame.thread, level: frame.level });
+            let heading = Reply::Frame {
+                thread: None,
+                frame: session.frame_view(&frame).into(),
+                source: None,
+            };
+            let result = session.dispatch(command);
+            if result.is_err() && flags.contains(&"-s") {
+                return Ok(());
+            }
+            let name = format!("frame apply level {} {command}", frame.level);
+            if !flags.contains(&"-q") {
+                session.emit(Output::Reply {
+                    command: format!("frame {}", frame.level),
+                    result: Ok(heading),
+                });
+            }
+            let result = if flags.contains(&"-c") { result } else { Ok(result?) };
+            session.emit(Output::Reply { command: name, result });
+            Ok(())
+        });
+    if session.debuggee.frame(original.thread, original.level).is_ok() {
+        session.selection = Some(Selection { thread: original.thread, level: original.level });
+    }
+    result.map(|()| Reply::NOTHING)
 }

@@ -71,6 +71,7 @@ pub const TOPICS: &[Topic] = &[
     Topic { name: "cores", commands: cores::COMMANDS },
     Topic { name: "settings", commands: settings::COMMANDS },
     Topic { name: "scripts", commands: script::COMMANDS },
+    Topic { name: "host", commands: super::host::COMMANDS },
     Topic { name: "general", commands: general::COMMANDS },
 ];
 
@@ -179,7 +180,9 @@ pub(super) fn expand_group(line: &str) -> String {
     match super::first_word(line) {
         ("i" | "inf", rest) => format!("info {rest}"),
         ("t", rest) => format!("thread {rest}"),
-        _ => line.into(),
+        _ => {
+            line.trim_start().strip_prefix('!').map_or(line.into(), |rest| format!("shell {rest}"))
+        }
     }
 }
 

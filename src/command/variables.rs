@@ -8,7 +8,7 @@ use crate::debuggee::Frame;
 use crate::error::{bail, error};
 use crate::symbols::Function;
 use crate::types::{Kind, Type};
-use crate::value::{Renderer, Scope, passing};
+use crate::value::{Place, Renderer, Scope, passing};
 use crate::view::Listed;
 use crate::{Address, Result, Session};
 
@@ -41,7 +41,8 @@ pub const COMMANDS: &[Command] = &[
             )))
         },
     ),
-    Command::new("info symbol ADDRESS", "Name the function or variable at an address", symbol_at),
+    Command::new("info symbol EXPR", "Name the function or variable at an address", symbol_at),
+    Command::new("info address NAME", "Say where a variable or function is", whereabouts),
     Command::new("show convenience", "List the convenience variables", convenience),
 ];
 
@@ -82,6 +83,20 @@ fn symbol_at(session: &mut Session, text: &str) -> Result<Reply> {
     ))
 }
 
+fn whereabouts(session: &mut Session, name: &str) -> Result<Reply> {
+    let value = session.evaluator().evaluate_text(required(name, "a name")?)?;
+    let kind =
+        if matches!(value.ty.kind(), Kind::Function(_)) { "a function" } else { "a variable" };
+    let place = match (&value.place, value.absence()) {
+        (Place::Memory(address), _) => format!("{kind} at address {address}"),
+        (Place::Register { register, .. }, _) => format!("a variable in ${register}"),
+        (_, Some((absence, true))) => absence.to_string(),
+        (Place::Pieces(_), _) => "a variable in several pieces".into(),
+        _ => "a value that is computed, and stored nowhere".into(),
+    };
+    Ok(Reply::message(format!("Symbol \"{name}\" is {place}.")))
+}
+
 fn convenience(session: &mut Session, _: &str) -> Result<Reply> {
     let (all, format) = (session.values.convenience.clone(), session.settings.format);
     let evaluator = session.evaluator();
@@ -116,7 +131,7 @@ impl Session {
             return None;
         };
         // An __m512i comes back in zmm0, and gets the lanes that the caller uses it with.
-        let in_register = crate::value::Place::Register {
+        let in_register = Place::Register {
             register: lanedb_arch::register::Register::Vector { number: 0, size: 64 },
             offset: 0,
         };
@@ -125,8 +140,7 @@ impl Session {
             .is_none()
             .then(|| value.clone().at(in_register).as_vector(scope))
             .flatten();
-        let value = vector
-            .map_or(value, |vector| vector.at(crate::value::Place::Nowhere).with_settled_lanes());
+        let value = vector.map_or(value, |vector| vector.at(Place::Nowhere).with_settled_lanes());
         let text = Renderer::new(scope, self.settings.format)
             .standalone(&value)
             .unwrap_or_else(|error| format!("<{error}>"));

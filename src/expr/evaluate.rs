@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::parser::parse;
 use super::syntax::{Binary, Expression, Node, Syntax, Unary, mistake};
 use super::{complex, lanes, names, operators, text};
+use crate::control::Reason;
 use crate::debuggee::Frame;
 use crate::error::{bail, error};
 use crate::symbols::Language;
@@ -227,7 +228,9 @@ impl<'a> Evaluator<'a> {
             Syntax::Name(name) => {
                 self.name(name)?.ok_or_else(|| at_node(names::not_found(name, self.scope())))
             }
-            Syntax::Dollar(name) => self.session.values.dollar(name, self.scope()),
+            Syntax::Dollar(name) => self
+                .about_stop(name)
+                .map_or_else(|| self.session.values.dollar(name, self.scope()), Ok),
             Syntax::Type(ty) => Err(at_node(format!("{ty} is a type, not a value"))),
             Syntax::Range { .. } => Err(at_node("a range can only be an index".into())),
             Syntax::Unary(operator, operand) => self.unary(*operator, operand),
@@ -268,6 +271,28 @@ impl<'a> Evaluator<'a> {
             }
             Syntax::Call(function, arguments) => self.call(function, arguments, None),
             Syntax::List(items) => self.list(items),
+        }
+    }
+
+    /// gdb's `$_thread`, `$_inferior` and `$_siginfo`.
+    fn about_stop(&self, name: &str) -> Option<Value> {
+        let (target, thread) = (self.session.debuggee.target(), self.frame.as_ref()?.thread);
+        let number = |number: u32| Some(Value::integer(Type::int(), number.into()));
+        match name {
+            "_thread" => number(target.thread(thread)?.number),
+            "_inferior" => {
+                number(target.processes().iter().find(|process| process.id == self.process)?.number)
+            }
+            "_siginfo" => {
+                match self.session.stop.as_ref().filter(|stop| stop.thread == thread)?.reason {
+                    Reason::Signal { info, .. } => Some(Value::new(
+                        Type::new("siginfo_t", 128, Kind::SignalInfo),
+                        info.0.map(u64::to_le_bytes).as_flattened(),
+                    )),
+                    _ => None,
+                }
+            }
+            _ => None,
         }
     }
 

@@ -16,7 +16,7 @@ impl Evaluator<'_> {
         self.split_at_commas(text).into_iter().map(|part| self.evaluate_text(part)).collect()
     }
 
-    fn split_at_commas<'t>(&self, text: &'t str) -> Vec<&'t str> {
+    pub fn split_at_commas<'t>(&self, text: &'t str) -> Vec<&'t str> {
         self.split_where(text, ',')
     }
 

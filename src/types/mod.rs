@@ -137,6 +137,8 @@ pub enum Kind {
     },
     /// eflags or mxcsr.
     Flags(Register),
+    /// The kernel's `siginfo_t`, which needs no debug information.
+    SignalInfo,
     /// A struct, class or union, or a Rust enum.
     Record(Rc<Record>),
     /// `None` without debug information.

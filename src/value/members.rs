@@ -105,7 +105,21 @@ impl Value {
 
     /// The member called `name`: its own, or one of a base, an anonymous member or the variant.
     pub fn member(&self, name: &str, scope: Scope) -> Option<Result<Self>> {
-        self.member_within(name, scope, DEEPEST_TYPE / 4)
+        match self.ty.kind() {
+            Kind::SignalInfo => self.signal_member(name).map(Ok),
+            _ => self.member_within(name, scope, DEEPEST_TYPE / 4),
+        }
+    }
+
+    /// The unions on the way to a member, as gdb has them, may be named or left out.
+    fn signal_member(&self, name: &str) -> Option<Self> {
+        let integers =
+            [("si_signo", 0), ("si_errno", 4), ("si_code", 8), ("si_pid", 16), ("si_uid", 20)];
+        match name {
+            "_sifields" | "_sigfault" | "_kill" => Some(self.clone()),
+            "si_addr" => Some(self.part(16, Type::void().pointer_to())),
+            _ => Some(self.part(integers.iter().find(|member| member.0 == name)?.1, Type::int())),
+        }
     }
 
     fn member_within(&self, name: &str, scope: Scope, depth: usize) -> Option<Result<Self>> {

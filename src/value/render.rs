@@ -140,6 +140,20 @@ impl<'a> Renderer<'a> {
                     format!("{real} + {imaginary}i")
                 })
             }
+            Kind::SignalInfo => {
+                let is_fault = value.part(8, Type::int()).number(self.scope)?.integer() > 0;
+                let names = [
+                    "si_signo",
+                    "si_errno",
+                    "si_code",
+                    if is_fault { "si_addr" } else { "si_pid" },
+                ];
+                let scope = self.scope;
+                let members = names.iter().filter_map(|name| {
+                    Some(format!("{name} = {}", self.text(&value.member(name, scope)?.ok()?)))
+                });
+                Ok(format!("{{{}}}", members.collect::<Vec<_>>().join(", ")))
+            }
             Kind::Function(_) => {
                 let address = value.address().unwrap_or_default();
                 Ok(format!("{{{}}} {}", value.ty, self.address(address)))

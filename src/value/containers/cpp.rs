@@ -102,11 +102,16 @@ pub fn inspect(this: Inspector, name: &str) -> Option<Container> {
 }
 
 fn string(this: Inspector, arguments: &str) -> Option<Value> {
-    if !this.value.ty.record()?.is_declaration() {
-        return this.array("_M_dataplus._M_p", this.number("_M_string_length")?);
+    if let Some(characters) =
+        this.number("_M_string_length").and_then(|length| this.array("_M_dataplus._M_p", length))
+    {
+        return Some(characters);
     }
     // clang leaves the class to the library's debug information. Its layout is part of the ABI.
-    let address = this.value.address().filter(|_| arguments.starts_with("char,"))?;
+    let address = this.value.address().filter(|_| {
+        arguments.starts_with("char,")
+            && this.value.ty.full_name().is_some_and(|name| name.contains("__cxx11"))
+    })?;
     Some(Value::in_memory(
         Type::character().array_of(this.word(address + 8)?.0),
         this.word(address)?,

@@ -1,0 +1,365 @@
+//! `cargo bench [WORD]`: lanedb and the installed peers on the same work. docs/performance.md says
+//! how to add the large programs.
+
+mod measure;
+mod scaling;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::{Path, PathBuf};
+
+use measure::{Job, Sample, median, per_unit};
+use nix::sys::signal::Signal;
+use support::{Running, build, have_cpu, have_tools, line_of};
+
+const LANEDB: &str = env!("CARGO_BIN_EXE_lanedb");
+
+#[derive(Clone, Copy, PartialEq)]
+enum Debugger {
+    Lanedb,
+    Gdb,
+    Lldb,
+}
+use Debugger::{Gdb, Lanedb, Lldb};
+
+impl Debugger {
+    /// A batch run. `target` is the program with its arguments, or flags for a core or a process.
+    fn job(self, commands: &[&str], target: &[&str], expected: &str) -> Job {
+        let (start, flag, before_program) = match self {
+            Lanedb => (vec![LANEDB, "-nx", "--batch"], "-ex", "--args"),
+            Gdb => (
+                vec!["gdb", "-nx", "--batch", "-iex", "set breakpoint pending on"],
+                "-ex",
+                "--args",
+            ),
+            Lldb => (vec!["lldb", "-x", "-b"], "-o", "--"),
+        };
+        let mut words: Vec<String> = start.into_iter().map(String::from).collect();
+        for command in commands {
+            words.extend([
+                flag.into(),
+                if self == Lldb { in_lldb(command) } else { command.to_string() },
+            ]);
+            // After a crash, lldb runs only these.
+            words.extend(
+                (self == Lldb && *command != "run")
+                    .then(|| ["-k".into(), in_lldb(command)])
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+        words.extend((self == Lldb).then(|| ["-k".into(), "quit".into()]).into_iter().flatten());
+        words.extend((!target[0].starts_with('-')).then(|| before_program.into()));
+        words.extend(target.iter().map(|word| word.to_string()));
+        Job { words, expected: expected.into() }
+    }
+}
+
+fn in_lldb(command: &str) -> String {
+    match command.split_once(' ').unwrap_or((command, "")) {
+        ("break", place) => match place.split_once(" if ") {
+            Some((function, condition)) => format!("breakpoint set -n {function} -c '{condition}'"),
+            None => format!("b {place}"),
+        },
+        ("info", "locals") => "frame variable".into(),
+        ("print", "$zmm0") => "register read ymm0".into(),
+        ("stepi", count) => format!("thread step-inst -c {count}"),
+        ("thread", _) => "bt all".into(),
+        ("set", setting) => match setting.split_once(' ') {
+            Some(("environment", variable)) => format!("env {variable}"),
+            Some((_, folders)) => {
+                format!("settings set target.debug-file-search-paths {}", folders.replace(':', " "))
+            }
+            None => command.into(),
+        },
+        _ => command.into(),
+    }
+}
+
+type Outcome = Option<Result<Sample, String>>;
+
+struct Table {
+    filter: Option<String>,
+    peers: Vec<Debugger>,
+    has_failed: bool,
+}
+
+fn duration(seconds: f64) -> String {
+    let (unit, scale) = [("s", 1.0), ("ms", 1e3), ("µs", 1e6)]
+        .into_iter()
+        .find(|unit| seconds * unit.1 >= 1.0)
+        .unwrap_or(("ns", 1e9));
+    format!("{:.*} {unit}", usize::from(seconds * scale < 100.0), seconds * scale)
+}
+
+impl Table {
+    fn wants(&self, work: &str) -> bool {
+        self.filter.as_ref().is_none_or(|word| work.contains(word))
+    }
+
+    /// `measure` gives `None` for a debugger that cannot do the work.
+    fn row(&mut self, work: &str, measure: impl Fn(Debugger) -> Outcome) {
+        if !self.wants(work) {
+            return;
+        }
+        let outcomes = [Lanedb, Gdb, Lldb].map(|who| {
+            (who == Lanedb || self.peers.contains(&who)).then(|| measure(who)).flatten()
+        });
+        let cell = |outcome: &Outcome| match outcome {
+            Some(Ok(sample)) => {
+                format!("{}, {:.0} MiB", duration(sample.seconds), sample.mebibytes)
+            }
+            Some(Err(cause)) => {
+                eprintln!("{work}: {cause}");
+                "fails".into()
+            }
+            None => String::new(),
+        };
+        let seconds = |outcome: &Outcome| Some(outcome.as_ref()?.as_ref().ok()?.seconds);
+        let best = outcomes[1..].iter().filter_map(seconds).min_by(f64::total_cmp);
+        let ratio = best
+            .zip(seconds(&outcomes[0]))
+            .map(|(peer, own)| format!("{:.*}×", usize::from(peer / own < 10.0), peer / own));
+        self.has_failed |= seconds(&outcomes[0]).is_none();
+        println!(
+            "| {work} | {} | {} |",
+            outcomes.each_ref().map(cell).join(" | "),
+            ratio.unwrap_or_default()
+        );
+    }
+
+    /// lanedb beside something that is no debugger.
+    fn beside(&mut self, work: &str, own: Job, other_name: &str, other: Job) {
+        if self.wants(work) {
+            let (own, other) = (own.median().unwrap().seconds, other.median().unwrap().seconds);
+            println!(
+                "| {work} | {} | {other_name}: {} | | {:.2}× |",
+                duration(own),
+                duration(other),
+                other / own
+            );
+        }
+    }
+}
+
+fn text(path: &Path) -> &str {
+    path.to_str().unwrap()
+}
+
+fn plain(words: &[&str]) -> Job {
+    Job { words: words.iter().map(|word| word.to_string()).collect(), expected: String::new() }
+}
+
+fn first_answers(table: &mut Table) {
+    if have_cpu(&["avx512f"]) {
+        let crash = build("crash.c", "gcc -O2 -g -mavx512f");
+        let commands = ["run", "bt", "print $zmm0"];
+        table.row("Run to a crash, backtrace, print a register", |who| {
+            Some(who.job(&commands, &[text(&crash)], "main").median())
+        });
+        let core = crash.with_extension("core");
+        Lanedb
+            .job(&["run", &format!("gcore {}", text(&core))], &[text(&crash)], "Saved")
+            .once()
+            .unwrap();
+        table.row("The same from its core", |who| {
+            Some(who.job(&commands[1..], &["-c", text(&core), text(&crash)], "main").median())
+        });
+    }
+    let mut stop_in =
+        |work: &str, settings: &[&str], place: &str, program: &[&str], expected: &str| {
+            let stop = format!("break {place}");
+            let commands = [settings, &[&stop, "run", "bt", "info locals"]].concat();
+            table.row(work, |who| {
+                let mut job = who.job(&commands, program, expected);
+                // gdb must know where debug files are before it opens the program.
+                if let Some(at) = job
+                    .words
+                    .iter()
+                    .position(|word| who == Gdb && word.starts_with("set debug-file"))
+                {
+                    job.words[at - 1] = "-iex".into();
+                }
+                Some(job.median())
+            });
+        };
+    if have_tools(&["python3.11d"]) {
+        stop_in(
+            "python3.11d: break, run, backtrace, locals",
+            &[],
+            "PyList_Append",
+            &["/usr/bin/python3.11d", "-c", "pass"],
+            "listobject.c",
+        );
+    }
+    if let Some(root) = std::env::var_os("LANEDB_BENCH_CEPH").map(PathBuf::from) {
+        let (root, libraries) = (text(&root), format!("{}/usr/lib/x86_64-linux-gnu", text(&root)));
+        let folders = format!("set debug-file-directory {root}/usr/lib/debug:/usr/lib/debug");
+        let paths = format!(
+            "set environment LD_LIBRARY_PATH={libraries}:{libraries}/ceph:{root}/lib/x86_64-linux-gnu"
+        );
+        let program = [&format!("{root}/usr/bin/ceph-osd"), "--version"];
+        stop_in(
+            "ceph-osd: the same",
+            &[&folders, &paths],
+            "ceph_argparse_early_args",
+            &program,
+            "ceph_argparse.cc",
+        );
+        stop_in(
+            "ceph-osd: the same by file:line",
+            &[&folders, &paths],
+            "ceph_argparse.cc:500",
+            &program,
+            "ceph_osd.cc",
+        );
+    }
+    if let Ok(program) = std::env::var("LANEDB_BENCH_RUST") {
+        stop_in(
+            "A Rust debug build of lanedb: the same",
+            &[],
+            "lanedb::session::Session::open_program",
+            &[&program, "--batch", "/bin/true"],
+            "session.rs",
+        );
+    }
+}
+
+fn hot_paths(table: &mut Table) {
+    let (scalar, vector) =
+        (build("loop.c", "gcc -O0 -g"), build("vloop.c", "gcc -O1 -g -march=skylake-avx512"));
+    let mut each = |work: &str, counts: [u64; 3], job: &dyn Fn(Debugger, u64) -> Job| {
+        table.row(work, |who| {
+            Some(counts[who as usize])
+                .filter(|&count| count > 0)
+                .map(|count| per_unit(count, |count| job(who, count)))
+        });
+    };
+    let calls = |who: Debugger, commands: &[&str], count: u64, expected| {
+        who.job(commands, &[text(&scalar), &count.to_string(), "0"], expected)
+    };
+    each("False condition, each hit", [20_000_000, 5000, 500], &|who, count| {
+        calls(who, &["break hit if i < 0", "run"], count, "exited")
+    });
+    each("Ignore count, each hit", [20_000_000, 5000, 0], &|who, count| {
+        calls(who, &["break hit", "ignore 1 99999999", "run"], count, "exited")
+    });
+    each("`stepi N`, each step", [100_000, 10_000, 2000], &|who, count| {
+        calls(who, &["break main", "run", &format!("stepi {count}")], 9_999_999, "loop.c")
+    });
+    each("`record`, each instruction", [100_000, 10_000, 0], &|who, count| {
+        calls(
+            who,
+            &["break hit", "run", "delete", "record", &format!("stepi {count}"), "info record"],
+            9_999_999,
+            "ecord",
+        )
+    });
+    if have_cpu(&["avx512f"]) {
+        let turns = |who: Debugger, commands: &[&str], count: u64, expected| {
+            who.job(commands, &[text(&vector), &count.to_string()], expected)
+        };
+        // gdb has no lane-wise comparison, so it tests one lane.
+        each("False lane-wise condition, each hit", [20_000_000, 5000, 0], &|who, count| {
+            let stop = format!(
+                "break scan if {}",
+                if who == Lanedb { "any(v > 1023)" } else { "v[3] > 1023" }
+            );
+            who.job(
+                &[&stop, "run"],
+                &[text(&build("scan.c", "gcc -O2 -g -mavx512f")), &count.to_string()],
+                "exited",
+            )
+        });
+        each("Watch on a lane, each turn of 5 instructions", [20_000, 2000, 0], &|who, count| {
+            turns(
+                who,
+                &["break avx512", "run", "watch $xmm0.v4_float[3]", "continue"],
+                count,
+                "New value",
+            )
+        });
+    }
+    let line = format!("break loop.c:{}", line_of("loop.c", "for (long i = 0; i < n;"));
+    let long_loop = [text(&scalar), "0", "500000000"];
+    table.beside(
+        "`next` over a loop of 500 million turns",
+        Lanedb.job(&[&line, "run", "next"], &long_loop, "sink = 0"),
+        "alone",
+        plain(&long_loop),
+    );
+    table.beside(
+        "`lanedb run` on the same",
+        plain(&[&[LANEDB, "run", "--"], &long_loop[..]].concat()),
+        "alone",
+        plain(&long_loop),
+    );
+    table.beside(
+        "`lanedb run` on /bin/true",
+        plain(&[LANEDB, "run", "--", "/bin/true"]),
+        "alone",
+        plain(&["/bin/true"]),
+    );
+}
+
+/// How long `threads` threads stand still while `who` prints all their stacks.
+fn time_frozen(who: Debugger, threads: u64) -> Result<Sample, String> {
+    let mut process =
+        Running::until_ready(&build("threads.c", "gcc -g -pthread"), &[&threads.to_string()]);
+    let job = match who {
+        Lanedb => Job { expected: "park".into(), ..plain(&[LANEDB, "stacks", &process.id()]) },
+        _ => who.job(&["thread apply all bt", "detach"], &["-p", &process.id()], "park"),
+    };
+    let sample = job.once()?;
+    process.signal(Signal::SIGUSR1);
+    Ok(Sample {
+        seconds: process.read_line().parse().map_err(|_| "the program has died")?,
+        ..sample
+    })
+}
+
+fn large_stacks(table: &mut Table) {
+    table.row("All stacks of 1,000 threads: time frozen", |who| {
+        Some(median(|| time_frozen(who, 1000)))
+    });
+    let deep = build("deep.c", "gcc -g");
+    table.row("Backtrace of 50,000 frames", |who| {
+        Some(who.job(&["break bottom", "run", "bt"], &[text(&deep)], "#50002").median())
+    });
+    let library = "/usr/lib/x86_64-linux-gnu/libstdc++.so.6";
+    let library = ["/usr/lib/x86_64-linux-gnu/libLLVM-14.so.1", library]
+        .into_iter()
+        .find(|path| Path::new(path).exists());
+    if let Some(library) = library.filter(|_| have_tools(&["objdump"])) {
+        let silently =
+            |command: &str| plain(&["sh", "-c", &format!("exec {command} {library} >/dev/null")]);
+        let work = format!("`lanedb disasm` of {}", library.rsplit('/').next().unwrap());
+        table.beside(
+            &work,
+            silently(&format!("{LANEDB} disasm")),
+            "objdump -d",
+            silently("objdump -d"),
+        );
+    }
+}
+
+fn main() {
+    let peers = [("gdb", Gdb), ("lldb", Lldb)]
+        .into_iter()
+        .filter(|peer| have_tools(&[peer.0]))
+        .map(|peer| peer.1)
+        .collect();
+    let mut table = Table {
+        filter: std::env::args().skip(1).find(|word| !word.starts_with('-')),
+        peers,
+        has_failed: false,
+    };
+    println!("| Work | lanedb | gdb | lldb | Faster than the best |\n|---|---|---|---|---|");
+    first_answers(&mut table);
+    hot_paths(&mut table);
+    large_stacks(&mut table);
+    if table.wants("scaling") {
+        scaling::report();
+    }
+    std::process::exit(table.has_failed.into());
+}
