@@ -227,7 +227,8 @@ fn plain_instruction(random: &mut Random) -> String {
     let operation = random.pick(&["mov", "add", "sub", "cmp", "and", "or", "xor", "test"]);
     let number = random.pick(&[0, 1, -1, 15, 127, -128]);
     let narrow = random.pick(&["cl", "bx", "byte ptr [rsp+8]", "word ptr [rip+cell]"]);
-    match random.below(10) {
+    let condition = random.pick(&["o", "b", "e", "be", "s", "p", "l", "le"]);
+    match random.below(13) {
         0 | 1 => format!("{operation} {register}, {other}"),
         2 => format!("{operation} {register}, {number}"),
         3 => format!("{operation} {register}, {memory}"),
@@ -240,6 +241,11 @@ fn plain_instruction(random: &mut Random) -> String {
         ),
         7 => format!("movsxd rbx, ecx; lea {}, [rax+rbx*4-9]", random.pick(&["cx", "ecx", "rcx"])),
         8 => "push rbx; pop rax".into(),
+        9 => format!("{} {}", random.pick(&["inc", "dec"]), random.pick(&[register, &memory])),
+        10 | 11 => format!(
+            "cmp {register}, {other}; j{}{condition} 1f; inc rbx; jmp 1f; dec rax; 1:",
+            random.pick(&["", "n"])
+        ),
         _ => format!("movabs {}, {}", random.pick(&["rax", "rbx", "rcx", "r8"]), random.bits()),
     }
 }

@@ -1,8 +1,9 @@
 //! The effect of the plainest integer instructions, which most lines and functions start with.
 //! Working one out is several times quicker than having the CPU step it.
 
-use iced_x86::{Instruction, Mnemonic, OpKind, Register as Iced};
+use iced_x86::{ConditionCode, Instruction, Mnemonic, OpKind, Register as Iced};
 
+use crate::decode::branch_target;
 use crate::register::{General, Register};
 use crate::state::GeneralState;
 
@@ -36,6 +37,7 @@ pub fn emulate(
         && state[General::Cs] == CODE_SEGMENT_64
         && !instruction.has_lock_prefix();
     let mut machine = is_usual.then_some(Machine { instruction, state, load, store: None })?;
+    let mut next = instruction.next_ip();
     match instruction.mnemonic() {
         Nop | Endbr64 => {}
         Mov | Movzx => machine.write(machine.read(1)?)?,
@@ -49,11 +51,38 @@ pub fn emulate(
             machine.store = Some(Store { address, size: 8, value: machine.read(0)? });
             machine.state[General::Rsp] = address;
         }
-        Add | Sub | Cmp | And | Test | Or | Xor => machine.calculate()?,
+        Add | Sub | Inc | Dec | Cmp | And | Test | Or | Xor => machine.calculate()?,
+        _ if instruction.is_jmp_short_or_near() || instruction.is_jcc_short_or_near() => {
+            // With an operand-size prefix, Intel and AMD differ.
+            let is_plain = matches!(instruction.len(), 2 | 5 | 6);
+            let target =
+                branch_target(instruction).filter(|target| is_plain && target >> 47 == 0)?;
+            if holds(instruction.condition_code(), state[General::Eflags]) {
+                next = target;
+            }
+        }
         _ => return None,
     }
-    machine.state[General::Rip] = instruction.next_ip();
+    machine.state[General::Rip] = next;
     Some((machine.state, machine.store))
+}
+
+fn holds(condition: ConditionCode, flags: u64) -> bool {
+    use ConditionCode::*;
+    let [carry, parity, zero, sign, overflow] =
+        [CARRY, PARITY, ZERO, SIGN, OVERFLOW].map(|flag| flags & flag != 0);
+    let is_met = match condition {
+        None => true,
+        o | no => overflow,
+        b | ae => carry,
+        e | ne => zero,
+        be | a => carry || zero,
+        s | ns => sign,
+        p | np => parity,
+        l | ge => sign != overflow,
+        le | g => zero || sign != overflow,
+    };
+    is_met != matches!(condition, no | ae | ne | a | ns | np | ge | g)
 }
 
 struct Machine<'a, Load> {
@@ -121,22 +150,24 @@ impl<Load: Fn(u64, usize) -> Option<u64>> Machine<'_, Load> {
     fn calculate(&mut self) -> Option<()> {
         use Mnemonic::*;
         let (all, mnemonic) = (mask(self.size(0)), self.instruction.mnemonic());
-        let (a, b, sign) = (self.read(0)?, self.read(1)? & all, all ^ all >> 1);
+        let counts = matches!(mnemonic, Inc | Dec);
+        let (a, b) = (self.read(0)?, if counts { 1 } else { self.read(1)? & all });
+        let (sign, old_carry) = (all ^ all >> 1, self.state[General::Eflags] & CARRY != 0);
         let result = all
             & match mnemonic {
-                Add => a.wrapping_add(b),
-                Sub | Cmp => a.wrapping_sub(b),
+                Add | Inc => a.wrapping_add(b),
+                Sub | Dec | Cmp => a.wrapping_sub(b),
                 Or => a | b,
                 Xor => a ^ b,
                 _ => a & b,
             };
         let (carries, overflows, half_carries) = match mnemonic {
-            Add => (result < a, (a ^ result) & (b ^ result), a ^ b ^ result),
-            Sub | Cmp => (a < b, (a ^ b) & (a ^ result), a ^ b ^ result),
+            Add | Inc => (result < a, (a ^ result) & (b ^ result), a ^ b ^ result),
+            Sub | Dec | Cmp => (a < b, (a ^ b) & (a ^ result), a ^ b ^ result),
             _ => (false, 0, 0),
         };
         for (flag, is_set) in [
-            (CARRY, carries),
+            (CARRY, if counts { old_carry } else { carries }),
             (PARITY, (result as u8).count_ones().is_multiple_of(2)),
             (HALF_CARRY, half_carries & 0x10 != 0),
             (ZERO, result == 0),

@@ -83,7 +83,10 @@ impl Runner<'_> {
         let modules = self.session.debuggee.modules(self.process);
         loop {
             self.go_back_to_frame(own)?;
-            if modules.scopes_at(self.pc()?).get(frame.depth - 1) != frame.function.as_ref() {
+            let is_inside =
+                |pc| modules.scopes_at(pc).get(frame.depth - 1) == frame.function.as_ref();
+            if self.previous_pc()?.is_some_and(|(before, _)| !is_inside(before)) {
+                self.session.debuggee.set_shown_depth(self.thread, self.pc()?, frame.depth - 1);
                 return Ok(Reason::Arrived);
             }
             self.go_back(Course::Back, true)?;
@@ -169,19 +172,28 @@ impl Runner<'_> {
         if (function.entry()..body).contains(&pc) {
             return Ok(None);
         }
+        let Some((before, callee)) = self.previous_pc()? else { return Ok(Some(place)) };
+        // A step forwards stops here too, at the end of a prologue or of a call that it has entered.
+        let is_entered =
+            |pc| modules.scopes_at(pc).first().is_some_and(|f| !self.passes(retreat, f));
+        let has_changed_frame = (function.entry()..body).contains(&before)
+            || retreat.enters_calls && callee.is_some_and(is_entered);
+        Ok(Some(place)
+            .filter(|place| has_changed_frame || self.place_of(retreat, before) != *place))
+    }
+
+    /// An address in the instruction that this frame ran last. If that was a call, also where the
+    /// called function returned from.
+    fn previous_pc(&mut self) -> Flow<Option<(Address, Option<Address>)>> {
         let Some(before) = self.session.debuggee.recording()?.previous_registers() else {
-            return Ok(Some(place));
+            return Ok(None);
         };
-        let mut before = Address(before[General::Rip]);
-        // After a call or a signal handler, what came before in this frame lies behind the pc.
+        let before = Address(before[General::Rip]);
         let instruction = self.session.debuggee.instruction_at(self.process, before);
+        // A signal handler returns through a system call.
         let has_returned = instruction.is_some_and(|instruction| {
             instruction.flow_control() == FlowControl::Return || instruction.code() == Code::Syscall
         });
-        if has_returned {
-            before = pc - 1;
-        }
-        let has_entered = (function.entry()..body).contains(&before);
-        Ok(Some(place).filter(|place| has_entered || self.place_of(retreat, before) != *place))
+        Ok(Some(if has_returned { (self.pc()? - 1, Some(before)) } else { (before, None) }))
     }
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use lanedb_arch::access::{Shape, memory_operands};
 use lanedb_arch::decode::mnemonic;
+use lanedb_arch::lane::LaneType;
 use lanedb_arch::register::General;
 use serde::Serialize;
 
@@ -13,7 +14,7 @@ use crate::debuggee::{Debuggee, Frame, FrameId};
 use crate::error::bail;
 use crate::expr::{Evaluator, Expression};
 use crate::target::{HardwareWatch, WATCH_SLOTS};
-use crate::value::{Renderer, Value};
+use crate::value::{Format, Renderer, Value};
 use crate::{Address, Error, ProcessId, Result, Session, ThreadId};
 
 /// `watch`, `rwatch` and `awatch`.
@@ -50,6 +51,9 @@ pub struct Watch {
     pub text: String,
     pub kind: WatchKind,
     expression: Expression,
+    /// The lane types of the vector registers where it was set. Inferring them at each step
+    /// would be slow, and would change what `$zmm0[3]` means.
+    lane_types: Rc<[LaneType; 32]>,
     /// `None` until the program runs, or has loaded the library with the variable.
     place: Option<(ProcessId, ThreadId)>,
     owner: Option<Owner>,
@@ -89,9 +93,20 @@ impl Watch {
                 session.debuggee.call_frame(frame.thread, frame.call_index + 1).ok().flatten();
             Owner { frame: frame.id(), exit: caller.map(|caller| caller.pc) }
         });
+        let lane_types = Rc::new(frame.as_ref().map_or([LaneType::X32; 32], |frame| {
+            let code = session.debuggee.code_around(frame.process, frame.call.pc);
+            std::array::from_fn(|number| session.values.register_lanes(&code, frame, number as u8))
+        }));
         let place = frame.map(|frame| (frame.process, frame.thread));
-        let mut watch =
-            Self { text: text.into(), kind, expression, place, owner, last: Sample::default() };
+        let mut watch = Self {
+            text: text.into(),
+            kind,
+            expression,
+            lane_types,
+            place,
+            owner,
+            last: Sample::default(),
+        };
         watch.last = watch.sample(session)?;
         let taken = slots(&session.breakpoints, session.process()).len();
         watch.last.slots.take_if(|wanted| taken + wanted.len() > WATCH_SLOTS);
@@ -132,8 +147,15 @@ impl Watch {
             None => None,
         };
         let format = session.settings.format;
+        session.values.held_lane_types = Some(self.lane_types.clone());
         let mut evaluator =
             Evaluator::new(session, process, frame).without_locals(!self.is_local());
+        let sample = self.sample_with(&mut evaluator, format);
+        session.values.held_lane_types = None;
+        sample
+    }
+
+    fn sample_with(&self, evaluator: &mut Evaluator, format: Format) -> Result<Sample> {
         let value = evaluator.evaluate(&self.expression);
         let bytes = value.as_ref().ok().and_then(|value| value.bytes(evaluator.scope()).ok());
         let (value, text) = match value {
@@ -392,28 +414,30 @@ impl Session {
         process: ProcessId,
         memory: Range<Address>,
     ) -> Option<Touch> {
-        let cpu = self.debuggee.target().cpu_state(thread).ok()?;
+        let recorded =
+            self.debuggee.target().recording().and_then(|it| it.before_last_move(thread));
+        let is_recorded = recorded.is_some();
+        let cpu = recorded.or_else(|| self.debuggee.target().cpu_state(thread).ok())?;
         let pc = Address(cpu.general[General::Rip]);
         // A watch can fire in the middle of a gather or scatter, with the pc still on it.
-        let unfinished =
-            self.debuggee.instruction_at(process, pc).filter(|instruction| instruction.is_vsib());
-        self.debuggee.instruction_before(process, pc).into_iter().chain(unfinished).find_map(
-            |instruction| {
-                memory_operands(&instruction, &cpu)?.into_iter().find_map(|operand| {
-                    // A gather or scatter clears the mask bit of each lane that it has done.
-                    let touching = operand.lanes.iter().enumerate().filter(|(_, lane)| {
-                        let start = Address(lane.address);
-                        lane.enabled != (operand.shape == Shape::Indexed)
-                            && start < memory.end
-                            && memory.start < start + operand.element_size
-                    });
-                    let mut lanes: Vec<_> = touching.map(|lane| lane.0).collect();
-                    lanes.first()?;
-                    lanes.retain(|_| operand.shape != Shape::Scalar);
-                    Some(Touch { mnemonic: mnemonic(&instruction), reads: operand.reads, lanes })
-                })
-            },
-        )
+        let here =
+            self.debuggee.instruction_at(process, pc).filter(|it| is_recorded || it.is_vsib());
+        let before = self.debuggee.instruction_before(process, pc).filter(|_| !is_recorded);
+        before.into_iter().chain(here).find_map(|instruction| {
+            memory_operands(&instruction, &cpu)?.into_iter().find_map(|operand| {
+                // A gather or scatter clears the mask bit of each lane that it has done.
+                let touching = operand.lanes.iter().enumerate().filter(|(_, lane)| {
+                    let start = Address(lane.address);
+                    lane.enabled != (operand.shape == Shape::Indexed && !is_recorded)
+                        && start < memory.end
+                        && memory.start < start + operand.element_size
+                });
+                let mut lanes: Vec<_> = touching.map(|lane| lane.0).collect();
+                lanes.first()?;
+                lanes.retain(|_| operand.shape != Shape::Scalar);
+                Some(Touch { mnemonic: mnemonic(&instruction), reads: operand.reads, lanes })
+            })
+        })
     }
 }
 

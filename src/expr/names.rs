@@ -22,6 +22,8 @@ pub struct Values {
     pub convenience: BTreeMap<String, Value>,
     /// Lane types fixed with `format`, by variable name or as `$v3` for a vector register.
     pub lane_types: BTreeMap<String, LaneType>,
+    /// While a watchpoint is evaluated: the lane type of each vector register.
+    pub held_lane_types: Option<std::rc::Rc<[LaneType; 32]>>,
 }
 
 impl Values {
@@ -84,6 +86,9 @@ impl Values {
             let register =
                 Register::parse(name, size).ok_or_else(|| error!("no register ${name}"))?;
             let lanes = |number| {
+                if let Some(held) = &self.held_lane_types {
+                    return held[usize::from(number)];
+                }
                 self.register_lanes(
                     &scope.debuggee.code_around(frame.process, frame.call.pc),
                     frame,

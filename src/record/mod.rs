@@ -179,6 +179,12 @@ impl Recording {
         (thread == self.tape.thread).then(|| Cursor { recording: self, moment: moment() })
     }
 
+    /// The registers before the instruction that has just been run or undone.
+    pub fn before_last_move(&self, thread: ThreadId) -> Option<CpuState> {
+        let mut cursor = self.cursor(thread)?;
+        (self.course != Course::Forward || cursor.back()).then_some(cursor.moment.cpu)
+    }
+
     fn past_of(&self, thread: ThreadId) -> Option<&CpuState> {
         self.past.as_ref().filter(|_| thread == self.tape.thread).map(|moment| &moment.cpu)
     }

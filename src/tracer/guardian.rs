@@ -10,10 +10,11 @@ use std::collections::hash_map::HashMap;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64, AtomicUsize};
 
 use lanedb_arch::float::Exceptions;
 use nix::errno::Errno;
+use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::ptrace;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::waitpid;
@@ -56,6 +57,9 @@ struct Slot {
 #[repr(C)]
 struct Journal {
     held_by_engine: UnsafeCell<libc::pthread_mutex_t>,
+    /// The thread that is pinned to one CPU, or zero, and for each CPU whether it was allowed.
+    pinned: AtomicI32,
+    affinity: [AtomicBool; CpuSet::count()],
     used: AtomicUsize,
     slots: [Slot; CAPACITY],
 }
@@ -106,6 +110,17 @@ impl Guardian {
                 Err(cause).context(failure)
             }
         }
+    }
+
+    /// Notes the affinity that a thread is to get back, or that none is.
+    pub fn note_affinity(&self, own: Option<(ThreadId, &CpuSet)>) {
+        let journal = journal(&self.shared);
+        if let Some((_, cpus)) = own {
+            for (cpu, allowed) in journal.affinity.iter().enumerate() {
+                allowed.store(cpus.is_set(cpu) == Ok(true), Relaxed);
+            }
+        }
+        journal.pinned.store(own.map_or(0, |(thread, _)| thread.0), Release);
     }
 
     /// Notes a repair, unless four million are noted already.
@@ -165,6 +180,7 @@ fn guard(journal: &Journal) -> ! {
         libc::syscall(libc::SYS_close_range, 0, u32::MAX, 0);
         libc::pthread_mutex_lock(journal.held_by_engine.get());
     }
+    restore_affinity(journal);
     let mut memories = HashMap::new();
     let mut threads: HashMap<ThreadId, Option<Loan>> = HashMap::new();
     for slot in journal.slots.iter().take(journal.used.load(Relaxed)) {
@@ -194,6 +210,14 @@ fn guard(journal: &Journal) -> ! {
     threads.into_iter().for_each(|(thread, loan)| repair_thread(thread, loan));
     // SAFETY: ends the process without running lanedb's exit handlers a second time.
     unsafe { libc::_exit(0) }
+}
+
+fn restore_affinity(journal: &Journal) {
+    let (thread, mut cpus) = (journal.pinned.load(Acquire), CpuSet::new());
+    let mut allowed = (0..CpuSet::count()).filter(|&cpu| journal.affinity[cpu].load(Relaxed));
+    if thread != 0 && allowed.all(|cpu| cpus.set(cpu).is_ok()) {
+        let _ = sched_setaffinity(Pid::from_raw(thread), &cpus);
+    }
 }
 
 /// The memory of a process whose first thread may have ended.

@@ -8,6 +8,7 @@ mod guardian;
 pub mod inject;
 mod inspect;
 mod launch;
+mod pinning;
 mod proc_files;
 mod resume;
 mod shortcut;
@@ -51,6 +52,7 @@ pub struct Tracer {
     has_trapped: bool,
     float_traps: FloatTraps,
     process_count: u32,
+    pinning: pinning::Pinning,
     /// Present if the program is attached to.
     guardian: Option<Rc<Guardian>>,
     interrupter: Interrupter,
@@ -81,6 +83,7 @@ impl Tracer {
             has_trapped: false,
             float_traps: FloatTraps::new(guardian.clone()),
             process_count: 0,
+            pinning: Default::default(),
             guardian,
             interrupter,
         }

@@ -34,6 +34,9 @@ impl Tracer {
         let arms = !self.how.float_traps.is_empty()
             && (motion == Motion::ToSystemCall
                 || motion == Motion::Step && !self.is_at_system_call(thread));
+        if motion != Motion::Step {
+            self.pinning.undo();
+        }
         let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
         let State::Stopped(stop) = task.state() else { return Ok(()) };
         let Some(process) = self.processes.get_mut(&task.process) else { return Ok(()) };
@@ -79,10 +82,13 @@ impl Tracer {
     /// itself wait, in exec or as a leader that has ended, until the others are reaped.
     pub(super) fn wait(&mut self, interruptible: bool) -> Result<()> {
         let started = Instant::now();
-        let mut change = sys::poll(None);
-        while change.is_none() && started.elapsed() < POLL_TIME {
-            std::thread::yield_now();
+        // A thread on this CPU runs only once the tracer sleeps.
+        let (mut change, polls) = (None, !self.pinning.is_pinned());
+        while polls && change.is_none() && started.elapsed() < POLL_TIME {
             change = sys::poll(None);
+            if change.is_none() {
+                std::thread::yield_now();
+            }
         }
         if change.is_none() {
             let sleep = || sys::wait(None);
@@ -366,6 +372,7 @@ impl Control for Tracer {
     }
 
     fn stop(&mut self) -> Result<()> {
+        self.pinning.undo();
         self.halt(None)?;
         self.pending.retain(|report| report.event != Event::Stepped);
         self.processes.values_mut().for_each(|process| drop(process.mappings.take()));

@@ -12,6 +12,8 @@ use crate::target::{Event, Memory, ProcessMemory};
 use crate::{Address, Result, ThreadId};
 
 const PAGE_SIZE: u64 = 4096;
+/// Only a step by the CPU lets signals and the events of other threads in.
+const MOST_SHORTCUTS: u8 = 64;
 
 impl Tracer {
     /// The trap that `task` stands on and has already been seen at.
@@ -52,7 +54,8 @@ impl Tracer {
         // A trap that has not been passed yet is to be hit, and data is to fault.
         let is_code =
             [pc.0, instruction.next_ip()].map(|at| Some(at / PAGE_SIZE)) == [task.stepped_page; 2];
-        let is_plain = trap.is_some() || is_code && !space.borrow().has_trap(pc);
+        let is_due = task.shortcuts >= MOST_SHORTCUTS;
+        let is_plain = trap.is_some() || is_code && !is_due && !space.borrow().has_trap(pc);
         if is_plain && self.step_by_shortcut(thread, &instruction) {
             return Ok(());
         }
@@ -78,6 +81,7 @@ impl Tracer {
             return false;
         };
         (task.passed_trap, task.is_starved) = (None, false);
+        task.shortcuts = task.shortcuts.saturating_add(1);
         if self.is_stepping(thread) {
             self.queue(thread, Event::Stepped);
         }
@@ -93,7 +97,7 @@ impl Tracer {
         let is_for_user = self.is_stepping(thread);
         let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
         let State::Stopped(_) = task.state() else { return Ok(()) };
-        task.is_starved = false;
+        (task.is_starved, task.shortcuts) = (false, 0);
         let passed_trap = task.passed_trap.take();
         let (pc, in_kernel) = (task.pc().unwrap_or_default(), task.resumes_in_kernel());
         // The user steps into the handler of a signal that was shown to them.
@@ -102,7 +106,10 @@ impl Tracer {
                 .signal
                 .is_some_and(|s| s.is_fault() || !self.how.quiet_signals.contains(s.signal()));
 
-        if in_kernel || matches!(instruction.code(), Code::Syscall | Code::Int_imm8) {
+        if in_kernel
+            || matches!(instruction.code(), Code::Syscall | Code::Sysenter | Code::Int_imm8)
+        {
+            self.pinning.undo();
             // The call may block until another thread acts, so only its entry is waited for.
             return match (trap_is_lifted || !is_for_user) && !in_kernel {
                 true => self.run_to_stop(thread, Motion::ToSystemCall, false),
@@ -112,6 +119,7 @@ impl Tracer {
         if instruction.is_string_instruction() && trap_is_lifted && !is_for_user {
             return self.finish_string_instruction(thread, instruction);
         }
+        self.pin_for_step(thread);
         let finished = self.step_with_signals_held(thread, instruction, delivers)?;
         let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
         task.stepped_page = finished.then_some(pc.0 / PAGE_SIZE);

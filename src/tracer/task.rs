@@ -65,6 +65,8 @@ pub struct Task {
     pub is_starved: bool,
     /// The page of the instruction that it has just stepped, which is thus executable.
     pub stepped_page: Option<u64>,
+    /// How many instructions have been worked out for it since its last step by the CPU.
+    pub shortcuts: u8,
     /// Kept at its vfork event: inside vfork it could be neither stopped nor read.
     pub waits_in_vfork: bool,
     /// What its debug registers hold.
@@ -151,6 +153,7 @@ impl Tasks {
             last_signalled_at: None,
             is_starved: false,
             stepped_page: None,
+            shortcuts: 0,
             waits_in_vfork: false,
             watches: Vec::new(),
         };

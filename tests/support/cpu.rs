@@ -99,7 +99,7 @@ pub fn run(trials: &[Trial]) -> Vec<Trial> {
         .collect()
 }
 
-fn encode(instruction: &Instruction) -> Option<Vec<u8>> {
+pub fn encode(instruction: &Instruction) -> Option<Vec<u8>> {
     let mut encoder = Encoder::new(64);
     encoder.encode(instruction, 0).ok()?;
     Some(encoder.take_buffer())
