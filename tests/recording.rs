@@ -295,7 +295,8 @@ fn lanes_and_masks_are_watched_live_and_in_the_past() {
     let commands = [
         "break avx512",
         "run 50",
-        "watch $zmm3.f32[0] > 1000",
+        "set var $zmm3.f32[0] = 0",
+        "watch $zmm3.f32[0] > 100",
         "continue",
         "print $zmm3.f32[0]",
         "delete",
@@ -313,7 +314,7 @@ fn lanes_and_masks_are_watched_live_and_in_the_past() {
     ];
     batch(&program, &commands).has(&[
         "Watchpoint 2",
-        "$1 = 1008",
+        "$1 = 112",
         "New value = 0xffff",
         "New value = 0x0",
         "New value = 13",
