@@ -264,3 +264,20 @@ fn fortran_arrays_keep_their_bounds() {
         debugger.expect(&[("part", "((50, 52) (60, 62))"), ("part(2, 2) + n", "98")]);
     }
 }
+
+#[test]
+fn a_float_parameter_is_recovered_from_its_call() {
+    let source = "__attribute__((noipa)) void keep(double x) {}\n\
+        __attribute__((noinline)) void scale(double by) { keep(by * 3);\nkeep(1); }\nint main(void) { scale(2.5); }";
+    batch(&support::build_text("entry.c", source, "gcc -Og -g"), &["break 3", "run", "print by"])
+        .has(&["$1 = 2.5"]);
+}
+
+#[test]
+fn an_integer_vector_that_is_described_by_its_source_has_the_lanes_of_its_use() {
+    if have_cpu(&["avx2"]) {
+        support::invoke(["demo", "--batch", "-ex", "print level[1] - level[0]"])
+            .has(&["level\n", "$1 = 16\n"])
+            .exits(0);
+    }
+}

@@ -223,11 +223,11 @@ fn last_use(before: &[Instruction], mut number: u8, firm: Judge) -> Option<Evide
     None
 }
 
-/// Where unoptimised code keeps a value: a register, or a slot at a fixed address.
+/// Where unoptimised code keeps a value: a register, or memory by its base, index and offset.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Holder {
     Register(usize),
-    Slot(iced_x86::Register, u64),
+    Slot([iced_x86::Register; 2], u64),
 }
 
 fn holder(instruction: &Instruction, operand: u32) -> Option<Holder> {
@@ -235,9 +235,10 @@ fn holder(instruction: &Instruction, operand: u32) -> Option<Holder> {
         OpKind::Register if instruction.op_register(operand).is_vector_register() => {
             Some(Holder::Register(instruction.op_register(operand).number()))
         }
-        OpKind::Memory if instruction.memory_index() == iced_x86::Register::None => {
-            Some(Holder::Slot(instruction.memory_base(), instruction.memory_displacement64()))
-        }
+        OpKind::Memory if !instruction.is_vsib() => Some(Holder::Slot(
+            [instruction.memory_base(), instruction.memory_index()],
+            instruction.memory_displacement64(),
+        )),
         _ => None,
     }
 }

@@ -11,6 +11,7 @@ use crate::value::{Content, Local, Scope, Value};
 
 /// How many frames are searched for the owner of a stack address.
 const FARTHEST_OWNER: usize = 256;
+const FARTHEST_INTRINSIC: usize = 8;
 const MOST_MEMBERS: usize = 64;
 
 /// A variable that can be indexed.
@@ -133,10 +134,14 @@ impl ArrayVariable {
 /// of their structs.
 pub fn arrays_in(scene: &Scene, frame: &Frame) -> Vec<ArrayVariable> {
     let (mut plain, mut members) = (Vec::new(), Vec::new());
-    for frame in scene
+    let frames = scene
         .debuggee
-        .frames(frame.thread, frame.level..frame.level + frame.depth)
-        .unwrap_or_default()
+        .frames(frame.thread, frame.level..frame.level + FARTHEST_INTRINSIC)
+        .unwrap_or_default();
+    // In an unoptimised build an intrinsic is a real call, whose own variables mean nothing to the user.
+    let own = frames.iter().find(|frame| !frame.is_intrinsic()).unwrap_or(frame);
+    for frame in
+        scene.debuggee.frames(frame.thread, own.level..own.level + own.depth).unwrap_or_default()
     {
         let scope = Scope::of_frame(scene.debuggee, &frame);
         for local in scope.locals() {

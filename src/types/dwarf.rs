@@ -190,13 +190,16 @@ impl TypeReader<'_> {
             .filter(|child| child.tag() == gimli::DW_TAG_subrange_type)
             .take(DEEPEST_TYPE)
             .collect();
+        // gcc makes a `may_alias` vector an array with a name, and may leave its length out.
+        let vector = die
+            .name()
+            .filter(|name| name.starts_with("__m"))
+            .and_then(|name| Type::builtin(name.trim_end_matches("_u")));
+        if let Some(vector) = vector {
+            return (*vector.0).clone();
+        }
         if dimensions.is_empty() {
-            // gcc leaves the length out of a `may_alias` vector, but its name tells.
-            let vector = die.name().and_then(|name| Type::builtin(name.trim_end_matches("_u")));
-            return vector
-                .map_or(Node::derived(0, Kind::Opaque("an array of unknown length")), |vector| {
-                    (*vector.0).clone()
-                });
+            return Node::derived(0, Kind::Opaque("an array of unknown length"));
         }
         if !is_fortran {
             dimensions.reverse();

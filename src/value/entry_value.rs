@@ -1,6 +1,9 @@
 //! What a parameter was when its function was called, as the caller's debug information says.
 
+use std::cell::RefCell;
+
 use gimli::{DwAt, Expression, Operation};
+use rustc_hash::FxHashMap;
 
 use super::Scope;
 use super::location::{Failure, Locator, value_type};
@@ -86,7 +89,7 @@ fn passed(locator: Locator, is_wanted: &dyn Fn(Die) -> bool) -> Result<gimli::Va
     let value = in_caller
         .expression(parameter, gimli::DW_AT_call_value)
         .or_else(|_| in_caller.expression(parameter, gimli::DW_AT_GNU_call_site_value));
-    in_caller.number(parameter, value?, None)
+    in_caller.number(parameter, as_value(value?), None)
 }
 
 fn call_sites(function: Die) -> Vec<Die> {
@@ -139,4 +142,18 @@ fn may_tail_call_itself(modules: &Modules, function: Function) -> bool {
         }
     }
     false
+}
+
+/// A call's value is what its expression leaves on the stack. The evaluator would take that for an
+/// address, which a float cannot be, unless the expression ends by saying otherwise.
+fn as_value(expression: Expression<Reader>) -> Expression<Reader> {
+    thread_local! {
+        static ENDED: RefCell<FxHashMap<&'static [u8], &'static [u8]>> = RefCell::default();
+    }
+    let own = expression.0.slice();
+    let ended = || &*[own, &[gimli::DW_OP_stack_value.0]].concat().leak();
+    Expression(Reader::new(
+        ENDED.with_borrow_mut(|all| *all.entry(own).or_insert_with(ended)),
+        gimli::LittleEndian,
+    ))
 }

@@ -42,16 +42,21 @@ impl Value {
                 code.lane_type(frame.call.pc, number).filter(|evidence| evidence.is_firm)?.lane_type
             }
             Place::Memory(address) => {
-                let on_stack = |instruction: &Instruction| match Register::from_decoded(
-                    instruction.memory_base(),
-                )? {
-                    Register::General { word, .. } => {
-                        Some(scope.general(word)?.wrapping_add(instruction.memory_displacement64()))
-                    }
-                    _ => None,
+                let term = |register: iced_x86::Register| match Register::from_decoded(register) {
+                    Some(Register::General { word, .. }) => scope.general(word),
+                    _ => (register == iced_x86::Register::None).then_some(0),
+                };
+                let indirect = |instruction: &Instruction| {
+                    let index = term(instruction.memory_index())?
+                        .wrapping_mul(instruction.memory_index_scale().into());
+                    Some(
+                        term(instruction.memory_base())?
+                            .wrapping_add(index)
+                            .wrapping_add(instruction.memory_displacement64()),
+                    )
                 };
                 slot_type(&code.instructions, |instruction| {
-                    data_target(instruction).or_else(|| on_stack(instruction)) == Some(address.0)
+                    data_target(instruction).or_else(|| indirect(instruction)) == Some(address.0)
                 })?
             }
             _ => return None,

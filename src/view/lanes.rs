@@ -184,7 +184,24 @@ impl Session {
         rows.extend(self.route_rows(frame, &instruction, &cpu, &rows).unwrap_or_default());
         let variables = self.register_variables(frame);
         for row in &mut rows {
-            row.variable = row.register.and_then(|register| variables.name_of(register));
+            let Some((register, bytes)) =
+                row.register.and_then(|register| Some((register, cpu.read(register)?)))
+            else {
+                continue;
+            };
+            row.variable = variables.name_of(register).or_else(|| variables.name_of_copy(&bytes));
+            // The mask and the verdicts stay with the instruction's own lanes.
+            if let (Register::Vector { number, .. }, Some(own)) = (register, row.lane_type)
+                && let Some(&chosen) = self.values.lane_types.get(&Values::register_key(number))
+            {
+                let count = if chosen.size() == own.size() { row.cells.len() } else { usize::MAX };
+                row.cells = chosen
+                    .split(&bytes)
+                    .take(count)
+                    .map(|bits| Cell::new(chosen, Some(bits)))
+                    .collect();
+                row.lane_type = Some(chosen);
+            }
         }
         let by_mask = |lane: usize| {
             if enabled.unbounded_shr(lane as u32) & 1 == 1 { LaneState::Ok } else { LaneState::Off }
@@ -218,7 +235,6 @@ impl Session {
             else {
                 continue;
             };
-            let chosen = self.values.lane_types.get(&Values::register_key(number)).copied();
             // What a plain move loads is typed by its later use, not by what it replaces.
             let is_loaded = instruction.op_count() == 2
                 && Register::from_decoded(instruction.op0_register()) == Some(register);
@@ -227,10 +243,10 @@ impl Session {
                     .filter(|_| is_loaded)
                     .map(|evidence| evidence.lane_type)
             };
-            let lane_type = chosen
-                .or(used_as)
+            let lane_type = used_as
                 .or_else(later)
-                .unwrap_or_else(|| self.values.register_lanes(&code, frame, number));
+                .or_else(|| Some(code.lane_type(frame.call.pc, number)?.lane_type))
+                .unwrap_or(LaneType::X32);
             let is_shown = rows
                 .iter()
                 .any(|row| row.register == Some(register) && row.lane_type == Some(lane_type));

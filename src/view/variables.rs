@@ -1,5 +1,7 @@
 //! The variables of a frame.
 
+use std::rc::Rc;
+
 use lanedb_arch::register::Register;
 use serde::Serialize;
 
@@ -24,7 +26,11 @@ pub enum Listed {
 }
 
 /// The variables that are in registers.
-pub struct RegisterVariables(Vec<(Register, &'static str)>);
+pub struct RegisterVariables {
+    held: Vec<(Register, &'static str)>,
+    /// A compiler may place a vector variable in the memory that a register was loaded from.
+    in_memory: Vec<(Rc<[u8]>, &'static str)>,
+}
 
 impl RegisterVariables {
     /// The variable in `register`, at whatever width that is named.
@@ -38,7 +44,14 @@ impl RegisterVariables {
             }
             _ => register == other,
         };
-        self.0.iter().find(|held| is_same(held.0)).map(|held| held.1.into())
+        self.held.iter().find(|held| is_same(held.0)).map(|held| held.1.into())
+    }
+
+    /// The vector variable in memory that has just these bytes.
+    pub fn name_of_copy(&self, bytes: &[u8]) -> Option<String> {
+        // Lanes that are all the same could be anything's.
+        bytes.chunks(4).find(|lane| *lane != &bytes[..lane.len()])?;
+        self.in_memory.iter().find(|vector| *vector.0 == *bytes).map(|vector| vector.1.into())
     }
 }
 
@@ -79,12 +92,18 @@ impl Session {
 
     pub(crate) fn register_variables(&self, frame: &Frame) -> RegisterVariables {
         let scope = Scope::of_frame(&self.debuggee, frame);
-        let held = scope.locals().into_iter().filter_map(|local| {
-            match scope.read_local(local).ok()?.place {
-                Place::Register { register, .. } => Some((register, local.name)),
-                _ => None,
+        let (mut held, mut in_memory) = (Vec::new(), Vec::new());
+        for local in scope.locals() {
+            match scope.read_local(local) {
+                Ok(Value { place: Place::Register { register, .. }, .. }) => {
+                    held.push((register, local.name))
+                }
+                Ok(value) if value.ty.as_vector().is_some() => {
+                    in_memory.extend(value.bytes(scope).ok().map(|bytes| (bytes, local.name)))
+                }
+                _ => {}
             }
-        });
-        RegisterVariables(held.collect())
+        }
+        RegisterVariables { held, in_memory }
     }
 }

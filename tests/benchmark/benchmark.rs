@@ -172,13 +172,11 @@ fn first_answers(table: &mut Table) {
             let commands = [settings, &[&stop, "run", "bt", "info locals"]].concat();
             table.row(work, |who| {
                 let mut job = who.job(&commands, program, expected);
-                // gdb must know where debug files are before it opens the program.
-                if let Some(at) = job
-                    .words
-                    .iter()
-                    .position(|word| who == Gdb && word.starts_with("set debug-file"))
+                // The peers must know where debug files are before they open the program.
+                if let Some(at) =
+                    job.words.iter().position(|word| who != Lanedb && word.contains("debug-file"))
                 {
-                    job.words[at - 1] = "-iex".into();
+                    job.words[at - 1] = if who == Gdb { "-iex" } else { "-O" }.into();
                 }
                 Some(job.median())
             });

@@ -199,8 +199,11 @@ fn suggestions(app: &App) -> Vec<Hint> {
         focus.pane().hints(),
     );
     let steps = [("next", "next"), ("step", "step"), ("stepi", "instruction")];
-    offer(is_free && has_process, &[(Action::Continue, "continue")]);
-    offer(is_free && has_process, &steps.map(|(command, word)| (Action::Command(command), word)));
+    offer(is_free && snapshot.can_run, &[(Action::Continue, "continue")]);
+    offer(
+        is_free && snapshot.can_run,
+        &steps.map(|(command, word)| (Action::Command(command), word)),
+    );
     offer(
         is_free && !snapshot.listing.lines.is_empty(),
         &[(Action::AtCursor(RowAction::Break), "break")],
@@ -209,7 +212,7 @@ fn suggestions(app: &App) -> Vec<Hint> {
         is_free && snapshot.lanes.is_some(),
         &[(Action::AtCursor(RowAction::NextLaneType), "lane type")],
     );
-    offer(is_free && has_process, &[(Action::Command("finish"), "finish")]);
+    offer(is_free && snapshot.can_run, &[(Action::Command("finish"), "finish")]);
     offer(true, &[(Action::NextPane, "pane"), (Action::Zoom, "zoom"), (Action::Search, "search")]);
     offer(
         is_free,

@@ -1,15 +1,14 @@
 //! The rows that the Lanes pane has beside an instruction's operands.
 
 use lanedb_arch::access::{Shape, memory_operands};
-use lanedb_arch::lane::LaneType;
 use lanedb_arch::register::Register;
 use lanedb_arch::state::CpuState;
 
 use crate::debuggee::Frame;
 use crate::diagnose::{Diagnosis, Finding};
-use crate::expr::{Values, register_value};
-use crate::value::{Scope, Value};
-use crate::view::{Cell, LaneRow, LaneTable};
+use crate::expr::register_value;
+use crate::value::Scope;
+use crate::view::{LaneRow, LaneTable};
 use crate::{Result, Session};
 
 /// When more registers than this have changed, they are not the results of one step.
@@ -23,34 +22,18 @@ pub struct Pinned {
 }
 
 impl Session {
-    /// The operands of the frame's instruction, and what it does wrong. The mask and the verdicts
-    /// are for the instruction's own lanes, whatever types the user has given its registers.
-    pub(super) fn explained_lanes(&mut self, frame: &Frame) -> (Option<LaneTable>, Finding) {
-        let chosen = std::mem::take(&mut self.values.lane_types);
+    /// The operands of the frame's instruction, and what it does wrong.
+    pub(super) fn explained_lanes(&self, frame: &Frame) -> (Option<LaneTable>, Finding) {
         let why = self.may_have_guilty_lanes(frame).then(|| self.why().ok());
         let is_explained = |why: &Diagnosis| {
             let explained = self.debuggee.frame(frame.thread, why.frame);
             explained.is_ok_and(|explained| explained.call_index == frame.call_index)
         };
-        let (mut table, finding) = match why.map(|why| why.filter(is_explained)) {
+        match why.map(|why| why.filter(is_explained)) {
             Some(Some(why)) => (why.table, why.finding),
             Some(None) => (self.current_lanes().ok().flatten(), Finding::default()),
             None => (self.operand_table(frame, &[]), Finding::default()),
-        };
-        for row in table.iter_mut().flat_map(|table| &mut table.rows) {
-            let Some(register @ Register::Vector { number, .. }) = row.register else { continue };
-            let new = chosen.get(&Values::register_key(number));
-            if let (Some(&new), Some(own)) = (new, row.lane_type)
-                && let Ok(Some(bytes)) = self.debuggee.read_register(frame, register)
-            {
-                let count = if new.size() == own.size() { row.cells.len() } else { usize::MAX };
-                row.cells =
-                    new.split(&bytes).take(count).map(|it| Cell::new(new, Some(it))).collect();
-                row.lane_type = Some(new);
-            }
         }
-        self.values.lane_types = chosen;
-        (table, finding)
     }
 
     /// A verdict needs the memory map, which with many threads takes longer to read than the rest
@@ -60,34 +43,6 @@ impl Session {
         let scene = instruction.zip(self.debuggee.cpu_state(frame).ok().flatten());
         let operands = scene.and_then(|(instruction, cpu)| memory_operands(&instruction, &cpu));
         !self.has_stepped() || operands.iter().flatten().any(|it| it.shape != Shape::Scalar)
-    }
-
-    /// A compiler may place a vector variable in the memory that an operand was loaded from. This
-    /// names such operands, and returns the variables with the lanes that the instruction gives them.
-    pub(super) fn name_copies(
-        &self,
-        frame: &Frame,
-        table: &mut LaneTable,
-    ) -> Vec<(String, LaneType)> {
-        let scope = Scope::of_frame(&self.debuggee, frame);
-        let in_memory = |(name, value): (&'static str, Result<Value>)| {
-            let vector = value.ok()?.as_vector(scope).filter(|it| it.address().is_some())?;
-            // Integer vectors are declared with 64-bit lanes, whatever they hold.
-            let is_open =
-                vector.ty.lanes()?.0.as_lane().is_some_and(|it| it.size() == 8 && !it.is_float());
-            Some((name, vector.bytes(scope).ok()?, is_open))
-        };
-        let vectors: Vec<_> =
-            self.variables(frame, false).into_iter().filter_map(in_memory).collect();
-        let name = |row: &mut LaneRow| {
-            let bytes = self.debuggee.read_register(frame, row.register?).ok()??;
-            // Lanes that are all the same could be anything's.
-            row.cells.iter().find(|cell| cell.bits != row.cells[0].bits)?;
-            let &(name, _, is_open) = vectors.iter().find(|vector| *vector.1 == *bytes)?;
-            row.variable = Some(name.into());
-            Some((name.into(), row.lane_type.filter(|_| is_open)?))
-        };
-        table.rows.iter_mut().filter(|row| row.variable.is_none()).filter_map(name).collect()
     }
 
     pub(super) fn pinned(&mut self, expressions: &[String]) -> Vec<Pinned> {

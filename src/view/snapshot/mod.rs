@@ -57,6 +57,7 @@ pub struct Snapshot {
     pub frame: Option<FrameView>,
     /// Whether there is a process that would be killed if the session ended.
     pub is_launched: bool,
+    pub can_run: bool,
     pub has_crashed: bool,
     /// Whether the next command would go into a block that is still open.
     pub is_in_block: bool,
@@ -108,6 +109,7 @@ impl Observer {
         let mut snapshot = Snapshot {
             program: session.program_path().map(file_name),
             is_launched: session.debuggee.is_live() && !session.debuggee.target().is_attached(),
+            can_run: session.debuggee.is_live(),
             is_in_block: session.is_in_block(),
             visit: wanted.visit.clone(),
             breakpoints: session.breakpoint_views(),
@@ -147,11 +149,7 @@ impl Observer {
             session.register_pane_rows(frame, &self.listing, &mut self.mappings, &wanted.registers);
         to.stack = session.stack_rows(frame, &wanted.stack);
         to.threads = session.thread_rows(frame, &wanted.threads);
-        let copies = to.lanes.as_mut().map(|table| session.name_copies(frame, table));
         session.only_looking(|session| {
-            for (name, lane_type) in copies.into_iter().flatten() {
-                session.values.lane_types.entry(name).or_insert(lane_type);
-            }
             (to.locals, to.line_values) = (
                 session.local_rows(frame, wanted),
                 session.line_values(frame, to.standing.as_ref()),

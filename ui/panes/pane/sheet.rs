@@ -153,6 +153,11 @@ impl Section<'_> {
             sheet.say(verdicts.filter_map(lane_sentence), theme.fault.not_bold(), width);
             if lanes.contains(&guilty.unwrap_or(0)) {
                 sheet.say(
+                    finding.origin.iter().map(|origin| format!("{origin}.")),
+                    theme.notable,
+                    width,
+                );
+                sheet.say(
                     finding.hints.iter().map(|hint| format!("Hint: {hint}")),
                     theme.notable,
                     width,
