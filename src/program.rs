@@ -72,8 +72,12 @@ impl Program {
         let path = self.path.display();
         if let Some(image) = self.image.filter(|image| image.machine() != object::elf::EM_X86_64.0)
         {
+            let advice = match image.architecture() {
+                Some(_) => "; open its core with `core-file`, or reach it with `target remote`",
+                None => "",
+            };
             bail!(
-                "{path} is built for {}, and cannot run on this x86-64 machine",
+                "{path} is built for {}, and cannot run on this x86-64 machine{advice}",
                 image.machine_name()
             );
         }

@@ -9,6 +9,7 @@ use crate::decode::reads_and_writes;
 use crate::footprint::{self, Footprint, Masking};
 use crate::infer::index_type;
 use crate::lane::sign_extend;
+use crate::mvex::{self, is_mvex};
 use crate::register::{General, Register};
 use crate::state::CpuState;
 
@@ -53,7 +54,7 @@ pub struct MemoryOperand {
     pub index_size: u64,
     /// Bytes that each lane accesses.
     pub element_size: u64,
-    /// What `origin` must be a multiple of.
+    /// What `origin` must be a multiple of; in a gather or scatter, each lane's address.
     pub alignment: u64,
     /// Whether a disabled lane is safe from faults. Not every mask protects.
     pub mask_protects: bool,
@@ -67,8 +68,14 @@ impl MemoryOperand {
     }
 
     pub fn is_misaligned(&self) -> bool {
-        !self.origin.is_multiple_of(self.alignment)
+        self.shape != Shape::Indexed
+            && !self.origin.is_multiple_of(self.alignment)
             && self.lanes.iter().any(|lane| self.can_fault(lane))
+    }
+
+    /// Whether this is a gather or scatter that refuses the address of `lane` as misaligned.
+    pub fn is_lane_misaligned(&self, lane: &LaneAccess) -> bool {
+        self.shape == Shape::Indexed && !lane.address.is_multiple_of(self.alignment)
     }
 
     /// The start and length of each stretch that the instruction writes.
@@ -199,6 +206,9 @@ fn operand(
             masking == Masking::Protects || mask_register(instruction).is_none(),
         );
         operand = MemoryOperand { shape, element_size, mask_protects, lanes, ..operand };
+        if is_mvex(instruction) {
+            mvex::confine(instruction, &mut operand);
+        }
     }
     Some(operand)
 }
@@ -228,7 +238,11 @@ fn indexed_lanes(
     };
     let enabled = enabled_lanes(instruction, element_size, cpu)?;
     // With mixed widths, whichever register runs out first sets the number of lanes.
-    let lanes = index_type.split(&indices).take(data.size() / element_size).enumerate();
+    let count = match is_mvex(instruction) {
+        true => mvex::lanes(instruction) as usize,
+        false => data.size() / element_size,
+    };
+    let lanes = index_type.split(&indices).take(count).enumerate();
     lanes
         .map(|(lane, bits)| {
             let index = sign_extend(bits, index_type.size());

@@ -64,7 +64,7 @@ impl Architecture {
     pub fn dwarf_register(self, number: u16, vector_size: usize) -> Option<Register> {
         match (self, number) {
             (Self::K1om, 86..=117) => {
-                Some(Register::Vector { number: (number - 86) as u8, size: 64 })
+                Some(Register::Vector { number: (number - 86) as u8, size: vector_size as u8 })
             }
             (Self::K1om, 67..=82) => None,
             _ => Register::from_dwarf(number, vector_size),

@@ -1,8 +1,7 @@
 //! Decoding instructions and writing them as text.
 
 use iced_x86::{
-    EncodingKind, Formatter, GasFormatter, Instruction, InstructionInfoFactory, NasmFormatter,
-    OpAccess, OpKind,
+    Formatter, GasFormatter, Instruction, InstructionInfoFactory, NasmFormatter, OpAccess, OpKind,
 };
 
 use crate::Architecture;
@@ -105,7 +104,7 @@ impl Printer {
 
     pub(crate) fn append(&mut self, instruction: &Instruction, text: &mut String) {
         // Knights Corner's comparisons are known by their predicates as numbers.
-        self.0.options_mut().set_use_pseudo_ops(instruction.encoding() != EncodingKind::MVEX);
+        self.0.options_mut().set_use_pseudo_ops(!crate::mvex::is_mvex(instruction));
         self.0.format(instruction, text);
     }
 }

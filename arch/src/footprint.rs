@@ -4,6 +4,7 @@ use iced_x86::{EncodingKind, Instruction, Mnemonic, OpKind, Register as Iced};
 
 use crate::access::{Shape, mask_register};
 use crate::decode::mnemonic;
+use crate::mvex::{self, is_mvex};
 
 /// Instructions whose lanes may take any element of memory, so that all of it is always read.
 #[rustfmt::skip]
@@ -44,6 +45,9 @@ impl Footprint {
             .any(|register| register.is_vector_register() || register.is_k() || register.is_mm())
         {
             return None;
+        }
+        if is_mvex(instruction) {
+            return Some(mvex::footprint(instruction));
         }
         let (bytes, full) = (size.size() as u64, instruction.op_code().memory_size());
         let element_size = match () {
@@ -104,6 +108,7 @@ pub fn alignment(instruction: &Instruction, writes: bool) -> u64 {
     let uses_xmm = (0..instruction.op_count())
         .any(|operand| (Iced::XMM0..=Iced::XMM15).contains(&instruction.op_register(operand)));
     match instruction.mnemonic() {
+        _ if is_mvex(instruction) => size.max(1),
         Vmovaps | Vmovapd | Vmovdqa | Vmovdqa32 | Vmovdqa64 | Vmovntps | Vmovntpd | Vmovntdq
         | Vmovntdqa | Cmpxchg16b => size,
         Fxsave | Fxsave64 | Fxrstor | Fxrstor64 => 16,

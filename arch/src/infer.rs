@@ -6,6 +6,7 @@ use iced_x86::{FlowControl, Instruction, MemorySize, OpKind};
 
 use crate::decode::{branch_target, mnemonic, register_uses};
 use crate::lane::{LaneKind, LaneType};
+use crate::mvex::{self, is_mvex};
 use crate::register::Register;
 
 /// How far from the current instruction a use still says something about a value.
@@ -13,10 +14,10 @@ const REACH: usize = 200;
 
 /// Instructions that only carry bits. Compilers pick among them without regard to the lane type.
 #[rustfmt::skip]
-const UNTYPED: [&str; 22] = [
+const UNTYPED: [&str; 23] = [
     "movdq", "movap", "movup", "movnt", "lddqu", "pand", "por", "pxor", "pternlog", "andp", "andnp",
     "orp", "xorp", "extracti", "extractf", "inserti", "insertf", "perm2", "shufi", "shuff",
-    "broadcasti", "broadcastf",
+    "broadcasti", "broadcastf", "movnr",
 ];
 
 /// A lane type, and whether the instruction really depends on it.
@@ -30,11 +31,22 @@ pub struct Evidence {
 pub fn operand_type(instruction: &Instruction, operand: u32) -> Option<Evidence> {
     let name = mnemonic(instruction);
     let name = name.strip_prefix('v').unwrap_or(&name);
+    let converted = mvex::converted_element(instruction);
+    if let Some(element) = converted.filter(|_| instruction.op_kind(operand) == OpKind::Memory) {
+        let kind = match element {
+            MemorySize::Float16 => LaneKind::Float,
+            _ if element.is_signed() => LaneKind::Signed,
+            _ => LaneKind::Unsigned,
+        };
+        return Some(Evidence { lane_type: LaneType::new(kind, element.size())?, is_firm: true });
+    }
     let element = element_type(instruction);
     let lane_type =
         special_type(name, operand, element).or(element).or_else(|| suffix_type(name))?;
     let is_masked = instruction.op_mask() != iced_x86::Register::None;
-    let is_firm = is_masked || !UNTYPED.iter().any(|untyped| name.starts_with(untyped));
+    let is_firm = is_masked
+        || converted.is_some()
+        || !UNTYPED.iter().any(|untyped| name.starts_with(untyped));
     Some(Evidence { lane_type, is_firm })
 }
 
@@ -51,7 +63,10 @@ pub fn index_type(instruction: &Instruction) -> Option<LaneType> {
 
 /// The element of the instruction's memory form, which the register form shares.
 fn element_type(instruction: &Instruction) -> Option<LaneType> {
-    let element = instruction.op_code().memory_size().element_type();
+    let element = match is_mvex(instruction) {
+        true => mvex::unconverted(instruction).element_type(),
+        false => instruction.op_code().memory_size().element_type(),
+    };
     let kind = match element {
         MemorySize::Float16 | MemorySize::Float32 | MemorySize::Float64 => LaneKind::Float,
         MemorySize::BFloat16 => LaneKind::BrainFloat,
@@ -78,7 +93,7 @@ fn special_type(name: &str, operand: u32, element: Option<LaneType>) -> Option<L
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     let selectors = || LaneType::new(LaneKind::Signed, element?.size());
     if let Some(types) = name.strip_prefix("cvt") {
-        let (from, to) = types.rsplit_once('2')?;
+        let (from, to) = types.trim_start_matches("fxpnt").rsplit_once('2')?;
         let from = from.trim_start_matches('t').trim_start_matches("ne2").trim_start_matches("ne");
         return type_of_suffix(if operand == 0 { to } else { from });
     }

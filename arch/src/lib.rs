@@ -11,6 +11,7 @@ mod footprint;
 pub mod infer;
 pub mod lane;
 pub mod listing;
+pub mod mvex;
 pub mod operands;
 pub mod register;
 pub mod route;

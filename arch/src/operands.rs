@@ -22,6 +22,10 @@ impl Operands<'_> {
     /// The bytes of operand number `operand`. Memory comes as its lanes see it: a broadcast is
     /// repeated, and a disabled lane is zero. `None` if they are not known.
     pub fn bytes(&self, operand: u32) -> Option<Vec<u8>> {
+        // Knights Corner swizzles and converts operands, and rounds in ways of its own.
+        if crate::mvex::is_mvex(self.instruction) {
+            return None;
+        }
         match self
             .instruction
             .try_op_kind(operand)

@@ -43,6 +43,22 @@ impl VectorState {
         Self { vector_size, vectors: [[0; 64]; 32], masks: [0; 8], mxcsr: 0x1f80, x87 }
     }
 
+    /// The registers in what Knights Corner's kernel stores in place of an XSAVE area: an fxsave
+    /// area and a header, then each register whole. `None` if it is too short.
+    pub fn from_k1om_area(area: &[u8]) -> Option<Self> {
+        let (vectors, rest) = area.get(576..)?.split_at_checked(32 * 64)?;
+        let (masks, rest) = rest.split_at_checked(8 * 2)?;
+        let mut x87: [u8; 160] = *area.first_chunk()?;
+        x87[24..32].fill(0);
+        Some(Self {
+            vector_size: 64,
+            vectors: vectors.as_chunks().0.try_into().ok()?,
+            masks: std::array::from_fn(|k| little_endian(&masks[2 * k..][..2])),
+            mxcsr: u32::from_le_bytes(*rest.first_chunk()?),
+            x87,
+        })
+    }
+
     /// Whether this CPU has `register`.
     pub fn has(&self, register: Register) -> bool {
         match register {

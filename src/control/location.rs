@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use iced_x86::Mnemonic;
-use lanedb_arch::decode::{data_target, instructions};
+use lanedb_arch::decode::data_target;
 use rustc_hash::FxHashMap;
 
 use crate::error::{bail, error};
@@ -317,7 +317,11 @@ fn indirect_targets(module: Module, name: &str) -> Vec<Address> {
     let mut targets: Vec<_> = resolvers
         .flat_map(|resolver| {
             let code = module.bytes_at(resolver.address);
-            instructions(&code[..code.len().min(resolver.size as usize)], resolver.address.0)
+            module
+                .image
+                .architecture()
+                .unwrap_or_default()
+                .instructions(&code[..code.len().min(resolver.size as usize)], resolver.address.0)
         })
         .filter(|instruction| instruction.mnemonic() == Mnemonic::Lea)
         .filter_map(|instruction| data_target(&instruction).map(Address))

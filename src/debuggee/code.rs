@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use iced_x86::Instruction;
-use lanedb_arch::decode::{LONGEST_INSTRUCTION, decode, instructions};
+use lanedb_arch::decode::LONGEST_INSTRUCTION;
 use lanedb_arch::infer::{Evidence, register_type};
 
 use super::Debuggee;
@@ -42,7 +42,8 @@ impl Code {
 impl Debuggee {
     /// `None` if the address cannot be read or holds no known instruction.
     pub fn instruction_at(&self, process: ProcessId, address: Address) -> Option<Instruction> {
-        decode(&self.memory(process).read_up_to(address, LONGEST_INSTRUCTION), address.0)
+        let code = self.memory(process).read_up_to(address, LONGEST_INSTRUCTION);
+        self.architecture().decode(&code, address.0)
     }
 
     /// The instructions that start in `range`. One starts at `boundary` whatever precedes it:
@@ -58,8 +59,10 @@ impl Debuggee {
         let split =
             boundary.filter(|at| range.contains(at)).map_or(0, |at| (at - range.start) as usize);
         let (before, after) = bytes.split_at(split.min(bytes.len()));
-        let all = instructions(before, range.start.0)
-            .chain(instructions(after, (range.start + split as u64).0));
+        let architecture = self.architecture();
+        let all = architecture
+            .instructions(before, range.start.0)
+            .chain(architecture.instructions(after, (range.start + split as u64).0));
         let instructions = all.take_while(|instruction| instruction.ip() < range.end.0).collect();
         Code { start: range.start, bytes, instructions }
     }

@@ -65,6 +65,10 @@ impl Debuggee {
         &*self.target
     }
 
+    pub fn architecture(&self) -> lanedb_arch::Architecture {
+        self.target.architecture()
+    }
+
     pub fn memory(&self, process: ProcessId) -> ProcessMemory<'_> {
         ProcessMemory { target: self.target(), process, cache: Some(&self.pages) }
     }

@@ -1,5 +1,6 @@
 //! The registers of a frame: the CPU's own, those in a signal frame, or those that calls preserve.
 
+use lanedb_arch::Architecture;
 use lanedb_arch::register::{General, Register};
 use lanedb_arch::state::{CpuState, GeneralState, VectorState};
 use lanedb_arch::xsave::Layout;
@@ -40,7 +41,10 @@ impl Debuggee {
             general[register] = memory.read_u64(context + CONTEXT_REGISTERS + 8 * slot)?;
         }
         let area = Address(memory.read_u64(context + CONTEXT_VECTOR_POINTER)?);
-        Ok(CpuState { general, vector: saved_vectors(&memory, area).map(Box::new) })
+        // How Knights Corner lays out a signal frame is not known.
+        let vector =
+            saved_vectors(&memory, area).filter(|_| self.architecture() == Architecture::X86_64);
+        Ok(CpuState { general, vector: vector.map(Box::new) })
     }
 
     /// The bytes of `register` in `frame`, or `None` if a call has destroyed them.
@@ -56,7 +60,10 @@ impl Debuggee {
         }
         let Some(state) = self.cpu_state(frame)? else { return Ok(None) };
         match (state.read(register), &state.vector) {
-            (Some(bytes), _) => Ok(Some(bytes)),
+            (Some(mut bytes), _) => {
+                bytes.truncate(self.architecture().register_size(register));
+                Ok(Some(bytes))
+            }
             (None, None) => Ok(None),
             (None, Some(vector)) => {
                 let widest = Register::Vector { number: 0, size: vector.vector_size as u8 };

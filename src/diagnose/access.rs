@@ -15,6 +15,8 @@ const STACK_GAP: u64 = 256 * PAGE_SIZE;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     NonCanonical,
+    /// Knights Corner wants each element of a gather or scatter aligned.
+    Misaligned,
     Unmapped,
     /// Installed with madvise, and shown as accessible by the map.
     GuardPage,
@@ -27,6 +29,7 @@ impl Obstacle {
     pub fn cause(self) -> Cause {
         match self {
             Self::NonCanonical => Cause::NonCanonical,
+            Self::Misaligned => Cause::Misaligned,
             Self::Unmapped | Self::GuardPage => Cause::Unmapped,
             Self::NoAccess | Self::ReadOnly => Cause::Protection,
             Self::PastEndOfFile => Cause::Bus,
@@ -37,6 +40,7 @@ impl Obstacle {
     pub fn phrase(self) -> &'static str {
         match self {
             Self::NonCanonical => "not a canonical address",
+            Self::Misaligned => "not aligned to the size of its element",
             Self::Unmapped => "not mapped",
             Self::GuardPage => "in a guard page",
             Self::NoAccess => "in a page with no access",

@@ -28,6 +28,11 @@ pub fn examine(scene: &Scene) -> Finding {
         features.iter().map(|&feature| spelling(feature)).collect::<Vec<_>>().join(" and ")
     };
     let needs = format!("{name} in {holder} needs {}", spelled(features));
+    if scene.is_k1om() && !features.contains(&CpuidFeature::KNC) {
+        return finding(format!("{needs}, and Knights Corner has refused it")).with_hint(format!(
+            "The card has no MMX, SSE, AVX or cmov. Build {holder} with -mmic."
+        ));
+    }
     let missing: Vec<_> = features
         .iter()
         .copied()

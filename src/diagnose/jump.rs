@@ -20,6 +20,8 @@ fn arrived(judge: &Judge) -> Option<Finding> {
     let mapping = mapping_at(&judge.mappings, pc);
     let place = match mapping {
         Some(mapping) if mapping.permissions.execute => return None,
+        // A core that has left out all code says nothing about where code was.
+        None if !judge.mappings.iter().any(|mapping| mapping.permissions.execute) => return None,
         _ if pc == Address(0) => "a null pointer".into(),
         Some(_) => {
             let symbol = scene

@@ -28,6 +28,17 @@ pub fn examine(scene: &Scene) -> Finding {
     }
 }
 
+/// Where the page fault was. A target that does not say leaves it to be worked out.
+pub fn fault_address(scene: &Scene) -> Option<Address> {
+    scene.fault?.address().or_else(|| {
+        let (judge, operands) =
+            (Judge::new(scene), memory_operands(&scene.instruction?, &scene.cpu)?);
+        let sound = operands.iter().filter(|operand| !operand.is_misaligned());
+        let (_, refusal) = sound.into_iter().find_map(|it| Access::new(&judge, it).first_bad())?;
+        matches!(refusal.obstacle, Obstacle::Unmapped | Obstacle::NoAccess).then_some(refusal.at)
+    })
+}
+
 /// For a fault that no operand accounts for: a repeated string instruction may run ahead of its
 /// registers, and the instruction may be unknown.
 pub fn at_reported_address(scene: &Scene) -> Option<Finding> {
@@ -51,10 +62,11 @@ pub(super) struct Access<'a> {
 impl<'a> Access<'a> {
     fn new(judge: &'a Judge, operand: &'a MemoryOperand) -> Self {
         let refusal = |lane: &LaneAccess| {
-            operand
-                .can_fault(lane)
-                .then(|| judge.refusal(Address(lane.address), operand.element_size, operand.writes))
-                .flatten()
+            let at = operand.can_fault(lane).then_some(Address(lane.address))?;
+            match operand.is_lane_misaligned(lane) && judge.is_canonical(at) {
+                true => Some(Refusal { at, obstacle: Obstacle::Misaligned }),
+                false => judge.refusal(at, operand.element_size, operand.writes),
+            }
         };
         let refusals: Vec<_> = operand.lanes.iter().map(refusal).collect();
         // Finding a heap block takes a walk, which each step of a sound loop should not pay for.
@@ -120,18 +132,23 @@ impl<'a> Access<'a> {
         let address = Address(lane.address);
         // The CPU has done the lanes below the first bad one, and cleared their mask bits.
         let has_begun = operand.shape == Shape::Indexed && self.judge.scene.fault.is_some();
+        // Knights Corner does any lanes at a time, so one above may be done too.
+        let is_unordered = self.judge.scene.is_k1om();
+        let is_sound = || {
+            !operand.is_lane_misaligned(lane)
+                && self.judge.refusal(address, operand.element_size, operand.writes).is_none()
+        };
         let state = match (self.refusals[number], lane.enabled) {
             (Some(_), _) => LaneState::Fault,
             (None, true) => LaneState::Ok,
             (None, false) if has_begun && self.first_bad().is_some_and(|bad| number < bad.0) => {
                 LaneState::DoneOrOff
             }
+            (None, false) if has_begun && is_unordered && is_sound() => LaneState::DoneOrOff,
             (None, false) => LaneState::Off,
         };
         // A lane that would have faulted, and has not, was off.
-        let is_off = state == LaneState::Off
-            || state == LaneState::DoneOrOff
-                && self.judge.refusal(address, operand.element_size, operand.writes).is_some();
+        let is_off = state == LaneState::Off || state == LaneState::DoneOrOff && !is_sound();
         let overrun = self
             .object
             .as_ref()
@@ -199,7 +216,7 @@ impl<'a> Access<'a> {
         let overrun = self
             .object
             .as_ref()
-            .filter(|_| !is_wild)
+            .filter(|_| !is_wild && refusal.obstacle != Obstacle::Misaligned)
             .and_then(|object| object.overrun(address, self.operand.element_size));
         let has_null_base = self.operand.base.is_some_and(|base| base.1 == 0)
             && self.operand.origin < NEAR_NULL
@@ -270,8 +287,12 @@ impl<'a> Access<'a> {
             1_u64 << address.0.trailing_zeros(),
             bytes(address.0 % required)
         );
-        Finding::new(Cause::Misaligned, summary)
-            .with_hint(format!("{advice}, or use the unaligned form (loadu, storeu)."))
+        let other_way = match (self.judge.scene.is_k1om(), self.operand.shape) {
+            (false, _) => ", or use the unaligned form (loadu, storeu)",
+            (true, Shape::Contiguous) => ", or use a pair of loadunpack or packstore",
+            (true, _) => "",
+        };
+        Finding::new(Cause::Misaligned, summary).with_hint(format!("{advice}{other_way}."))
     }
 }
 

@@ -162,6 +162,16 @@ impl<'a> Scene<'a> {
         )
     }
 
+    fn is_k1om(&self) -> bool {
+        self.debuggee.architecture() == lanedb_arch::Architecture::K1om
+    }
+
+    /// Whether the instruction was in a file that has not been found.
+    fn lacks_code(&self) -> bool {
+        let memory = self.debuggee.memory(self.frame.process);
+        self.debuggee.target().is_core() && memory.read_up_to(self.frame.call.pc, 1).is_empty()
+    }
+
     fn word(&self, address: Address) -> Option<Address> {
         self.debuggee.memory(self.frame.process).read_u64(address).ok().map(Address)
     }
@@ -191,7 +201,7 @@ impl<'a> Scene<'a> {
                 })
                 .or_else(|| illegal::privileged(self)),
             Signal::FPE => arithmetic::examine(self),
-            Signal::ILL => Some(illegal::examine(self)),
+            Signal::ILL if !self.lacks_code() => Some(illegal::examine(self)),
             _ => None,
         }
     }
@@ -212,6 +222,9 @@ impl<'a> Scene<'a> {
                 let lack = match self.instruction {
                     Some(_) if self.cpu.vector.is_none() => "the vector registers were not saved",
                     Some(_) => "the instruction's operands do not explain it",
+                    None if self.lacks_code() => {
+                        "the core does not hold the instruction: name the program with `file PROGRAM`, or its libraries' folder with `set sysroot`"
+                    }
                     None => "the instruction cannot be read or decoded",
                 };
                 let address =

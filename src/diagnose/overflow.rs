@@ -13,7 +13,7 @@ const REACH: u64 = 16 * PAGE_SIZE;
 const SAMPLED_CALLS: usize = 64;
 
 pub fn examine(scene: &Scene) -> Option<Finding> {
-    let (judge, address) = (Judge::new(scene), scene.fault?.address()?);
+    let (judge, address) = (Judge::new(scene), super::memory::fault_address(scene)?);
     let pointer = Address(scene.cpu.general[General::Rsp]);
     // An array on the stack may be indexed far below it, with the stack itself in good order.
     if address + REACH < pointer

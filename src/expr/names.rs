@@ -120,7 +120,7 @@ pub fn register_value(
     register: Register,
     lanes: impl FnOnce(u8) -> LaneType,
 ) -> Result<Value> {
-    let ty = Type::of_register(register, lanes);
+    let ty = Type::of_register(debuggee.architecture(), register, lanes);
     let value = match debuggee.read_register(frame, register)? {
         Some(bytes) => Value::new(ty, bytes),
         None => Value::absent(ty, Absence::NotSaved),

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
+use lanedb_arch::Architecture;
 use object::LittleEndian as LE;
 use object::read::elf::FileHeader;
 use rustc_hash::FxHashMap;
@@ -161,6 +162,11 @@ impl Image {
     /// The ELF header's `e_machine`.
     pub fn machine(&self) -> u16 {
         self.elf.header.e_machine(LE).0
+    }
+
+    /// `None` for a processor whose programs cannot be debugged.
+    pub fn architecture(&self) -> Option<Architecture> {
+        Architecture::from_machine(self.machine())
     }
 
     /// The machine's usual name, such as `x86-64`.

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl};
+use iced_x86::FlowControl;
+use lanedb_arch::Architecture;
 
 use super::Module;
 use super::unit::Unit;
@@ -28,7 +29,15 @@ impl Module {
             Some(body_by_lines(unit, start..end).map_or(0, |body| body - start))
         });
         match by_lines {
-            Some(length) if always_reaches_end(code, length) => entry + length,
+            Some(length)
+                if always_reaches_end(
+                    self.image.architecture().unwrap_or_default(),
+                    code,
+                    length,
+                ) =>
+            {
+                entry + length
+            }
             Some(_) => entry,
             None => entry + frame_setup(code).map_or(0, |setup| setup.end),
         }
@@ -54,16 +63,14 @@ const ASSEMBLY: gimli::AttributeValue<super::Reader> =
 
 /// Whether no branch leaves the first `length` bytes. Those that stay inside are harmless: the
 /// prologues of variadic functions and of large frames have them.
-fn always_reaches_end(code: &[u8], length: u64) -> bool {
+fn always_reaches_end(architecture: Architecture, code: &[u8], length: u64) -> bool {
     code.get(..length as usize).is_some_and(|prologue| {
-        Decoder::new(64, prologue, DecoderOptions::NONE).into_iter().all(|instruction| {
-            match instruction.flow_control() {
-                FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => true,
-                FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch => {
-                    instruction.near_branch_target() <= length
-                }
-                _ => false,
+        architecture.instructions(prologue, 0).all(|instruction| match instruction.flow_control() {
+            FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => true,
+            FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch => {
+                instruction.near_branch_target() <= length
             }
+            _ => false,
         })
     })
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use lanedb_arch::Architecture;
 use lanedb_arch::state::{GeneralState, VectorState};
 
 use super::{Mapping, ProcessInfo, Target, ThreadInfo};
@@ -19,6 +20,10 @@ impl ProgramFile {
 }
 
 impl Target for ProgramFile {
+    fn architecture(&self) -> Architecture {
+        self.0.and_then(Image::architecture).unwrap_or_default()
+    }
+
     fn processes(&self) -> Vec<ProcessInfo> {
         Vec::new()
     }

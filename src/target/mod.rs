@@ -13,6 +13,7 @@ use std::rc::Rc;
 pub use control::{Control, Event, Exit, HardwareWatch, Report, Resume, WATCH_SLOTS};
 pub use core_file::{CoreFile, is_core, write_core};
 pub use file::ProgramFile;
+use lanedb_arch::Architecture;
 use lanedb_arch::state::{CpuState, GeneralState, VectorState};
 pub use mapping::{Backing, Mapping, Permissions, mapping_at};
 pub use memory::{Memory, PageCache, ProcessMemory};
@@ -50,6 +51,11 @@ pub enum Probe {
 
 /// Processes that stand still, with their memory and registers.
 pub trait Target {
+    /// How its code is decoded and its registers are numbered.
+    fn architecture(&self) -> Architecture {
+        Architecture::X86_64
+    }
+
     /// In order of their numbers.
     fn processes(&self) -> Vec<ProcessInfo>;
 

@@ -93,8 +93,12 @@ impl Type {
     }
 
     /// The type of a register. `lane` gives the lane type of a vector register by its number.
-    pub fn of_register(register: Register, lane: impl FnOnce(u8) -> LaneType) -> Self {
-        let size = register.size() as u64;
+    pub fn of_register(
+        architecture: lanedb_arch::Architecture,
+        register: Register,
+        lane: impl FnOnce(u8) -> LaneType,
+    ) -> Self {
+        let size = architecture.register_size(register) as u64;
         match register {
             Register::General { word: General::Rip, .. } => Self::unknown_function().pointer_to(),
             Register::General { word: General::Rsp | General::Rbp, size: 8, .. } => {
@@ -108,7 +112,7 @@ impl Type {
                 Self::new(format!("int{}_t", size * 8), size, Kind::Integer { signed: true, style })
             }
             Register::Vector { number, .. } => Self::int().vector_of(size).with_lanes(lane(number)),
-            Register::Mask(_) => Self::mask(64),
+            Register::Mask(_) => Self::mask(8 * size as u32),
             Register::X87(_) => Self::new("long double", size, Kind::Float(FloatFormat::X87)),
         }
     }

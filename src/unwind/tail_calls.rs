@@ -4,7 +4,7 @@
 //! other. They are reported only where the code allows a single way.
 
 use iced_x86::{FlowControl, Instruction};
-use lanedb_arch::decode::{LONGEST_INSTRUCTION, branch_target, decode, instructions};
+use lanedb_arch::decode::{LONGEST_INSTRUCTION, branch_target, decode};
 
 use crate::Address;
 use crate::symbols::Modules;
@@ -61,8 +61,10 @@ impl Search<'_> {
         }
         self.budget = self.budget.checked_sub(1)?;
         let module = self.modules.at(entry)?;
+        let architecture = module.image.architecture()?;
         if module.is_in_stub(entry) {
-            let jump = instructions(module.bytes_at(entry), entry.0)
+            let jump = architecture
+                .instructions(module.bytes_at(entry), entry.0)
                 .find(|instruction| instruction.flow_control() != FlowControl::Next)?;
             let target = self.target_of(&jump)?;
             // A stub that is not bound yet has never been taken.
@@ -77,7 +79,7 @@ impl Search<'_> {
         let mut ways = Vec::new();
         for range in &ranges {
             let code = module.bytes_at(range.start).get(..(range.end - range.start) as usize)?;
-            for jump in instructions(code, range.start.0).filter(is_jump) {
+            for jump in architecture.instructions(code, range.start.0).filter(is_jump) {
                 let target = self.target_of(&jump)?;
                 if !ranges.iter().any(|range| range.contains(&target)) {
                     let onward = self.ways_from(target)?.into_iter();

@@ -245,7 +245,12 @@ impl<'a> Locator<'a> {
     fn register(self, number: gimli::Register, size: u64) -> Result<(Register, Vec<u8>), Failure> {
         let frame = self.scope.frame.ok_or(Error::NotRunning)?;
         let width = size.next_power_of_two().clamp(16, 64) as usize;
-        let register = Register::from_dwarf(number.0, width).ok_or(Failure::Lost)?;
+        let register = self
+            .scope
+            .debuggee
+            .architecture()
+            .dwarf_register(number.0, width)
+            .ok_or(Failure::Lost)?;
         Ok((register, self.scope.debuggee.read_register(frame, register)?.ok_or(Failure::Lost)?))
     }
 
@@ -300,7 +305,9 @@ impl<'a> Locator<'a> {
             Location::Address { address } => Value::in_memory(ty, Address(address)),
             Location::Register { register } => match self.register(register, ty.size())? {
                 (register @ Register::X87(_), bytes) if ty.float_format().is_some() => Value::new(
-                    Type::of_register(register, |_| lanedb_arch::lane::LaneType::X32),
+                    Type::of_register(self.scope.debuggee.architecture(), register, |_| {
+                        lanedb_arch::lane::LaneType::X32
+                    }),
                     bytes,
                 )
                 .number(self.scope)?

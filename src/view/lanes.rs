@@ -5,6 +5,7 @@ use lanedb_arch::access::{MemoryOperand, Shape, enabled_lanes, mask_register, me
 use lanedb_arch::decode::mnemonic;
 use lanedb_arch::infer::{index_type, operand_type};
 use lanedb_arch::lane::{LaneKind, LaneType, Oddity, little_endian};
+use lanedb_arch::mvex::Swizzle;
 use lanedb_arch::operands::Operands;
 use lanedb_arch::register::Register;
 use lanedb_arch::route::{Source, route};
@@ -139,6 +140,7 @@ impl Session {
             .into_iter()
             .find(|operand| operand.shape != Shape::Scalar);
         let mut rows = self.register_rows(frame, &instruction, &cpu);
+        rows.extend(swizzled_row(&instruction, &rows));
         let is_blamed = verdicts.iter().any(|verdict| verdict.state == LaneState::Fault);
         let is_plain_move = mask_register(&instruction).is_none()
             && operand_type(&instruction, 0).is_some_and(|evidence| !evidence.is_firm);
@@ -357,6 +359,17 @@ impl Session {
         });
         Some(LaneRow::new("memory".into(), Some(lane_type), cells.collect()))
     }
+}
+
+/// A register as a Knights Corner instruction reorders it.
+fn swizzled_row(instruction: &Instruction, rows: &[LaneRow]) -> Option<LaneRow> {
+    let swizzle = Swizzle::of(instruction)?;
+    let row = rows.iter().rfind(|row| row.register == Register::from_decoded(swizzle.register))?;
+    let cells = (0..row.cells.len()).map(|lane| row.cells.get(swizzle.source(lane)).cloned());
+    let name = format!("{}{{{}}}", row.name, swizzle.pattern);
+    // In lanes of a size that the user has chosen, the groups of four are others.
+    let is_own_size = row.lane_type?.size() == operand_type(instruction, 1)?.lane_type.size();
+    is_own_size.then_some(LaneRow::new(name, row.lane_type, cells.collect::<Option<_>>()?))
 }
 
 /// Whether the instruction converts its memory operand, so that no register shares its type.

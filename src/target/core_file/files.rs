@@ -11,6 +11,7 @@ use object::{LittleEndian as LE, elf};
 use rustc_hash::FxHashMap;
 
 use super::dump::{Dump, open_regular, read_at};
+use super::landmark::Landmark;
 use super::notes::Notes;
 use crate::error::{Context, bail, error};
 use crate::symbols::hex;
@@ -20,7 +21,7 @@ use crate::{Address, PAGE_SIZE, Result};
 pub(super) struct FirstPage(Vec<u8>);
 
 impl FirstPage {
-    fn new(bytes: Vec<u8>) -> Option<Self> {
+    pub fn new(bytes: Vec<u8>) -> Option<Self> {
         (bytes.len() >= size_of::<elf::FileHeader64<LE>>() && bytes.starts_with(&elf::ELFMAG))
             .then_some(Self(bytes))
     }
@@ -35,9 +36,17 @@ impl FirstPage {
         Self::new(bytes)
     }
 
+    pub fn header(&self) -> Option<&elf::FileHeader64<LE>> {
+        elf::FileHeader64::parse(&*self.0).ok()
+    }
+
     pub fn segments(&self) -> &[elf::ProgramHeader64<LE>] {
-        let header = elf::FileHeader64::<LE>::parse(&*self.0);
-        header.and_then(|header| header.program_headers(LE, &*self.0)).unwrap_or_default()
+        self.header().and_then(|it| it.program_headers(LE, &*self.0).ok()).unwrap_or_default()
+    }
+
+    /// The address that the file states for its dynamic section.
+    pub fn dynamic(&self) -> Option<u64> {
+        Some(self.segments().iter().find(|it| it.p_type(LE) == elf::PT_DYNAMIC)?.p_vaddr(LE))
     }
 
     fn build_id(&self) -> Option<&[u8]> {
@@ -64,6 +73,7 @@ pub(super) struct MappedFile {
     /// Where its start was first mapped.
     pub base: Option<Address>,
     was_deleted: bool,
+    landmark: Option<Landmark>,
     pub found: OnceCell<Result<Found>>,
 }
 
@@ -74,7 +84,8 @@ pub(super) fn mapped_files(notes: &Notes) -> MappedFiles {
     let mut files = MappedFiles::default();
     for part in &notes.files {
         let was_deleted = part.was_deleted;
-        let new = MappedFile { base: None, was_deleted, found: OnceCell::new() };
+        let new =
+            MappedFile { base: None, was_deleted, landmark: part.landmark, found: OnceCell::new() };
         let file = files.entry((part.path.clone(), was_deleted)).or_insert(new);
         file.base = file.base.or((part.offset == 0).then_some(part.range.start));
     }
@@ -107,8 +118,11 @@ impl MappedFile {
 
     pub fn check(&self, path: &Path, dump: &Dump) -> Result<Found> {
         let shown = path.display();
-        let file = open_regular(path).context(&shown)?;
-        let is_newer = is_newer(&file, dump.modified);
+        let file = match self.landmark {
+            Some(landmark) => landmark.open(path, dump.machine)?,
+            None => open_regular(path).context(&shown)?,
+        };
+        let is_newer = is_newer(path, dump.modified);
         let (dumped, own) = (self.first_page(dump), FirstPage::of_file(&file));
         let [dumped_id, own_id] = [&dumped, &own].map(|page| page.as_ref()?.build_id());
         let is_doubtful = match (&dumped, dumped_id) {
@@ -124,6 +138,7 @@ impl MappedFile {
                 is_newer
             }
             (Some(_), None) => bail!("{shown} does not match the core: its headers differ"),
+            (None, _) if self.landmark.is_some() => is_newer,
             (None, _) if self.was_deleted => bail!("{shown} was deleted before the core was made"),
             (None, _) if is_newer => {
                 bail!("{shown} is newer than the core; if it is the right file, `touch` the core")
@@ -134,7 +149,7 @@ impl MappedFile {
     }
 }
 
-fn is_newer(file: &File, than: Option<SystemTime>) -> bool {
-    let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
+fn is_newer(path: &Path, than: Option<SystemTime>) -> bool {
+    let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
     modified.zip(than).is_some_and(|(modified, than)| modified > than)
 }

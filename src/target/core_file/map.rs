@@ -1,7 +1,7 @@
 //! The memory map of a dumped process, pieced together from segments, notes and ELF headers.
 
 use iced_x86::{InstructionInfoFactory, OpAccess, UsedMemory};
-use lanedb_arch::decode::{LONGEST_INSTRUCTION, decode};
+use lanedb_arch::decode::LONGEST_INSTRUCTION;
 use lanedb_arch::register::General;
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as LE, elf};
@@ -31,7 +31,7 @@ impl CoreFile {
         let omitted = files.filter(|part| self.dump.segment_at(part.range.start).is_none());
         let omitted = omitted.map(|part| Mapping {
             range: part.range.clone(),
-            permissions: self.permissions_as_loaded(part),
+            permissions: part.permissions.unwrap_or_else(|| self.permissions_as_loaded(part)),
             backing: self.backing(&part.range),
         });
         let mut mappings: Vec<_> = dumped.chain(omitted).collect();
@@ -135,7 +135,8 @@ impl CoreFile {
     fn looks_inaccessible(&self, page: Address) -> bool {
         let memory = ProcessMemory { target: self, process: self.process, cache: None };
         let pc = Address(self.notes.threads[0].general[General::Rip]);
-        let instruction = decode(&memory.read_up_to(pc, LONGEST_INSTRUCTION), pc.0);
+        let instruction =
+            self.architecture.decode(&memory.read_up_to(pc, LONGEST_INSTRUCTION), pc.0);
         let only_reads = instruction.is_some_and(|instruction| {
             let mut factory = InstructionInfoFactory::new();
             let accesses = factory.info(&instruction).used_memory().iter();

@@ -2,6 +2,8 @@
 
 mod dump;
 mod files;
+mod landmark;
+mod link_map;
 mod map;
 mod notes;
 mod write;
@@ -13,9 +15,10 @@ use std::rc::Rc;
 use dump::Dump;
 pub use dump::is_core;
 use files::{Found, MappedFile, MappedFiles};
+use landmark::Landmark;
+use lanedb_arch::Architecture;
 use lanedb_arch::state::{GeneralState, VectorState};
 use notes::{FileRange, Notes};
-use object::elf;
 use rustc_hash::FxHashMap;
 pub use write::write_core;
 
@@ -28,8 +31,11 @@ use crate::{Address, Error, Interrupter, ProcessId, Result, ThreadId};
 /// A process as the kernel, gcore or lanedb dumped it.
 pub struct CoreFile {
     path: PathBuf,
+    architecture: Architecture,
     dump: Dump,
     notes: Notes,
+    /// Whether the notes list the mapped files. If not, lanedb has worked the list out.
+    lists_files: bool,
     process: ProcessId,
     thread_indices: FxHashMap<ThreadId, usize>,
     files: MappedFiles,
@@ -48,10 +54,13 @@ impl CoreFile {
         interrupter: &Interrupter,
     ) -> Result<Self> {
         let dump = Dump::open(path, interrupter).context(path.display())?;
-        if dump.machine != elf::EM_X86_64 {
+        let Some(architecture) = Architecture::from_machine(dump.machine.0) else {
             let machine = crate::symbols::machine_name(dump.machine);
-            bail!("{}: it is a core of a program for {machine}, not x86-64", path.display());
-        }
+            bail!(
+                "{}: it is a core of a program for {machine}, not x86-64 or k1om",
+                path.display()
+            );
+        };
         let mut notes = Notes::default();
         dump.notes().for_each(|bytes| notes.add(&bytes));
         let Some(first) = notes.threads.first() else {
@@ -65,6 +74,8 @@ impl CoreFile {
             files: MappedFiles::default(),
             mappings: Rc::default(),
             program: None,
+            architecture,
+            lists_files: !notes.files.is_empty(),
             dump,
             notes,
             images,
@@ -93,7 +104,7 @@ impl CoreFile {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::from_iter(self.loss());
         if self.notes.files.is_empty() {
-            warnings.push("the core lists no mapped files, so there are no symbols".into());
+            warnings.push(self.lack_of_program());
         }
         if self.has_garbled_avx512() {
             warnings.push(
@@ -104,6 +115,7 @@ impl CoreFile {
         }
         let main = self.main_file().and_then(|part| self.mapped_file(part));
         if let (Some(named), Some(main), Some(used)) = (&self.program, main, self.program())
+            && !self.has_loaded_part_of(named)
             && let Err(mismatch) = main.check(named, &self.dump)
         {
             warnings.push(format!("{mismatch}; {} is used instead", used.display()));
@@ -115,6 +127,22 @@ impl CoreFile {
             format!("{path} is newer than the core, and has no build-id to show that it matches")
         }));
         warnings
+    }
+
+    /// On the card, the image in an offload program is a library of another program.
+    fn has_loaded_part_of(&self, program: &Path) -> bool {
+        let is_from_it = |part| self.find(part).is_ok_and(|found| found.path == program);
+        !self.lists_files && self.notes.files.iter().any(is_from_it)
+    }
+
+    fn lack_of_program(&self) -> String {
+        let entry = Landmark::Entry(self.notes.auxiliary_value(libc::AT_ENTRY).map(Address));
+        match self.program.as_ref().and_then(|path| entry.open(path, self.dump.machine).err()) {
+            Some(mismatch) => format!("no symbols: {mismatch}"),
+            None => "the core lists no mapped files, so there are no symbols; name the program, \
+                     as in `lanedb PROGRAM CORE`"
+                .into(),
+        }
     }
 
     /// What a truncated core lacks.
@@ -139,11 +167,18 @@ impl CoreFile {
     }
 
     fn has_garbled_avx512(&self) -> bool {
-        self.dump.is_from_gdb && self.notes.mistakes_amd_for_intel()
+        self.architecture == Architecture::X86_64
+            && self.dump.is_from_gdb
+            && self.notes.mistakes_amd_for_intel()
     }
 
     fn main_file(&self) -> Option<&FileRange> {
-        self.notes.file_at(Address(self.notes.auxiliary_value(libc::AT_ENTRY)?))
+        match self.notes.auxiliary_value(libc::AT_ENTRY) {
+            Some(entry) => self.notes.file_at(Address(entry)),
+            None => {
+                self.notes.files.iter().find(|it| matches!(it.landmark, Some(Landmark::Entry(_))))
+            }
+        }
     }
 
     fn mapped_file(&self, part: &FileRange) -> Option<&MappedFile> {
@@ -154,16 +189,42 @@ impl CoreFile {
         let file = self.mapped_file(part).ok_or(Error::Memory(part.range.start))?;
         let search = || {
             let is_main = self.main_file().is_some_and(|main| main.path == part.path);
-            let mut places = Vec::from_iter(self.program.clone().filter(|_| is_main));
-            places.extend(self.images.search().places(&part.path, None));
-            // A core is often moved together with its files. Only their headers can prove that.
-            if let (Some(name), Some(_)) = (part.path.file_name(), file.first_page(&self.dump)) {
-                let neighbours = self.program.iter().chain([&self.path]);
-                places.extend(neighbours.map(|neighbour| neighbour.with_file_name(name)));
-            }
+            let is_recognisable = part.landmark.is_some() || file.first_page(&self.dump).is_some();
+            let places = self.places(&part.path, is_main, is_recognisable);
             file.search(&part.path, &places, &self.dump)
         };
         file.found.get_or_init(search).as_ref().map_err(Error::clone)
+    }
+
+    /// Where the file called `name` may be.
+    fn places(&self, name: &Path, is_main: bool, is_recognisable: bool) -> Vec<PathBuf> {
+        let mut places = Vec::from_iter(self.program.clone().filter(|_| is_main));
+        places.extend(self.images.search().places(name, None));
+        // A core is often moved together with its files. Only their headers can prove that.
+        if let Some(name) = name.file_name().filter(|_| is_recognisable) {
+            let neighbours = self.program.iter().chain([&self.path]);
+            places.extend(neighbours.map(|neighbour| neighbour.with_file_name(name)));
+        }
+        // An offload program holds the library that the card has loaded.
+        let embeds = |program: &PathBuf| {
+            !is_main && self.architecture == Architecture::K1om && landmark::embeds_images(program)
+        };
+        places.extend(self.program.clone().filter(embeds));
+        places
+    }
+
+    fn set_files(&mut self, parts: Vec<FileRange>) {
+        self.notes.files = notes::in_order(parts);
+        self.map_files();
+    }
+
+    fn map_files(&mut self) {
+        self.files = files::mapped_files(&self.notes);
+        let mut mappings = self.build_map();
+        // The correction reads memory, which takes a map.
+        self.mappings = mappings.as_slice().into();
+        self.correct_refused_mapping(&mut mappings);
+        self.mappings = mappings.into();
     }
 
     /// Reads a page that was left out because it was as in its file.
@@ -180,8 +241,7 @@ impl CoreFile {
 
     /// `coredump_filter` can leave out even the pages that the program wrote, such as its stack.
     fn holds_changed_pages(&self) -> bool {
-        let top = self.notes.auxiliary_value(libc::AT_EXECFN).map(Address);
-        top.and_then(|top| self.dump.segment_at(top)).is_some_and(|stack| stack.dumped > 0)
+        self.dump.segment_at(self.stack_address()).is_some_and(|stack| stack.dumped > 0)
     }
 
     fn thread_notes(&self, id: ThreadId) -> Result<&notes::Thread> {
@@ -191,6 +251,10 @@ impl CoreFile {
 }
 
 impl Target for CoreFile {
+    fn architecture(&self) -> Architecture {
+        self.architecture
+    }
+
     fn processes(&self) -> Vec<ProcessInfo> {
         vec![ProcessInfo { id: self.process, number: 1 }]
     }
@@ -214,7 +278,8 @@ impl Target for CoreFile {
     }
 
     fn vector_state(&self, thread: ThreadId) -> Result<VectorState> {
-        self.notes.vector_state(self.thread_notes(thread)?, !self.has_garbled_avx512())
+        let thread = self.thread_notes(thread)?;
+        self.notes.vector_state(thread, self.architecture, !self.has_garbled_avx512())
     }
 
     fn read(&self, _: ProcessId, address: Address, buffer: &mut [u8]) -> usize {
@@ -274,12 +339,10 @@ impl Target for CoreFile {
 
     fn find_files_again(&mut self, program: Option<&Path>) -> bool {
         self.program = program.map(Path::to_owned);
-        self.files = files::mapped_files(&self.notes);
-        let mut mappings = self.build_map();
-        // The correction reads memory, which takes a map.
-        self.mappings = mappings.as_slice().into();
-        self.correct_refused_mapping(&mut mappings);
-        self.mappings = mappings.into();
+        match self.lists_files {
+            true => self.map_files(),
+            false => self.reconstruct_files(),
+        }
         true
     }
 

@@ -5,13 +5,16 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use lanedb_arch::Architecture;
 use lanedb_arch::state::{GeneralState, VectorState};
 use lanedb_arch::xsave::{Layout, saved_xcr0};
 use object::read::elf::NoteIterator;
 use object::{LittleEndian as LE, elf};
 
+use super::landmark::Landmark;
 use crate::error::{Context, error};
 use crate::signal::{Signal, SignalInfo};
+use crate::target::Permissions;
 use crate::{Address, ProcessId, Result, ThreadId};
 
 /// Offsets in the kernel's `elf_prstatus`.
@@ -46,11 +49,21 @@ pub(super) struct Thread {
 }
 
 /// A part of a file that was mapped.
+#[derive(Clone)]
 pub(super) struct FileRange {
     pub range: Range<Address>,
     pub offset: u64,
     pub path: PathBuf,
     pub was_deleted: bool,
+    /// These two are known only for a part that was worked out from the file's headers.
+    pub landmark: Option<Landmark>,
+    pub permissions: Option<Permissions>,
+}
+
+impl FileRange {
+    pub fn new(range: Range<Address>, offset: u64, path: PathBuf) -> Self {
+        Self { range, offset, path, was_deleted: false, landmark: None, permissions: None }
+    }
 }
 
 #[derive(Default)]
@@ -156,9 +169,17 @@ impl Notes {
     }
 
     /// The layout comes from the core alone: the CPU that wrote it may be of another make.
-    pub fn vector_state(&self, thread: &Thread, with_avx512: bool) -> Result<VectorState> {
+    pub fn vector_state(
+        &self,
+        thread: &Thread,
+        architecture: Architecture,
+        with_avx512: bool,
+    ) -> Result<VectorState> {
         let missing = || error!("the core lacks the vector registers of thread {}", thread.id);
         let area = thread.vector_area.as_ref().ok_or_else(missing)?;
+        if architecture == Architecture::K1om {
+            return VectorState::from_k1om_area(area).ok_or_else(missing);
+        }
         let offset_of = |bit| self.component_offsets.iter().find(|it| it.0 == bit).map(|it| it.1);
         let layout = match self.component_offsets.is_empty() {
             true => Layout::from_size(area.len(), saved_xcr0(area)),
@@ -189,16 +210,18 @@ fn files(body: &[u8]) -> Option<Vec<FileRange>> {
     let file = |(entry, name): (&[u8], &[u8])| {
         let [start, end, offset] = word_array(entry)?;
         let kept = name.strip_suffix(DELETED);
-        Some(FileRange {
-            range: Some(Address(start)..Address(end)).filter(|range| !range.is_empty())?,
-            offset: offset.checked_mul(unit)?,
-            path: OsStr::from_bytes(kept.unwrap_or(name)).into(),
-            was_deleted: kept.is_some(),
-        })
+        let path = OsStr::from_bytes(kept.unwrap_or(name)).into();
+        let part = FileRange::new(Address(start)..Address(end), offset.checked_mul(unit)?, path);
+        Some(FileRange { was_deleted: kept.is_some(), ..part })
     };
     let entries = table.chunks(24).zip(names.split(|&byte| byte == 0));
-    let mut files: Vec<_> = entries.filter_map(file).collect();
-    files.sort_by_key(|file| file.range.start);
-    files.dedup_by(|next, kept| next.range.start < kept.range.end);
-    Some(files)
+    Some(in_order(entries.filter_map(file).collect()))
+}
+
+/// Sorted by address, without empty parts and overlaps.
+pub(super) fn in_order(mut parts: Vec<FileRange>) -> Vec<FileRange> {
+    parts.retain(|part| !part.range.is_empty());
+    parts.sort_by_key(|part| part.range.start);
+    parts.dedup_by(|next, kept| next.range.start < kept.range.end);
+    parts
 }

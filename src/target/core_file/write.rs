@@ -37,6 +37,9 @@ pub fn write_core(
     interrupter: &Interrupter,
 ) -> Result<()> {
     let failure = format!("cannot write {}", path.display());
+    if target.architecture() != lanedb_arch::Architecture::X86_64 {
+        bail!("{failure}: lanedb writes cores of x86-64 programs only");
+    }
     if path.exists() && !path.is_file() {
         bail!("{failure}: it is not a regular file");
     }
