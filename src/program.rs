@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use lanedb_arch::Architecture;
 use nix::unistd::{AccessFlags, access};
 
 use crate::Result;
@@ -68,10 +69,14 @@ impl Program {
         })
     }
 
+    /// The image, if it is for another processor than this machine's.
+    pub fn foreign_image(&self) -> Option<&'static Image> {
+        self.image.filter(|image| image.architecture() != Some(Architecture::X86_64))
+    }
+
     pub fn check_runnable(&self) -> Result<()> {
         let path = self.path.display();
-        if let Some(image) = self.image.filter(|image| image.machine() != object::elf::EM_X86_64.0)
-        {
+        if let Some(image) = self.foreign_image() {
             let advice = match image.architecture() {
                 Some(_) => "; open its core with `core-file`, or reach it with `target remote`",
                 None => "",

@@ -58,6 +58,9 @@ impl Spot {
 
 /// How the instruction gives `spot` its value. `None` if that depends on something unknown.
 pub fn flow(operands: Operands, spot: Spot) -> Option<Flow> {
+    if crate::mvex::is_mvex(operands.instruction) {
+        return None;
+    }
     let (instruction, size) = (operands.instruction, spot.lane_type.size());
     let memory = || memory_operands(instruction, operands.cpu);
     // Which bytes of operand 0 the spot is.

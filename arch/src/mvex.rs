@@ -72,16 +72,14 @@ pub(crate) fn footprint(instruction: &Instruction) -> Footprint {
     Footprint { shape, element_size, elements, lanes, masking }
 }
 
-/// Keeps half of an unaligned load or store to its cache line. The high half is given the address
-/// of the low one plus 64.
+/// Keeps half of an unaligned load or store to its cache line. The high half is written with the
+/// address of the low one plus 64, which the decoder has taken off again.
 pub(crate) fn confine(instruction: &Instruction, operand: &mut MemoryOperand) {
     let Some(half) = half(&mnemonic(instruction)) else { return };
-    let line = operand.origin & !(CACHE_LINE - 1);
+    let ahead = if half == Half::High { CACHE_LINE } else { 0 };
+    let line = operand.origin.wrapping_add(ahead) & !(CACHE_LINE - 1);
     let is_masked_out = !operand.lanes.iter().any(|lane| lane.enabled);
-    let back = if half == Half::High { CACHE_LINE } else { 0 };
-    operand.origin = operand.origin.wrapping_sub(back);
     for lane in &mut operand.lanes {
-        lane.address = lane.address.wrapping_sub(back);
         lane.enabled &= lane.address.wrapping_sub(line) < CACHE_LINE;
     }
     // The line is touched even if no element lies in it.

@@ -50,6 +50,9 @@ pub fn operand_size(instruction: &Instruction, operand: u32) -> usize {
 /// `None` for an instruction that computes, or whose selectors are not known.
 pub fn route(operands: Operands) -> Option<Route> {
     let (instruction, values) = (operands.instruction, operands.values());
+    if crate::mvex::is_mvex(instruction) {
+        return None;
+    }
     let has_vector =
         values.iter().any(|&operand| instruction.op_register(operand).is_vector_register());
     if !has_vector

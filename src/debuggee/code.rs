@@ -54,6 +54,11 @@ impl Debuggee {
         range: Range<Address>,
         boundary: Option<Address>,
     ) -> Code {
+        // Another processor's code would read as x86 all the same.
+        if self.modules(process).at(range.start).is_some_and(|it| it.image.architecture().is_none())
+        {
+            return Code { start: range.start, ..Code::default() };
+        }
         let length = range.end.0.saturating_sub(range.start.0) as usize;
         let bytes = self.memory(process).read_up_to(range.start, length + LONGEST_INSTRUCTION);
         let split =

@@ -2,6 +2,7 @@
 
 mod code;
 mod crash;
+mod knights_corner;
 mod lanes;
 mod picture;
 mod program;

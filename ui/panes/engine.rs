@@ -182,7 +182,12 @@ impl Server {
     ) -> lanedb::Result<()> {
         let first = self.snapshot(session);
         if startup.program.is_some() && first.frame.is_none() {
-            session.check_runnable()?;
+            match session.check_runnable() {
+                Err(reason) if session.has_foreign_program() => {
+                    self.line.send(Update::Output(Output::Notice(reason.to_string())))
+                }
+                checked => checked?,
+            }
         }
         self.line.send(Update::Done(first));
         self.keep(session);

@@ -111,8 +111,8 @@ impl CoreFile {
         if let Some(page) = dumped.or_else(|| self.headers_on_disk(&name, false, landmark)) {
             return Some(parts(&page, link.bias, &name, landmark));
         }
-        // Its first mapping is enough to tell the user what is missing.
-        let range = self.dump.segment_at(Address(link.bias))?.range.clone();
+        // Its code lies before its dynamic section. That is enough to say what is missing.
+        let range = self.dump.segment_at(Address(link.bias))?.range.start..link.dynamic.page();
         Some(vec![FileRange { landmark: Some(landmark), ..FileRange::new(range, 0, name) }])
     }
 
