@@ -103,11 +103,6 @@ impl Session {
         self.program.as_ref().ok_or_else(no_program)?.check_runnable()
     }
 
-    /// Whether the program is for another processor, so that it can only be browsed.
-    pub fn has_foreign_program(&self) -> bool {
-        self.program.as_ref().is_some_and(|program| program.foreign_image().is_some())
-    }
-
     /// Reads the program's file again if it has been rebuilt. Its old mapping may be unusable.
     pub(crate) fn notice_rebuild(&mut self) {
         let Some(old) = self.program.clone().filter(|_| self.selection.is_none()) else { return };

@@ -27,7 +27,9 @@ pub fn mnemonic(instruction: &Instruction) -> String {
 
 /// Where a direct jump or call goes.
 pub fn branch_target(instruction: &Instruction) -> Option<u64> {
-    (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch_target())
+    // Knights Corner's jumps on a mask name that first.
+    let kinds = [instruction.op0_kind(), instruction.op1_kind()];
+    kinds.contains(&OpKind::NearBranch64).then(|| instruction.near_branch64())
 }
 
 /// The address that a rip-relative operand names.

@@ -181,13 +181,8 @@ impl Server {
         inbox: &Receiver<Request>,
     ) -> lanedb::Result<()> {
         let first = self.snapshot(session);
-        if startup.program.is_some() && first.frame.is_none() {
-            match session.check_runnable() {
-                Err(reason) if session.has_foreign_program() => {
-                    self.line.send(Update::Output(Output::Notice(reason.to_string())))
-                }
-                checked => checked?,
-            }
+        if startup.program.is_some() && first.frame.is_none() && first.foreign_machine.is_none() {
+            session.check_runnable()?;
         }
         self.line.send(Update::Done(first));
         self.keep(session);

@@ -53,6 +53,8 @@ pub struct MemoryView {
 pub struct Snapshot {
     /// The name of the program's file.
     pub program: Option<String>,
+    /// The processor that it is built for, if it cannot run here and can only be browsed.
+    pub foreign_machine: Option<String>,
     /// The selected frame. `None` if there is no process.
     pub frame: Option<FrameView>,
     /// Whether there is a process that would be killed if the session ended.
@@ -107,6 +109,10 @@ impl Observer {
     pub fn snapshot(&mut self, session: &mut Session, wanted: &Wanted) -> Snapshot {
         let frame = session.frame().ok();
         let mut snapshot = Snapshot {
+            foreign_machine: session
+                .program
+                .as_ref()
+                .and_then(|it| Some(it.foreign_image()?.machine_name())),
             program: session.program_path().map(file_name),
             is_launched: session.debuggee.is_live() && !session.debuggee.target().is_attached(),
             can_run: session.debuggee.is_live(),
