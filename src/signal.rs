@@ -120,6 +120,11 @@ impl SignalInfo {
         (self.is_fault() && self.code() != Self::FROM_KERNEL).then_some(Address(self.0[2]))
     }
 
+    /// Replaces `si_addr`.
+    pub fn set_address(&mut self, address: Address) {
+        self.0[2] = address.0;
+    }
+
     /// The process that sent it with `kill` or `raise`.
     pub fn sender(&self) -> Option<ProcessId> {
         let is_sent = matches!(self.code(), libc::SI_USER | libc::SI_TKILL | libc::SI_QUEUE);

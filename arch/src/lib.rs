@@ -16,6 +16,7 @@ pub mod operands;
 pub mod register;
 pub mod route;
 pub mod state;
+pub mod stub;
 pub mod xsave;
 
 pub use architecture::Architecture;

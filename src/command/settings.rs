@@ -38,6 +38,7 @@ pub struct Settings {
     pub format: Format,
     pub scheduler_locking: SchedulerLocking,
     pub skips: Vec<Skip>,
+    pub compiles_conditions: bool,
     pub ring_size: usize,
     pub(super) allows_pending: bool,
     pub(super) list_size: u32,
@@ -56,6 +57,7 @@ impl Default for Settings {
             scheduler_locking,
             skips,
             ring_size: crate::record::USUAL_RING_SIZE,
+            compiles_conditions: true,
             allows_pending: true,
             list_size: 10,
             list,
@@ -155,6 +157,12 @@ const SETTINGS: &[Setting] = &[
         "on (default) or off: whether a breakpoint may wait for its library",
         settings.allows_pending,
         [("on", true), ("auto", true), ("off", false)]
+    ),
+    choice!(
+        "compiled-conditions",
+        "on (default) or off: whether the program itself tests conditions and ignore counts",
+        settings.compiles_conditions,
+        ON_OFF
     ),
     choice!(
         "disassembly-flavor",

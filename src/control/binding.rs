@@ -80,6 +80,7 @@ impl Session {
             self.doubt_unwatched_modules();
         }
         self.breakpoints.loader_is_watched = watches_loader;
+        self.breakpoints.filtered.clear();
         watch::resample(self, true);
         for process in self.debuggee.target().processes().into_iter().map(|process| process.id) {
             let mut traps = if process == focus { extra.clone() } else { BTreeSet::new() };

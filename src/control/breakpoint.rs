@@ -98,6 +98,10 @@ pub struct Breakpoints {
     pub(super) loader_is_watched: bool,
     pub(crate) ignored_sites: Vec<super::IgnoredSite>,
     pub(super) escapes: Escapes,
+    /// The sites that have been offered a filter, with the breakpoint whose hits it counts.
+    pub(super) filtered: FxHashMap<(ProcessId, Address), Option<u32>>,
+    /// Why sites have last had to do without a filter.
+    pub(super) refusals: FxHashMap<Address, String>,
 }
 
 impl Breakpoints {
@@ -121,6 +125,7 @@ impl Breakpoints {
 
     pub fn remove(&mut self, number: u32) -> Result<()> {
         self.changed();
+        self.refusals.clear();
         self.all.remove(&number).map(drop).ok_or_else(|| no_such(number))
     }
 
@@ -131,6 +136,7 @@ impl Breakpoints {
     /// For a change that may move, add or remove traps.
     pub fn get_mut(&mut self, number: u32) -> Result<&mut Breakpoint> {
         self.changed();
+        self.refusals.clear();
         self.tally(number)
     }
 

@@ -105,6 +105,7 @@ impl Session {
             Err(_) if self.debuggee.target().vector_state(thread).is_err() => return Ok(None),
             Err(error) => (Vec::new(), Some(error.to_string())),
         };
+        self.recall_passes(number);
         let breakpoint = self.breakpoints.tally(number)?;
         breakpoint.hits += 1;
         if breakpoint.ignore_count > 0 && condition_error.is_none() {

@@ -5,6 +5,7 @@ mod binding;
 mod breakpoint;
 mod calls;
 mod family;
+mod filters;
 mod float_catch;
 mod function_call;
 mod hits;

@@ -132,6 +132,7 @@ impl Session {
             self.debuggee.control()?.stop()?;
             self.doubt_unwatched_modules();
         }
+        self.end_filters();
         let target = self.debuggee.target();
         let Some(thread) = target.thread(wanted).or_else(|| target.threads().first().copied())
         else {
@@ -259,6 +260,7 @@ impl Runner<'_> {
             Event::Trap(address) => {
                 if !(is_ours && plan.revisits == Some(address)) {
                     stop_for(self.session.hits_at(thread, process, address)?)?;
+                    self.session.filter_trap(thread, process, address, plan)?;
                 }
                 return Ok(
                     (is_ours && plan.traps.contains(&address)).then_some(Arrival::Trap(address))
@@ -397,6 +399,7 @@ impl Runner<'_> {
 
     /// Drops what was known of the program that `process` ran.
     fn forget(&mut self, process: ProcessId) -> Result<()> {
+        self.session.end_filters();
         self.session.debuggee.forget_modules(process);
         self.session.breakpoints.forget_process(process);
         let released = self.session.family.on_exec_or_end(process);

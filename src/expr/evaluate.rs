@@ -217,8 +217,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(super) fn truth_value(&self, truth: bool) -> Value {
-        let is_c = matches!(self.scope().language(), Language::C | Language::Other);
-        Value::integer(if is_c { Type::int() } else { Type::boolean() }, truth.into())
+        Value::integer(operators::truth_type(self.scope()), truth.into())
     }
 
     pub(super) fn value(&mut self, node: &Node) -> Result<Value> {
@@ -297,15 +296,10 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(super) fn name(&mut self, name: &str) -> Result<Option<Value>> {
-        let constant = || match name {
-            "true" | "false" => Some(Value::integer(Type::boolean(), (name == "true").into())),
-            "NULL" | "nullptr" => Some(operators::pointer(&Type::void(), Address(0))),
-            _ => None,
-        };
         let local = self.sees_locals.then(|| self.scope().local(name)).flatten();
         self.uses_frame |= local.is_some();
         let found = local
-            .or_else(|| constant().map(Ok))
+            .or_else(|| names::constant(name).map(Ok))
             .or_else(|| names::outside_frame(name, self.scope()));
         Ok(found.transpose()?.map(|value| self.session.values.formatted(name, value, self.scope())))
     }
@@ -316,10 +310,7 @@ impl<'a> Evaluator<'a> {
                 Syntax::Type(ty) => self.scope().completed(ty),
                 _ => self.dry(|evaluator| evaluator.object(operand))?.ty,
             };
-            if ty.record().is_some_and(|record| record.is_declaration()) {
-                bail!("the size of {ty} is not known: the debug information only declares it");
-            }
-            return Ok(Value::integer(Type::integer(8, false), ty.size().into()));
+            return operators::size_of(&ty);
         }
         let value = self.object(operand)?;
         match (operator, &value.place) {
@@ -339,9 +330,8 @@ impl<'a> Evaluator<'a> {
                 self.truth(value).map(|truth| self.truth_value(!truth))
             }
             _ => {
-                let (value, is_rust) =
-                    (self.operand(value)?, self.scope().language() == Language::Rust);
-                let is_bitwise = is_rust && matches!(value.ty.kind(), Kind::Integer { .. });
+                let value = self.operand(value)?;
+                let is_bitwise = operators::has_bitwise_not(&value.ty, self.scope());
                 match lanes::unary(operator, &value, self.scope())? {
                     Some(result) => Ok(result),
                     None if operator == Unary::Not && is_bitwise => {

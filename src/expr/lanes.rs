@@ -119,10 +119,26 @@ pub fn binary(
         operators::arithmetic(operator, &a, &b, scope).map_err(|e| in_lane(i, e))
     });
     let results: Vec<_> = results.collect::<Result<_>>()?;
-    // Integer lanes keep their width. They widen only to hold an address or a fraction.
+    join(result_lane(lane, results.first().map(|first| &first.ty)), &results, scope).map(Some)
+}
+
+/// Integer lanes keep their width. They widen only to hold an address or a fraction.
+pub fn result_lane<'a>(lane: &'a Type, computed: Option<&'a Type>) -> &'a Type {
     let widens = |ty: &&Type| ty.integer_signedness().is_none() || ty.size() > lane.size().max(4);
-    join(results.first().map(|first| &first.ty).filter(widens).unwrap_or(lane), &results, scope)
-        .map(Some)
+    computed.filter(widens).unwrap_or(lane)
+}
+
+/// If `operator` combines two masks lane by lane: its bitwise form, and the lanes of the result.
+pub fn mask_combination(operator: Binary, left: &Type, right: &Type) -> Option<(Binary, u32)> {
+    let (&Kind::Mask { lanes: a }, &Kind::Mask { lanes: b }) = (left.kind(), right.kind()) else {
+        return None;
+    };
+    match operator {
+        Binary::And | Binary::LogicalAnd => Some((Binary::And, a.min(b))),
+        Binary::Or | Binary::LogicalOr => Some((Binary::Or, a.max(b))),
+        Binary::Xor => Some((Binary::Xor, a.max(b))),
+        _ => None,
+    }
 }
 
 fn combine_masks(
@@ -131,14 +147,11 @@ fn combine_masks(
     right: &Value,
     scope: Scope,
 ) -> Result<Option<Value>> {
-    let (Some(a), Some(b)) = (mask_lanes(left), mask_lanes(right)) else { return Ok(None) };
-    let (x, y) = (left.number(scope)?.integer(), right.number(scope)?.integer());
-    Ok(match operator {
-        Binary::And | Binary::LogicalAnd => Some(mask(a.min(b), x & y)),
-        Binary::Or | Binary::LogicalOr => Some(mask(a.max(b), x | y)),
-        Binary::Xor => Some(mask(a.max(b), x ^ y)),
-        _ => None,
-    })
+    let Some((operator, lanes)) = mask_combination(operator, &left.ty, &right.ty) else {
+        return Ok(None);
+    };
+    let bits = operators::arithmetic(operator, left, right, scope)?.number(scope)?.integer();
+    Ok(Some(mask(lanes, bits)))
 }
 
 /// `mask ? a : b`, lane by lane.

@@ -8,6 +8,7 @@ mod evaluate;
 mod lanes;
 mod lexer;
 mod lists;
+mod lower;
 mod names;
 mod operators;
 mod parser;
@@ -17,5 +18,6 @@ mod text;
 
 pub use evaluate::Evaluator;
 pub(crate) use lexer::unescape;
+pub use lower::Lowering;
 pub use names::{Values, check_at, register_value};
 pub use syntax::Expression;

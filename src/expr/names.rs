@@ -128,6 +128,15 @@ pub fn register_value(
     Ok(value.at(Place::Register { register, offset: 0 }).with_settled_lanes())
 }
 
+/// The names that every program has, unless a local variable hides them.
+pub(super) fn constant(name: &str) -> Option<Value> {
+    match name {
+        "true" | "false" => Some(Value::integer(Type::boolean(), (name == "true").into())),
+        "NULL" | "nullptr" => Some(Value::integer(Type::void().pointer_to(), 0)),
+        _ => None,
+    }
+}
+
 /// The global called `name`, or gdb's `function::variable` in an outer frame.
 pub(super) fn outside_frame(name: &str, scope: Scope) -> Option<Result<Value>> {
     let in_outer_frame = || {

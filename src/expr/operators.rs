@@ -4,6 +4,7 @@ use rustc_apfloat::Float;
 
 use super::syntax::{Binary, Unary};
 use crate::error::{bail, error};
+use crate::symbols::Language;
 use crate::types::{IntegerStyle, Kind, Type};
 use crate::value::{Number, Scope, Value, with_format};
 use crate::{Address, Result};
@@ -29,17 +30,66 @@ pub fn common_type(left: &Type, right: &Type) -> Result<Type> {
     Ok(if rank(&right)? > rank(&left)? { right } else { left })
 }
 
+/// The type in which two scalars are compared.
+pub fn comparison_type(left: &Type, right: &Type) -> Result<Type> {
+    match left.pointee().or(right.pointee()) {
+        Some(_) => Ok(Type::integer(8, false)),
+        None => common_type(left, right),
+    }
+}
+
+/// The type in which an arithmetic, bitwise or shift operator works, unless it moves a pointer.
+pub fn arithmetic_type(operator: Binary, left: &Type, right: &Type) -> Result<Type> {
+    let as_integer = |ty: &Type| ty.pointee().map_or(ty.clone(), |_| Type::integer(8, false));
+    common_type(&as_integer(left), &as_integer(if operator.is_shift() { left } else { right }))
+}
+
+/// The type of a comparison's result.
+pub fn truth_type(scope: Scope) -> Type {
+    let is_c = matches!(scope.language(), Language::C | Language::Other);
+    if is_c { Type::int() } else { Type::boolean() }
+}
+
+/// Rust's `!` inverts each bit of an integer.
+pub fn has_bitwise_not(ty: &Type, scope: Scope) -> bool {
+    matches!(ty.kind(), Kind::Integer { .. }) && scope.language() == Language::Rust
+}
+
+pub fn size_of(ty: &Type) -> Result<Value> {
+    if ty.record().is_some_and(|record| record.is_declaration()) {
+        bail!("the size of {ty} is not known: the debug information only declares it");
+    }
+    Ok(Value::integer(Type::integer(8, false), ty.size().into()))
+}
+
+/// The bytes by which a pointer to `target` moves.
+pub fn stride(target: &Type, scope: Scope) -> Result<i64> {
+    match scope.completed(target).size() {
+        0 => Err(error!("the size of {target} is not known, so its pointers cannot be moved")),
+        size => Ok(size as i64),
+    }
+}
+
+pub fn is_narrow_field(ty: &Type, bit_count: Option<u32>) -> bool {
+    matches!(ty.kind(), Kind::Integer { .. }) && bit_count.is_some_and(|bits| bits < 32)
+}
+
+/// What an array or a function points to in arithmetic.
+pub fn decay_target(ty: &Type) -> Option<Type> {
+    match ty.kind() {
+        Kind::Array(array) => Some(array.element.clone()),
+        Kind::Function(_) => Some(ty.clone()),
+        _ => None,
+    }
+}
+
 /// An array or function as the pointer that it stands for in arithmetic. A narrow bit-field
 /// becomes an `int`, whatever type it was declared with.
 pub fn decayed(value: Value, scope: Scope) -> Result<Value> {
-    let target = match value.ty.kind() {
-        Kind::Array(array) => array.element.clone(),
-        Kind::Function(_) => value.ty.clone(),
-        Kind::Integer { .. } if value.bit_count().is_some_and(|bits| bits < 32) => {
-            return Ok(value.number(scope)?.to_value(&Type::int()));
-        }
-        _ => return Ok(value),
-    };
+    if is_narrow_field(&value.ty, value.bit_count()) {
+        return Ok(value.number(scope)?.to_value(&Type::int()));
+    }
+    let Some(target) = decay_target(&value.ty) else { return Ok(value) };
     let address = value.address().ok_or_else(|| match value.absence() {
         Some((absence, _)) => error!("the value is {absence}"),
         None if target.is_character() => {
@@ -68,11 +118,7 @@ pub fn unary(operator: Unary, operand: &Value, scope: Scope) -> Result<Value> {
 
 /// Whether a comparison of two scalars holds.
 pub fn compare(operator: Binary, left: &Value, right: &Value, scope: Scope) -> Result<bool> {
-    let is_pointer = |value: &Value| matches!(value.ty.kind(), Kind::Pointer(_));
-    let ty = match is_pointer(left) || is_pointer(right) {
-        true => Type::integer(8, false),
-        false => common_type(&left.ty, &right.ty)?,
-    };
+    let ty = comparison_type(&left.ty, &right.ty)?;
     let order = match (converted(left, &ty, scope)?, converted(right, &ty, scope)?) {
         (Number::Float(a), Number::Float(b)) => a.partial_cmp(&b),
         (Number::Unsigned(a), Number::Unsigned(b)) => Some(a.cmp(&b)),
@@ -90,14 +136,9 @@ pub fn arithmetic(operator: Binary, left: &Value, right: &Value, scope: Scope) -
     if let Some(result) = pointer_arithmetic(operator, left, right, scope)? {
         return Ok(result);
     }
-    let as_integer = |value: &Value| match value.ty.kind() {
-        Kind::Pointer(_) => Type::integer(8, false),
-        _ => value.ty.clone(),
-    };
-    let is_shift = matches!(operator, Binary::ShiftLeft | Binary::ShiftRight);
-    let ty = common_type(&as_integer(left), &as_integer(if is_shift { left } else { right }))?;
+    let ty = arithmetic_type(operator, &left.ty, &right.ty)?;
     let a = converted(left, &ty, scope)?;
-    let b = if is_shift { right.number(scope)? } else { converted(right, &ty, scope)? };
+    let b = if operator.is_shift() { right.number(scope)? } else { converted(right, &ty, scope)? };
     let Some(format) = ty.float_format().or(right.ty.float_format()) else {
         return Ok(Value::integer(
             ty.clone(),
@@ -153,10 +194,7 @@ fn pointer_arithmetic(
         Number::Float(_) => Err(error!("a pointer cannot be moved by a floating-point number")),
         number => Ok(number.integer() as i64),
     };
-    let size = |target: &Type| match scope.completed(target).size() {
-        0 => Err(error!("the size of {target} is not known, so its pointers cannot be moved")),
-        size => Ok(size as i64),
-    };
+    let size = |target: &Type| stride(target, scope);
     Ok(Some(match (operator, left.ty.kind(), right.ty.kind()) {
         (Binary::Subtract, Kind::Pointer(a), Kind::Pointer(b)) if a.size() == b.size() => {
             let distance = integer(left)?.wrapping_sub(integer(right)?);

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 /// How many items of a linked container are walked to find one.
 const LONGEST_WALK: u64 = 1 << 20;
-const MOST_INDIRECTIONS: usize = 8;
+pub(super) const MOST_INDIRECTIONS: usize = 8;
 
 impl Evaluator<'_> {
     /// `whole.name` or `whole->name`. The inner error says that there is no such member.
@@ -48,13 +48,7 @@ impl Evaluator<'_> {
     /// The vector or the array that a reference, a wrapper or a container stands for.
     pub fn indexable(&mut self, value: Value) -> Result<Value> {
         let mut value = self.referent(value)?;
-        // Rust indexes through references and boxes, and never moves them.
-        let is_followed = |ty: &Type| {
-            ty.language() == Language::Rust
-                && ty.pointee().is_some_and(|target| !target.is_scalar())
-                && !ty.to_string().starts_with('*')
-        };
-        if is_followed(&value.ty) {
+        if is_indexed_through(&value.ty) {
             value = self.dereference(value)?;
         }
         let scope = self.scope();
@@ -88,11 +82,10 @@ impl Evaluator<'_> {
             return Ok(whole.part(offset, ty));
         }
         let index = self.integer_of(index)?;
-        // C programs index past declared bounds on purpose.
         let is_unchecked = whole.address().is_some()
             && !is_container
             && !is_vector
-            && matches!(self.scope().language(), Language::C | Language::Cpp | Language::Other);
+            && indexes_past_bounds(self.scope());
         let position = match self.position_in(&array, index) {
             Err(_) if is_unchecked => index.wrapping_sub(array.first_index),
             Err(_) if is_vector => return Err(no_lane(index, array.count.unwrap_or(0))),
@@ -218,6 +211,18 @@ impl Evaluator<'_> {
             end.abs_diff(first),
         )))
     }
+}
+
+/// Rust indexes through references and boxes, and never moves them.
+pub(super) fn is_indexed_through(ty: &Type) -> bool {
+    ty.language() == Language::Rust
+        && ty.pointee().is_some_and(|target| !target.is_scalar())
+        && !ty.to_string().starts_with('*')
+}
+
+/// C programs index past declared bounds on purpose.
+pub(super) fn indexes_past_bounds(scope: Scope) -> bool {
+    matches!(scope.language(), Language::C | Language::Cpp | Language::Other)
 }
 
 /// The dimensions of a Fortran array, in the order of its subscripts. A string is one element,

@@ -77,6 +77,10 @@ impl Binary {
         matches!(self, Less | LessOrEqual | Greater | GreaterOrEqual | Equal | NotEqual)
     }
 
+    pub fn is_shift(self) -> bool {
+        matches!(self, Self::ShiftLeft | Self::ShiftRight)
+    }
+
     /// Whether this comparison holds for two values in this order. A NaN has no order.
     pub fn holds(self, order: Option<Ordering>) -> bool {
         match self {

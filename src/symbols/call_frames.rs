@@ -21,7 +21,7 @@ pub(crate) struct UnwindRow {
     pub return_address: Option<RegisterRule<usize>>,
     pub is_signal_trampoline: bool,
     section: &'static [u8],
-    encoding: gimli::Encoding,
+    pub encoding: gimli::Encoding,
 }
 
 impl UnwindRow {
@@ -30,8 +30,11 @@ impl UnwindRow {
         &self,
         expression: &UnwindExpression<usize>,
     ) -> Option<gimli::Evaluation<Reader>> {
-        let bytes = self.section.get(expression.offset..)?.get(..expression.length)?;
-        Some(gimli::Expression(reader(bytes)).evaluation(self.encoding))
+        Some(self.expression(expression)?.evaluation(self.encoding))
+    }
+
+    pub fn expression(&self, rule: &UnwindExpression<usize>) -> Option<gimli::Expression<Reader>> {
+        Some(gimli::Expression(reader(self.section.get(rule.offset..)?.get(..rule.length)?)))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use lanedb_arch::float::Exceptions;
 use lanedb_arch::state::CpuState;
+use lanedb_arch::stub::Term;
 use serde::Serialize;
 
 use crate::signal::{Signal, SignalInfo, SignalSet};
@@ -19,6 +20,15 @@ pub struct HardwareWatch {
     pub size: u8,
     /// Writes always fire; x86 cannot watch for reads alone.
     pub reads_too: bool,
+}
+
+/// Says which arrivals at a trap need no report.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Filter {
+    /// A thread passes where this is 0.
+    pub condition: Term,
+    /// Elsewhere it passes if it can take a pass from this counter.
+    pub counter: Option<u32>,
 }
 
 /// How the program is to run until the next [`Report`].
@@ -110,6 +120,22 @@ pub trait Control {
 
     /// Replaces the addresses at which threads of `process` report [`Event::Trap`].
     fn set_traps(&mut self, process: ProcessId, traps: BTreeSet<Address>);
+
+    /// Lets the process of `thread`, which stands at `trap`, pass it unseen where `filter` says so.
+    /// That lasts until its traps are set again or all threads are stopped, and the trap may still
+    /// be reported at any time. The error says why the target declines.
+    fn filter_trap(&mut self, _thread: ThreadId, _trap: Address, _filter: &Filter) -> Result<()> {
+        Err(crate::error::error!("this target cannot run code for lanedb"))
+    }
+
+    /// Puts `count` passes into a counter of the filters of `process`, unless it has a loan already.
+    fn lend_passes(&mut self, _process: ProcessId, _counter: u32, _count: u64) {}
+
+    /// Takes back the passes of a counter, and returns how many were used, even by a process that
+    /// has since ended.
+    fn recall_passes(&mut self, _counter: u32) -> u64 {
+        0
+    }
 
     /// Replaces the watches of all present and future threads of `process`.
     fn set_watches(&mut self, process: ProcessId, watches: Vec<HardwareWatch>);

@@ -10,7 +10,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub use control::{Control, Event, Exit, HardwareWatch, Report, Resume, WATCH_SLOTS};
+pub use control::{Control, Event, Exit, Filter, HardwareWatch, Report, Resume, WATCH_SLOTS};
 pub use core_file::{CoreFile, is_core, write_core};
 pub use file::ProgramFile;
 use lanedb_arch::Architecture;

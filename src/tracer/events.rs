@@ -30,7 +30,9 @@ impl Tracer {
             Status::Paused | Status::SystemCall => Stop::Other,
         };
         self.tasks.set_state(thread, State::Stopped(stop));
+        let left_stub = self.leave_stub(thread, status);
         let handled = match status {
+            _ if left_stub != Ok(false) => left_stub.map(drop),
             Status::Signal(_) if is_float_trap => {
                 self.queue(thread, Event::FloatTrap);
                 Ok(())

@@ -166,6 +166,14 @@ impl FloatTraps {
         is_trap
     }
 
+    /// Says that a thread which may have trapped at `from` now stands at the same instruction at `to`.
+    pub fn move_trap(&mut self, thread: ThreadId, from: u64, to: u64) {
+        if let Some(state) = self.threads.get_mut(&thread).filter(|it| it.trapped_at == Some(from))
+        {
+            state.trapped_at = Some(to);
+        }
+    }
+
     pub fn is_armed(&self, thread: ThreadId) -> bool {
         self.threads.get(&thread).is_some_and(|state| state.loan.is_some())
     }

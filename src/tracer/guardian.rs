@@ -6,7 +6,7 @@
 //! traced threads go, and long before it would close a pipe.
 
 use std::cell::{RefCell, UnsafeCell};
-use std::collections::hash_map::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::mem::MaybeUninit;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -21,6 +21,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork, setsid};
 
 use super::float_traps::Loan;
+use super::space::Patch;
 use super::sys::{self, Motion, Status};
 use super::{attach, debug_registers, space, task};
 use crate::error::Context;
@@ -36,10 +37,7 @@ const UNBLOCKED: u8 = 0x80;
 
 /// Something to undo in a process.
 pub enum Repair {
-    Trap {
-        address: Address,
-        original: u8,
-    },
+    Code(Address, Patch),
     Watches,
     /// Noted under the id of its thread.
     FloatTraps(Loan),
@@ -49,7 +47,10 @@ pub enum Repair {
 struct Slot {
     /// Zero while the slot is free. Written last, so that a slot is never seen half filled.
     process: AtomicI32,
-    original: AtomicU8,
+    /// The length of a patch, or the bits of a loan.
+    detail: AtomicU8,
+    written: AtomicU64,
+    original: AtomicU64,
     /// Of a trap, or else `WATCHES` or `FLOAT_TRAPS`.
     address: AtomicU64,
 }
@@ -129,15 +130,19 @@ impl Guardian {
         let index = self.free_slots.borrow_mut().pop();
         let index = index.unwrap_or_else(|| journal.used.fetch_add(1, Relaxed));
         let slot = journal.slots.get(index)?;
-        let (address, original) = match repair {
-            Repair::Trap { address, original } => (address.0, original),
+        let (address, detail) = match repair {
+            Repair::Code(address, patch) => {
+                slot.written.store(u64::from_le_bytes(patch.written), Relaxed);
+                slot.original.store(u64::from_le_bytes(patch.original), Relaxed);
+                (address.0, patch.length as u8)
+            }
             Repair::Watches => (WATCHES, 0),
             Repair::FloatTraps(loan) => {
                 (FLOAT_TRAPS, loan.unmasked.0 as u8 | if loan.unblocked { UNBLOCKED } else { 0 })
             }
         };
         slot.address.store(address, Relaxed);
-        slot.original.store(original, Relaxed);
+        slot.detail.store(detail, Relaxed);
         slot.process.store(process.0, Release);
         Some(Entry { guardian: self.clone(), slot: index })
     }
@@ -181,7 +186,12 @@ fn guard(journal: &Journal) -> ! {
         libc::pthread_mutex_lock(journal.held_by_engine.get());
     }
     restore_affinity(journal);
-    let mut memories = HashMap::new();
+    let (mut memories, mut jumps) = (HashMap::new(), Vec::new());
+    let mut undo = |process, address, patch: Patch| {
+        if let Some(memory) = memories.entry(process).or_insert_with(|| open_any_thread(process)) {
+            patch.undo(memory, address);
+        }
+    };
     let mut threads: HashMap<ThreadId, Option<Loan>> = HashMap::new();
     for slot in journal.slots.iter().take(journal.used.load(Relaxed)) {
         match (slot.process.load(Acquire), slot.address.load(Relaxed)) {
@@ -190,7 +200,7 @@ fn guard(journal: &Journal) -> ! {
                 .into_iter()
                 .for_each(|thread| _ = threads.entry(thread).or_default()),
             (thread, FLOAT_TRAPS) => {
-                let bits = slot.original.load(Relaxed);
+                let bits = slot.detail.load(Relaxed);
                 threads.insert(
                     ThreadId(thread),
                     Some(Loan {
@@ -200,14 +210,33 @@ fn guard(journal: &Journal) -> ! {
                 );
             }
             (process, address) => {
-                let memory = memories.entry(process).or_insert_with(|| open_any_thread(process));
-                if let Some(memory) = memory {
-                    space::remove_trap(memory, Address(address), slot.original.load(Relaxed));
+                let patch = Patch {
+                    length: slot.detail.load(Relaxed).into(),
+                    written: slot.written.load(Relaxed).to_le_bytes(),
+                    original: slot.original.load(Relaxed).to_le_bytes(),
+                };
+                match patch.length {
+                    1 => undo(process, Address(address), patch),
+                    _ => jumps.push((process, Address(address), patch)),
                 }
             }
         }
     }
-    threads.into_iter().for_each(|(thread, loan)| repair_thread(thread, loan));
+    // No thread may see a jump half undone, and one that is not yet held can start others.
+    let mut held: BTreeMap<_, _> = threads.keys().map(|&thread| (thread, hold(thread))).collect();
+    for (process, address, patch) in jumps {
+        let mut count = None;
+        while count.replace(held.len()) != Some(held.len()) {
+            for thread in attach::threads_of(ProcessId(process)) {
+                held.entry(thread).or_insert_with(|| hold(thread));
+            }
+        }
+        undo(process, address, patch);
+    }
+    // If a process is killed now, the end of its first thread comes only after those of the others.
+    for (thread, status) in held.into_iter().rev() {
+        repair_thread(thread, status, threads.get(&thread).copied().flatten());
+    }
     // SAFETY: ends the process without running lanedb's exit handlers a second time.
     unsafe { libc::_exit(0) }
 }
@@ -226,18 +255,23 @@ fn open_any_thread(process: i32) -> Option<std::fs::File> {
     space::open_memory(last).or_else(|_| space::open_memory(ThreadId(process))).ok()
 }
 
-/// Clears the watches of a thread, and masks the exceptions that lanedb has unmasked.
-fn repair_thread(thread: ThreadId, loan: Option<Loan>) {
+/// Stops a thread, and says how.
+fn hold(thread: ThreadId) -> Option<Status> {
     // Seizing fails until the dying tracer has let go.
     let started = std::time::Instant::now();
     while ptrace::seize(sys::pid(thread), ptrace::Options::empty()) == Err(Errno::EPERM) {
         if started.elapsed().as_secs() >= 5 || attach::is_zombie(thread) {
-            return;
+            return None;
         }
         std::thread::yield_now();
     }
     let _ = ptrace::interrupt(sys::pid(thread));
-    while let Ok(Some((_, status))) = sys::wait(Some(thread)) {
+    Some(sys::wait(Some(thread)).ok()??.1)
+}
+
+/// Clears the watches of a thread, and masks the exceptions that lanedb has unmasked.
+fn repair_thread(thread: ThreadId, mut stop: Option<Status>, loan: Option<Loan>) {
+    while let Some(status) = stop {
         let _ = debug_registers::set(thread, &[]);
         loan.inspect(|loan| loan.give_back(thread));
         if let Some(registers) = sys::general_state(thread).ok().and_then(task::uninterrupted) {
@@ -254,5 +288,6 @@ fn repair_thread(thread: ThreadId, loan: Option<Loan>) {
             _ => (Motion::Detach, None),
         };
         let _ = sys::restart(thread, motion, signal);
+        stop = sys::wait(Some(thread)).ok().flatten().map(|change| change.1);
     }
 }

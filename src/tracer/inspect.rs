@@ -99,7 +99,14 @@ impl Target for Tracer {
 
     fn mappings(&self, id: ProcessId) -> Rc<[Mapping]> {
         let Some(process) = self.processes.get(&id) else { return Rc::default() };
-        process.mappings.get_or_init(|| self.files(id).mappings().unwrap_or_default()).clone()
+        let read = || {
+            let (all, space) =
+                (self.files(id).mappings().unwrap_or_default(), process.space.borrow());
+            let is_added = |at: Address| space.stubs.pages().any(|pages| pages.contains(&at.0));
+            let is_own = |it: &&Mapping| !is_added(it.range.start) || !is_added(it.range.end - 1);
+            all.iter().filter(is_own).cloned().collect()
+        };
+        process.mappings.get_or_init(read).clone()
     }
 
     fn stack_limit(&self, process: ProcessId) -> u64 {

@@ -15,6 +15,7 @@ mod shortcut;
 mod snapshot;
 mod space;
 mod step;
+mod stubs;
 mod supervisor;
 mod sys;
 mod task;
@@ -51,6 +52,7 @@ pub struct Tracer {
     /// Whether a trap, a watch or a single step has been used, so that a SIGTRAP may be ours.
     has_trapped: bool,
     float_traps: FloatTraps,
+    passes: stubs::Passes,
     process_count: u32,
     pinning: pinning::Pinning,
     /// Present if the program is attached to.
@@ -64,6 +66,8 @@ struct Process {
     live_threads: BTreeSet<ThreadId>,
     space: Rc<RefCell<AddressSpace>>,
     traps: BTreeSet<Address>,
+    /// The traps that may be jumps to their stubs.
+    filtered: BTreeSet<Address>,
     watches: Vec<HardwareWatch>,
     watch_entry: Option<Entry>,
     /// The thread that waits in vfork for this process to exec or end.
@@ -82,6 +86,7 @@ impl Tracer {
             traps_are_stale: false,
             has_trapped: false,
             float_traps: FloatTraps::new(guardian.clone()),
+            passes: stubs::Passes::default(),
             process_count: 0,
             pinning: Default::default(),
             guardian,
@@ -97,6 +102,7 @@ impl Tracer {
             live_threads: BTreeSet::new(),
             space,
             traps: BTreeSet::new(),
+            filtered: BTreeSet::new(),
             watches: Vec::new(),
             watch_entry: None,
             waiting_parent: None,

@@ -16,7 +16,7 @@ use super::task::{State, Stop};
 use super::{Tracer, debug_registers, host_layout};
 use crate::error::{Context, bail, error};
 use crate::signal::SignalInfo;
-use crate::target::{Control, Event, HardwareWatch, Memory, ProcessMemory, Report, Resume};
+use crate::target::{Control, Event, Filter, HardwareWatch, Memory, ProcessMemory, Report, Resume};
 use crate::{Address, Error, ProcessId, Result, ThreadId};
 
 /// Waking a sleeping CPU costs more than a short run takes, so the tracer polls this long first.
@@ -181,15 +181,19 @@ impl Tracer {
         goes_on.then_some(Report { thread, process, event: Event::ThreadEnded })
     }
 
+    /// May instead stop the threads, and must then be called again.
     fn write_traps(&mut self) -> Result<()> {
-        if !self.traps_are_stale {
-            return Ok(());
+        // A jump has several bytes, which no thread may see half written.
+        let changes_jumps = |it: &super::Process| it.wanted_jumps() != it.space.borrow().jumps;
+        if !self.tasks.running().is_empty() && self.processes.values().any(changes_jumps) {
+            return self.halt(None);
         }
         for process in self.processes.values().filter(|process| !process.live_threads.is_empty()) {
             let sharers = self.processes.values().filter(|p| Rc::ptr_eq(&p.space, &process.space));
             let wanted: BTreeSet<_> = sharers.flat_map(|sharer| &sharer.traps).copied().collect();
             self.has_trapped |= !wanted.is_empty();
-            let written = process.space.borrow_mut().set_traps(&wanted);
+            let jumps = process.wanted_jumps();
+            let written = process.space.borrow_mut().set_traps(&wanted, jumps);
             if written.is_err()
                 && !process.live_threads.iter().all(|&id| super::attach::is_dying(id))
             {
@@ -306,10 +310,23 @@ impl Control for Tracer {
     }
 
     fn set_traps(&mut self, process: ProcessId, traps: BTreeSet<Address>) {
+        self.end_filters(process);
         if let Some(process) = self.processes.get_mut(&process).filter(|p| p.traps != traps) {
             process.traps = traps;
             self.traps_are_stale = true;
         }
+    }
+
+    fn filter_trap(&mut self, thread: ThreadId, trap: Address, filter: &Filter) -> Result<()> {
+        self.filter(thread, trap, filter)
+    }
+
+    fn lend_passes(&mut self, process: ProcessId, counter: u32, count: u64) {
+        self.lend(process, counter, count);
+    }
+
+    fn recall_passes(&mut self, counter: u32) -> u64 {
+        self.passes.recall(counter)
     }
 
     fn set_watches(&mut self, id: ProcessId, watches: Vec<HardwareWatch>) {
@@ -366,7 +383,10 @@ impl Control for Tracer {
                 return Err(Error::NotRunning);
             }
             self.interrupter.check()?;
-            self.write_traps()?;
+            if self.traps_are_stale {
+                self.write_traps()?;
+                continue;
+            }
             if self.has_work() { self.start_threads() } else { self.wait(true) }?;
         }
     }
@@ -375,6 +395,12 @@ impl Control for Tracer {
         self.pinning.undo();
         self.halt(None)?;
         self.pending.retain(|report| report.event != Event::Stepped);
+        self.processes
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| self.end_filters(id));
         self.processes.values_mut().for_each(|process| drop(process.mappings.take()));
         // Should lanedb be killed now, an attached program finds nothing of it in its way.
         if self.guardian.is_some() {
@@ -389,6 +415,7 @@ impl Control for Tracer {
         let Some(process) = self.processes.get(&id) else { return Ok(()) };
         if Rc::strong_count(&process.space) == 1 {
             process.space.borrow_mut().remove_all();
+            self.unmap_stubs(id);
         }
         // Nobody has heard of a child whose event still waits, so it goes with its parent.
         let unannounced = self.pending.iter().filter_map(|report| match report.event {

@@ -1,4 +1,4 @@
-//! The memory of a traced process, and the traps written into it.
+//! The memory of a traced process, and the traps written into it: each an `int3`, or a jump to a stub.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -9,6 +9,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::guardian::{Entry, Guardian, Repair};
+use super::stubs::Stubs;
 use crate::{Address, Error, ProcessId, Result, ThreadId};
 
 pub const INT3: u8 = 0xcc;
@@ -18,21 +19,50 @@ pub fn open_memory(thread: ThreadId) -> io::Result<File> {
     File::options().read(true).write(true).open(format!("/proc/{thread}/mem"))
 }
 
-/// Puts `original` back unless the trap is gone: its library may have been unloaded.
-pub fn remove_trap(memory: &File, address: Address, original: u8) {
-    if byte_at(memory, address) == Some(INT3) {
-        // This fails only if the process has just died, and then nothing is left to repair.
-        let _ = memory.write_at(&[original], address.0);
+/// The most bytes that are written for one trap.
+const LONGEST_PATCH: usize = 5;
+
+/// Bytes that lanedb writes over the program's code.
+#[derive(Clone, Copy)]
+pub struct Patch {
+    pub length: usize,
+    pub written: [u8; 8],
+    pub original: [u8; 8],
+}
+
+impl Patch {
+    fn new(written: &[u8], original: &[u8]) -> Self {
+        let padded = |bytes| lanedb_arch::lane::little_endian(bytes).to_le_bytes();
+        Self { length: written.len(), written: padded(written), original: padded(original) }
+    }
+
+    pub fn trap(original: u8) -> Self {
+        Self::new(&[INT3], &[original])
+    }
+
+    fn is_in(&self, memory: &File, address: Address) -> bool {
+        bytes_at(memory, address, self.length) == self.written[..self.length]
+    }
+
+    /// Puts the original back unless the patch is gone: its library may have been unloaded.
+    pub fn undo(&self, memory: &File, address: Address) {
+        if self.is_in(memory, address) {
+            // This fails only if the process has just died, and then nothing is left to repair.
+            let _ = memory.write_at(&self.original[..self.length], address.0);
+        }
     }
 }
 
-fn byte_at(memory: &File, address: Address) -> Option<u8> {
-    let mut byte = [0];
-    memory.read_exact_at(&mut byte, address.0).ok().map(|()| byte[0])
+/// As many of `length` bytes as there are.
+fn bytes_at(memory: &File, address: Address, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    let length = memory.read_at(&mut bytes, address.0).unwrap_or(0);
+    bytes.truncate(length);
+    bytes
 }
 
 struct Site {
-    original: u8,
+    patch: Patch,
     _entry: Option<Entry>,
 }
 
@@ -43,6 +73,9 @@ pub struct AddressSpace {
     sites: BTreeMap<Address, Site>,
     /// Every address that has had a trap, with its own byte: a removed trap can still be reported.
     history: FxHashMap<Address, u8>,
+    pub stubs: Stubs,
+    /// The traps that are jumps. They come and go only while all threads stand still.
+    pub jumps: BTreeSet<Address>,
     guardian: Option<Rc<Guardian>>,
 }
 
@@ -52,17 +85,21 @@ impl AddressSpace {
         thread: ThreadId,
         guardian: Option<Rc<Guardian>>,
     ) -> io::Result<Self> {
-        let (sites, history) = Default::default();
-        Ok(Self { owner, memory: open_memory(thread)?, sites, history, guardian })
+        let (sites, history, stubs, jumps) = Default::default();
+        Ok(Self { owner, memory: open_memory(thread)?, sites, history, stubs, jumps, guardian })
     }
 
     /// The space of a forked child. Traps may have come and gone since the fork, so the child's
     /// own memory says which it has.
     pub fn forked(&self, child: ProcessId) -> io::Result<Self> {
         let mut space = Self::open(child, ThreadId(child.0), self.guardian.clone())?;
-        for (&address, &original) in &self.history {
-            if byte_at(&space.memory, address) == Some(INT3) {
-                space.note_site(address, original);
+        space.stubs = self.stubs.inherited(child, self.guardian.as_ref());
+        let traps = self.history.iter().map(|(&at, &original)| (at, Patch::trap(original)));
+        let jumps = self.jumps.iter().filter_map(|at| Some((*at, self.sites.get(at)?.patch)));
+        for (address, patch) in traps.chain(jumps) {
+            if patch.is_in(&space.memory, address) {
+                space.note_site(address, patch);
+                space.jumps.extend((patch.written[0] != INT3).then_some(address));
             }
         }
         Ok(space)
@@ -77,10 +114,18 @@ impl AddressSpace {
         self.history.get(&address).is_some_and(|&original| original != INT3)
     }
 
-    /// Makes `wanted` the only traps. Fails with the first that cannot be written.
-    pub fn set_traps(&mut self, wanted: &BTreeSet<Address>) -> Result<()> {
-        let stale: Vec<_> = self.sites.keys().filter(|at| !wanted.contains(at)).copied().collect();
+    /// Makes `wanted` the only traps, and `jumps` those of them that lead to their stubs. Fails with
+    /// the first that cannot be written.
+    pub fn set_traps(
+        &mut self,
+        wanted: &BTreeSet<Address>,
+        jumps: BTreeSet<Address>,
+    ) -> Result<()> {
+        let unwanted = self.sites.keys().filter(|at| !wanted.contains(at));
+        let stale: Vec<_> =
+            unwanted.chain(self.jumps.symmetric_difference(&jumps)).copied().collect();
         stale.into_iter().for_each(|address| self.remove(address));
+        self.jumps = jumps;
         wanted.iter().try_for_each(|&address| self.insert(address))
     }
 
@@ -88,10 +133,15 @@ impl AddressSpace {
         if self.has_trap(address) {
             return Ok(());
         }
-        let original = byte_at(&self.memory, address).ok_or(Error::Memory(address))?;
+        let stub = self.stubs.at(address).filter(|_| self.jumps.contains(&address));
+        let written = stub.map_or(vec![INT3], |stub| stub.jump.clone());
+        let original = bytes_at(&self.memory, address, written.len());
+        if original.len() < written.len() {
+            return Err(Error::Memory(address));
+        }
         // The guardian must know of a trap before it exists.
-        self.note_site(address, original);
-        self.memory.write_all_at(&[INT3], address.0).map_err(|_| {
+        self.note_site(address, Patch::new(&written, &original));
+        self.memory.write_all_at(&written, address.0).map_err(|_| {
             self.sites.remove(&address);
             Error::Memory(address)
         })
@@ -99,21 +149,48 @@ impl AddressSpace {
 
     pub fn remove(&mut self, address: Address) {
         if let Some(site) = self.sites.remove(&address) {
-            remove_trap(&self.memory, address, site.original);
+            site.patch.undo(&self.memory, address);
         }
+    }
+
+    /// Turns a jump at `address` back into an `int3`.
+    pub fn demote(&mut self, address: Address) -> Result<()> {
+        if !self.jumps.remove(&address) {
+            return Ok(());
+        }
+        self.remove(address);
+        self.insert(address)
     }
 
     pub fn remove_all(&mut self) {
+        self.jumps.clear();
         for (address, site) in std::mem::take(&mut self.sites) {
-            remove_trap(&self.memory, address, site.original);
+            site.patch.undo(&self.memory, address);
         }
     }
 
-    fn note_site(&mut self, address: Address, original: u8) {
-        let repair = Repair::Trap { address, original };
+    fn note_site(&mut self, address: Address, patch: Patch) {
+        let repair = Repair::Code(address, patch);
         let entry = self.guardian.as_ref().and_then(|guardian| guardian.note(self.owner, repair));
-        self.sites.insert(address, Site { original, _entry: entry });
-        self.history.insert(address, original);
+        self.sites.insert(address, Site { patch, _entry: entry });
+        self.history.insert(address, patch.original[0]);
+    }
+
+    /// The sites that may have written to the `length` bytes at `address`.
+    fn sites_near(
+        &self,
+        address: Address,
+        length: usize,
+    ) -> impl Iterator<Item = (&Address, &Site)> {
+        let first = address.0.saturating_sub(LONGEST_PATCH as u64 - 1);
+        self.sites.range(Address(first)..Address(address.0.saturating_add(length as u64)))
+    }
+
+    /// Up to `length` of the program's own bytes.
+    pub fn code(&self, address: Address, length: usize) -> Vec<u8> {
+        let mut bytes = bytes_at(&self.memory, address, length);
+        self.hide_traps(address, &mut bytes);
+        bytes
     }
 
     /// Reads whatever the permissions are.
@@ -123,17 +200,20 @@ impl AddressSpace {
 
     /// Shows the program's own bytes in `buffer`, which was read from `address`.
     pub fn hide_traps(&self, address: Address, buffer: &mut [u8]) {
-        let length = buffer.len() as u64;
-        for (&at, site) in self.sites.range(address..).take_while(|site| *site.0 - address < length)
-        {
-            buffer[(at - address) as usize] = site.original;
+        for (&at, Site { patch, .. }) in self.sites_near(address, buffer.len()) {
+            for (offset, &original) in (0..).zip(&patch.original[..patch.length]) {
+                if let Some(byte) = buffer.get_mut((at + offset - address) as usize) {
+                    *byte = original;
+                }
+            }
         }
     }
 
     /// Writes under any traps, which stay.
     pub fn write(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
-        let covered = self.sites.range(address..).map(|(&at, _)| at);
-        let covered: Vec<_> = covered.take_while(|&at| at - address < bytes.len() as u64).collect();
+        let covered = self.sites_near(address, bytes.len());
+        let covered = covered.filter(|(at, site)| **at + site.patch.length as u64 > address);
+        let covered: Vec<_> = covered.map(|(&at, _)| at).collect();
         covered.iter().for_each(|&at| self.remove(at));
         let result = self.memory.write_all_at(bytes, address.0).map_err(|_| Error::Memory(address));
         covered.into_iter().try_for_each(|at| self.insert(at)).and(result)

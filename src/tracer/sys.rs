@@ -144,7 +144,7 @@ pub fn set_signal_info(thread: ThreadId, info: &SignalInfo) -> nix::Result<()> {
     unsafe { exchange(libc::PTRACE_SETSIGINFO, thread, 0, info.0) }.map(drop)
 }
 
-/// Whether a SIGTRAP or a SIGFPE from the CPU waits in the thread's own queue.
+/// Whether a trap or a fault from the CPU waits in the thread's own queue.
 pub fn has_queued_trap(thread: ThreadId) -> bool {
     const COUNT: usize = 8;
     let which = libc::ptrace_peeksiginfo_args { off: 0, flags: 0, nr: COUNT as i32 };
@@ -153,7 +153,7 @@ pub fn has_queued_trap(thread: ThreadId) -> bool {
     let queue = unsafe { exchange(libc::PTRACE_PEEKSIGINFO, thread, which, [[0; 16]; COUNT]) };
     queue.is_ok_and(|(queue, count)| {
         let mut queued = queue.into_iter().take(count as usize).map(SignalInfo);
-        queued.any(|info| [Signal::TRAP, Signal::FPE].contains(&info.signal()) && info.is_fault())
+        queued.any(|info| info.is_fault())
     })
 }
 

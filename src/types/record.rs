@@ -116,6 +116,12 @@ impl Record {
 }
 
 impl Field {
+    /// Rust calls a tuple's members __0, __1 and so on.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name == name
+            || self.name.strip_prefix("__") == Some(name) && name.parse::<u32>().is_ok()
+    }
+
     fn read(die: Die) -> Option<Self> {
         let tag = die.tag();
         if !matches!(tag, gimli::DW_TAG_member | gimli::DW_TAG_inheritance | gimli::DW_TAG_variable)

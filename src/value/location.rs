@@ -80,10 +80,7 @@ impl<'a> Locator<'a> {
     fn typed_variable(self, die: Die, ty: Type) -> Result<Value> {
         let located =
             |holder| self.pieces(holder, self.expression(holder, gimli::DW_AT_location)?, None);
-        let holder = die.origins().find(|die| {
-            die.attr(gimli::DW_AT_location).is_some()
-                || die.attr(gimli::DW_AT_const_value).is_some()
-        });
+        let holder = holder_of(die);
         if let Some(value) = holder.and_then(|holder| constant_value(holder, &ty)) {
             return Ok(value);
         }
@@ -325,6 +322,13 @@ impl<'a> Locator<'a> {
             }
         })
     }
+}
+
+/// The entry that says where a variable is, or what: its own, or its abstract origin.
+pub(super) fn holder_of(variable: Die) -> Option<Die> {
+    variable.origins().find(|die| {
+        die.attr(gimli::DW_AT_location).is_some() || die.attr(gimli::DW_AT_const_value).is_some()
+    })
 }
 
 /// The value of an entry that states it outright.

@@ -271,6 +271,16 @@ impl Scope<'_> {
         self.search_order().into_iter().find_map(in_module)
     }
 
+    /// The entry of the variable that [`Self::global`] has found, if it has one.
+    pub(super) fn global_entry(&self, name: &str) -> Option<(Module, Die)> {
+        let in_module = |module: Module| {
+            Some((module, self.best(name, module.entries_named(last_part(name), NameKind::Value))?))
+        };
+        let nearby = self.home_module().zip(self.in_own_unit(name, NameKind::Value, |_| true));
+        let found = nearby.or_else(|| self.search_order().into_iter().find_map(in_module));
+        found.filter(|(_, die)| die.tag() != gimli::DW_TAG_enumerator)
+    }
+
     fn read_global(&self, module: Module, die: Die) -> Result<Value> {
         if let Some(enumerator) = enumerator_value(die) {
             return Ok(enumerator);

@@ -124,12 +124,7 @@ impl Value {
 
     fn member_within(&self, name: &str, scope: Scope, depth: usize) -> Option<Result<Self>> {
         let (record, depth) = (self.ty.record()?, depth.checked_sub(1)?);
-        // Rust calls a tuple's members __0, __1 and so on.
-        let is_named = |field: &&Field| {
-            field.name == name
-                || field.name.strip_prefix("__") == Some(name) && name.parse::<u32>().is_ok()
-        };
-        if let Some(field) = record.fields().iter().find(is_named) {
+        if let Some(field) = record.fields().iter().find(|field| field.is_named(name)) {
             return Some(self.field(field, scope));
         }
         let unnamed = record

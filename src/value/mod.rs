@@ -12,6 +12,8 @@ pub mod passing;
 mod records;
 mod render;
 mod scalar;
+mod symbolic;
+mod symbolic_location;
 mod thread_local;
 
 use std::ops::Range;
@@ -23,6 +25,8 @@ pub use lookup::{Local, locals_at};
 pub use number::{Number, with_format};
 pub use render::{Format, Renderer};
 pub use scalar::{lane_list, number_list, quote};
+
+pub use symbolic::{Holder, Symbolic};
 
 use crate::debuggee::{Debuggee, Frame};
 use crate::error::{bail, error};

@@ -20,13 +20,10 @@ const VECTOR_ENTRY: u64 = 16;
 pub fn address(scope: Scope, module: Module, offset: u64) -> Result<Address> {
     let thread = scope.frame.ok_or(Error::NotRunning)?.thread;
     let pointer = Address(scope.debuggee.target().general_state(thread)?[General::FsBase]);
-    let block = match module.image.thread_local_segment() {
+    let block = match depth_of_own_block(scope, module) {
         _ if pointer == Address(0) => None,
-        // The program's own block lies right below the thread pointer.
-        Some((size, alignment)) if scope.modules().main() == Some(module) => {
-            size.checked_next_multiple_of(alignment.max(1)).map(|size| pointer - size)
-        }
-        _ => library_block(scope, module, pointer),
+        Some(depth) => Some(pointer - depth),
+        None => library_block(scope, module, pointer),
     };
     Ok(block.ok_or_else(|| {
         error!(
@@ -34,6 +31,13 @@ pub fn address(scope: Scope, module: Module, offset: u64) -> Result<Address> {
             module.image.path().display()
         )
     })? + offset)
+}
+
+/// The program's own block lies right below the thread pointer. `None` for a library.
+pub fn depth_of_own_block(scope: Scope, module: Module) -> Option<u64> {
+    let (size, alignment) = module.image.thread_local_segment()?;
+    size.checked_next_multiple_of(alignment.max(1))
+        .filter(|_| scope.modules().main() == Some(module))
 }
 
 fn library_block(scope: Scope, module: Module, pointer: Address) -> Option<Address> {

@@ -22,6 +22,16 @@ pub enum BreakpointKind {
     AccessWatchpoint,
 }
 
+/// How the hits that do not stop are told from those that do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "by", rename_all = "kebab-case")]
+pub enum SiteTest {
+    /// By code that runs inside the program.
+    CompiledCode,
+    /// By lanedb, after a trap.
+    Trap { reason: String },
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct SiteView {
     pub address: Address,
@@ -29,6 +39,9 @@ pub struct SiteView {
     pub file: Option<String>,
     pub line: Option<u32>,
     pub enabled: bool,
+    /// Present if the breakpoint has a condition or an ignore count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test: Option<SiteTest>,
     #[serde(skip)]
     pub path: Option<Arc<Path>>,
 }
@@ -55,6 +68,7 @@ impl From<Site> for SiteView {
         Self {
             address: site.address,
             enabled: site.enabled,
+            test: None,
             function: site.function.as_deref().map(String::from),
             file: site.source.as_ref().map(|source| file_name(&source.file)),
             line: site.source.as_ref().map(|source| source.line),
@@ -108,13 +122,20 @@ impl Session {
                 .thread(id)
                 .map_or("that has ended".into(), |t| self.thread_label(t))
         });
+        let site_view = |site: Site| {
+            let test = self.filter_at(breakpoint, &site).map(|filter| match filter {
+                Ok(()) => SiteTest::CompiledCode,
+                Err(cause) => SiteTest::Trap { reason: cause.to_string() },
+            });
+            SiteView { test, ..site.into() }
+        };
         BreakpointView {
             number: breakpoint.number,
             kind,
             what,
             enabled: breakpoint.enabled,
             temporary: breakpoint.temporary,
-            locations: sites.into_iter().flatten().map(SiteView::from).collect(),
+            locations: sites.into_iter().flatten().map(site_view).collect(),
             condition: breakpoint.condition().map(String::from),
             thread,
             hits: breakpoint.hits,

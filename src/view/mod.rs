@@ -12,7 +12,7 @@ mod variables;
 
 use std::path::Path;
 
-pub use breakpoints::{BreakpointKind, BreakpointView, SiteView};
+pub use breakpoints::{BreakpointKind, BreakpointView, SiteTest, SiteView};
 pub use frames::{FrameView, NumberedLine, ThreadView};
 pub use lanes::{Cell, LaneRow, LaneTable};
 pub use listing::{InstructionView, ListingLine};

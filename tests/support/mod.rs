@@ -3,6 +3,7 @@
 
 pub mod cpu;
 mod debugger;
+pub mod expressions;
 pub mod k1om;
 mod workshop;
 

@@ -1,6 +1,6 @@
 //! Breakpoints as text.
 
-use lanedb::view::{BreakpointKind, BreakpointView, SiteView};
+use lanedb::view::{BreakpointKind, BreakpointView, SiteTest, SiteView};
 
 use super::columns;
 
@@ -107,5 +107,19 @@ fn details(breakpoint: &BreakpointView) -> Vec<String> {
     ];
     let commands =
         breakpoint.commands.iter().map(|command| command.trim_end().replace('\n', "\n\t  "));
-    facts.into_iter().flatten().chain(commands).collect()
+    facts.into_iter().flatten().chain(tests(breakpoint)).chain(commands).collect()
+}
+
+/// How the condition and the ignore count are tested: one line, unless the locations differ.
+fn tests(breakpoint: &BreakpointView) -> Vec<String> {
+    let line = |test: &SiteTest| match test {
+        SiteTest::CompiledCode => "tested by compiled code in the program".into(),
+        SiteTest::Trap { reason } => format!("tested at a trap: {reason}"),
+    };
+    let sites = &breakpoint.locations;
+    if sites.iter().all(|site| site.test == sites[0].test) {
+        return sites.iter().take(1).filter_map(|site| site.test.as_ref()).map(line).collect();
+    }
+    let numbered = (1..).zip(sites).filter_map(|(index, site)| Some((index, site.test.as_ref()?)));
+    numbered.map(|(index, test)| format!("{}.{index} {}", breakpoint.number, line(test))).collect()
 }
