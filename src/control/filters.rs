@@ -48,6 +48,7 @@ impl Session {
             |site: &(u32, Site)| self.breakpoints.get(site.0).is_ok_and(Breakpoint::is_selective);
         let counter = match self.breakpoints.filtered.get(&(process, address)) {
             Some(&counter) => counter,
+            None if !self.settings.compiles_conditions => return Ok(()),
             None if !sites.iter().any(is_selective) => return Ok(()),
             None => {
                 let has_other_use = plan.traps.contains(&address)
