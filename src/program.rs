@@ -15,7 +15,9 @@ use crate::symbols::{Image, Images};
 #[derive(Clone)]
 pub struct Program {
     pub path: PathBuf,
-    /// `None` for a script.
+    /// The GPU or the like that it is for. Such a file is only listed.
+    pub accelerator: Option<&'static str>,
+    /// `None` for a script, and for an accelerator's file.
     pub image: Option<&'static Image>,
     /// Whether a core named it, and not the user.
     pub is_from_core: bool,
@@ -50,7 +52,16 @@ impl Program {
             let line = String::from_utf8_lossy(line);
             let interpreter =
                 line.split([' ', '\t', '\n']).find(|word| !word.is_empty()).map(PathBuf::from);
-            return Ok(Self { path, image: None, is_from_core: false, interpreter });
+            return Ok(Self {
+                path,
+                accelerator: None,
+                image: None,
+                is_from_core: false,
+                interpreter,
+            });
+        }
+        if let Some(refusal) = crate::listing::refusal(&start) {
+            bail!("{shown}: {refusal}");
         }
         if !start.starts_with(b"\x7fELF") {
             bail!(
@@ -60,9 +71,19 @@ impl Program {
         if crate::target::is_core(&path) {
             bail!("{shown} is a core file, not a program; open it with `core-file`");
         }
+        if let accelerator @ Some(_) = crate::listing::accelerator_of(&start) {
+            return Ok(Self {
+                path,
+                accelerator,
+                image: None,
+                is_from_core: false,
+                interpreter: None,
+            });
+        }
         let image = images.open(file, &path, Path::new("/"))?;
         Ok(Self {
             path,
+            accelerator: None,
             image: Some(image),
             is_from_core: false,
             interpreter: image.interpreter().map(PathBuf::from),
@@ -74,8 +95,18 @@ impl Program {
         self.image.filter(|image| image.architecture() != Some(Architecture::X86_64))
     }
 
+    /// The processor that it is for, if that is not this machine's.
+    pub fn foreign_machine(&self) -> Option<String> {
+        self.accelerator.map(String::from).or_else(|| Some(self.foreign_image()?.machine_name()))
+    }
+
     pub fn check_runnable(&self) -> Result<()> {
         let path = self.path.display();
+        if let Some(accelerator) = self.accelerator {
+            bail!(
+                "{path} is built for {accelerator}, and cannot run; list it with `lanedb disasm`"
+            );
+        }
         if let Some(image) = self.foreign_image() {
             let advice = match image.architecture() {
                 Some(_) => "; open its core with `core-file`, or reach it with `target remote`",

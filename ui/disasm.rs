@@ -30,7 +30,7 @@ pub struct Options {
     #[arg(long, requires = "arch")]
     raw: bool,
 
-    /// The instruction set of a raw file: x86-64 or k1om
+    /// The instruction set of a raw file: x86-64, k1om, lanai, or a GPU such as tahiti or gfx900
     #[arg(long, value_name = "NAME", requires = "raw")]
     arch: Option<String>,
 

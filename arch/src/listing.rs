@@ -32,6 +32,43 @@ pub trait Disassembler {
 /// An instruction set. It displays as the name that `--arch` takes.
 pub trait InstructionSet: Display + Send + Sync {
     fn disassembler(&self) -> Box<dyn Disassembler>;
+
+    /// Says what only a look at several instructions shows.
+    fn review(&self, _: &Routine, _: &mut dyn Disassembler) -> Vec<Remark> {
+        Vec::new()
+    }
+}
+
+/// A function or a kernel, once its instructions have been found.
+pub struct Routine<'a> {
+    pub code: &'a [u8],
+    pub address: u64,
+    /// For each byte of `code`.
+    pub starts_instruction: &'a [bool],
+    /// Whether an offset is jumped to.
+    pub is_label: &'a dyn Fn(usize) -> bool,
+    /// The symbol that the linker will put into the word at an offset.
+    pub relocated_to: &'a dyn Fn(usize) -> Option<&'a str>,
+    /// The symbol that starts at an address.
+    pub symbol_at: &'a dyn Fn(u64) -> Option<&'a str>,
+}
+
+/// Something to say of the instruction at `offset` in a [`Routine`].
+pub struct Remark {
+    pub offset: usize,
+    pub text: String,
+    /// It makes the listing incomplete.
+    pub is_problem: bool,
+}
+
+impl Remark {
+    pub(crate) fn note(offset: usize, text: String) -> Self {
+        Self { offset, text, is_problem: false }
+    }
+
+    pub(crate) fn problem(offset: usize, text: String) -> Self {
+        Self { offset, text, is_problem: true }
+    }
 }
 
 impl InstructionSet for Architecture {

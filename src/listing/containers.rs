@@ -7,9 +7,9 @@ use lanedb_arch::Architecture;
 use lanedb_arch::listing::InstructionSet;
 use object::read::archive::ArchiveFile;
 
-use super::{Listing, Section, Unit};
+use super::{Listing, Section, Unit, accelerators};
 use crate::Result;
-use crate::error::{Context, bail, error};
+use crate::error::{Context, bail, error, suggestion};
 use crate::symbols::{embedded_k1om_images, machine_name, map_file};
 
 /// The instruction set that `--arch` names.
@@ -17,7 +17,11 @@ fn set_named(name: &str) -> Result<Arc<dyn InstructionSet>> {
     let spelled = name.to_ascii_lowercase().replace('_', "-");
     match Architecture::ALL.into_iter().find(|it| it.to_string() == spelled) {
         Some(architecture) => Ok(Arc::new(architecture)),
-        None => bail!("unknown architecture \"{name}\"; --arch takes x86-64 or k1om"),
+        None => accelerators::set_named(&spelled).unwrap_or_else(|| {
+            let known = "x86-64, k1om, lanai, or a GPU such as tahiti or gfx900";
+            let nearest = suggestion(&spelled, accelerators::names());
+            bail!("unknown architecture \"{name}\"; --arch takes {known}{nearest}")
+        }),
     }
 }
 
@@ -25,6 +29,7 @@ fn set_named(name: &str) -> Result<Arc<dyn InstructionSet>> {
 pub(super) fn set_of_machine(machine: object::elf::Machine) -> Result<Arc<dyn InstructionSet>> {
     match Architecture::from_machine(machine.0) {
         Some(architecture) => Ok(Arc::new(architecture)),
+        None if machine == accelerators::EM_LANAI => accelerators::lanai(),
         None => bail!("it is built for {}, which lanedb cannot list", machine_name(machine)),
     }
 }
@@ -69,6 +74,9 @@ impl Listing {
     }
 
     fn add_file(&mut self, path: &Path, name: &str, bytes: &'static [u8]) -> Result<()> {
+        if let Some(refusal) = accelerators::refusal(bytes) {
+            bail!("{refusal}");
+        }
         match bytes {
             [0x7f, b'E', b'L', b'F', ..] => self.add_with_embedded(path, name, bytes),
             [b'!', b'<', ..] => self.add_archive(path, name, bytes),

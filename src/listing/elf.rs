@@ -7,6 +7,7 @@ use object::read::elf::{ElfFile, ElfSection, FileHeader, ProgramHeader, SectionH
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, elf};
 use object::{RelocationFlags, RelocationTarget, SectionIndex, SymbolKind};
 
+use super::accelerators::{self, EM_LANAI, R_AMDGPU_ABS64, R_LANAI_25};
 use super::containers::set_of_machine;
 use super::source_lines::SourceLines;
 use super::symbols::{Symbol, Symbols};
@@ -35,9 +36,16 @@ impl Listing {
         if header.e_type(endian) == elf::ET_CORE {
             bail!("it is a core file; open it with `lanedb -c`");
         }
+        let machine = header.e_machine(endian);
+        if accelerators::is_catalyst(machine) {
+            return self.add_catalyst::<Header>(path, name, bytes);
+        }
         let mut unit = Unit {
             name: name.into(),
-            set: set_of_machine(header.e_machine(endian))?,
+            set: match machine {
+                elf::EM_AMDGPU => accelerators::set_of_code_object(bytes)?,
+                _ => set_of_machine(machine)?,
+            },
             sections: Vec::new(),
             symbols: Symbols::default(),
             lines: SourceLines::default(),
@@ -64,6 +72,9 @@ impl Listing {
                     }
                 }
             }
+        }
+        if machine == elf::EM_AMDGPU {
+            accelerators::split_into_kernels(&mut unit, bytes, &mut problems)?;
         }
         self.problems.extend(problems.iter().map(|problem| format!("{name}: {problem}")));
         self.units.push(unit);
@@ -145,7 +156,15 @@ impl<Header: FileHeader<Endian = Endianness>> Reader<Header> {
         let names = elf::machine_names(self.relocation_machine()).r;
         let described = section.relocations().filter_map(|(address, relocation)| {
             let RelocationFlags::Elf { r_type } = relocation.flags() else { return None };
-            let kind = names.name(r_type).map_or_else(|| format!("type {}", r_type.0), Into::into);
+            let machine = self.relocation_machine();
+            let kind = names.name(r_type).map(String::from);
+            let kind = kind.or_else(|| accelerators::relocation_name(machine, r_type));
+            let kind = kind.unwrap_or_else(|| format!("type {}", r_type.0));
+            let jump = self
+                .target_of(&relocation)
+                .filter(|_| (machine, r_type) == (EM_LANAI, R_LANAI_25))
+                .filter(|symbol| symbol.section_index() == Some(section.index()))
+                .map(|symbol| symbol.address().wrapping_add_signed(relocation.addend()));
             let name = self.target_of(&relocation).and_then(|symbol| match symbol.kind() {
                 SymbolKind::Section => {
                     self.file.section_by_index(symbol.section_index()?).ok()?.name().ok()
@@ -158,7 +177,7 @@ impl<Header: FileHeader<Endian = Endianness>> Reader<Header> {
                 addend @ ..0 => format!("{name}-{:#x}", addend.unsigned_abs()),
                 addend => format!("{name}+{addend:#x}"),
             };
-            Some(Relocation { address, kind, target })
+            Some(Relocation { address, kind, target, jump })
         });
         let mut all: Vec<_> = described.collect();
         all.sort_by_key(|relocation| relocation.address);
@@ -178,6 +197,10 @@ impl<Header: FileHeader<Endian = Endianness>> Reader<Header> {
             let raw = symbol.name().ok()?.split('@').next().filter(|raw| !raw.is_empty())?;
             let kind = symbol.kind();
             if matches!(kind, SymbolKind::Section | SymbolKind::File | SymbolKind::Tls) {
+                return None;
+            }
+            // An assembler's own labels, which it keeps for relocations.
+            if raw.starts_with(".L") && symbol.size() == 0 {
                 return None;
             }
             let place = self.place(Some(symbol.section_index()?), symbol.address());
@@ -240,6 +263,7 @@ impl<Header: FileHeader<Endian = Endianness>> Reader<Header> {
     fn field_size(&self, relocation: &object::Relocation) -> usize {
         match (self.relocation_machine(), relocation.flags()) {
             (elf::EM_X86_64, RelocationFlags::Elf { r_type: elf::R_X86_64_64 }) => 8,
+            (elf::EM_AMDGPU, RelocationFlags::Elf { r_type: R_AMDGPU_ABS64 }) => 8,
             _ => 4,
         }
     }

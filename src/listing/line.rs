@@ -44,7 +44,7 @@ pub enum Line<'a> {
         /// Where it jumps to, or the data that it names.
         #[serde(skip_serializing_if = "Option::is_none")]
         target: Option<Address>,
-        /// The name of that.
+        /// The name of that, or what the instruction is for.
         #[serde(skip_serializing_if = "str::is_empty")]
         comment: &'a str,
     },

@@ -2,6 +2,7 @@
 //!
 //! A container's reader makes [`Unit`]s of [`Section`]s. [`Listing::walk`] turns them into [`Line`]s.
 
+mod accelerators;
 mod containers;
 mod elf;
 mod line;
@@ -9,8 +10,10 @@ mod source_lines;
 mod symbols;
 mod walk;
 
+use std::ops::Range;
 use std::sync::Arc;
 
+pub(crate) use accelerators::{accelerator_of, refusal};
 use lanedb_arch::listing::InstructionSet;
 pub use line::{Account, Line};
 use source_lines::SourceLines;
@@ -54,11 +57,18 @@ struct Relocation {
     address: u64,
     kind: String,
     target: String,
+    /// Where it leads, if it is the address in a jump within its section.
+    jump: Option<u64>,
 }
 
 impl Section {
     fn new(title: String, address: u64, bytes: &'static [u8]) -> Self {
         Self { title, address, place: address, bytes, relocations: Arc::default() }
+    }
+
+    fn part(&self, range: Range<usize>) -> Self {
+        let (address, place) = (self.address_at(range.start), self.place_at(range.start));
+        Self { address, place, bytes: &self.bytes[range], ..self.clone() }
     }
 
     fn address_at(&self, offset: usize) -> u64 {
@@ -77,6 +87,14 @@ impl Section {
 }
 
 impl Listing {
+    pub(crate) fn function_names(&self) -> Vec<String> {
+        let symbols = self
+            .units
+            .iter()
+            .flat_map(|unit| unit.sections.iter().flat_map(|section| unit.symbols.within(section)));
+        symbols.map(|symbol| symbol.name().into()).collect()
+    }
+
     /// Leaves only the functions or kernels that `name` means.
     pub fn keep_function(&mut self, name: &str) -> Result<()> {
         let mut known = Vec::new();
@@ -87,12 +105,7 @@ impl Listing {
                 known.extend(unit.symbols.within(section).iter().map(|symbol| symbol.raw));
                 for symbol in &wanted {
                     let Some(range) = unit.symbols.extent(symbol, section) else { continue };
-                    kept.push(Section {
-                        address: section.address_at(range.start),
-                        place: symbol.place,
-                        bytes: &section.bytes[range],
-                        ..section.clone()
-                    });
+                    kept.push(section.part(range));
                 }
             }
             unit.sections = kept;

@@ -6,7 +6,7 @@
 use std::fmt::Write;
 use std::ops::{ControlFlow, Range};
 
-use lanedb_arch::listing::{Decoded, Disassembler};
+use lanedb_arch::listing::{Decoded, Disassembler, Remark, Routine};
 use rayon::prelude::*;
 
 use super::source_lines::Row;
@@ -28,6 +28,15 @@ struct Block<'a> {
     labels: Vec<usize>,
     /// Where its pieces start.
     cuts: Vec<usize>,
+    /// In order. Their offsets count from the start of the block.
+    remarks: Vec<Remark>,
+}
+
+impl Block<'_> {
+    fn remarks_in(&self, range: Range<usize>) -> impl Iterator<Item = &Remark> {
+        let index = |end| self.remarks.partition_point(|it| self.range.start + it.offset < end);
+        self.remarks[index(range.start)..index(range.end)].iter()
+    }
 }
 
 enum Item {
@@ -132,6 +141,7 @@ impl<'a> Walk<'a> {
             range: start..end,
             labels: Vec::new(),
             cuts: vec![start],
+            remarks: Vec::new(),
         });
         blocks.filter(|block| !block.range.is_empty()).collect()
     }
@@ -155,9 +165,9 @@ impl<'a> Walk<'a> {
         let (item, length) = match disassembler.decode(code, address, text) {
             // Until it is relocated, the field of a target holds no address.
             Decoded::Instruction { length, .. }
-                if !self.section.relocations_in(address, length).is_empty() =>
+                if let [first, ..] = self.section.relocations_in(address, length) =>
             {
-                (Item::Instruction { branch: None, data: None }, length)
+                (Item::Instruction { branch: first.jump, data: None }, length)
             }
             Decoded::Instruction { length, branch, data } => {
                 (Item::Instruction { branch, data }, length)
@@ -194,6 +204,34 @@ impl<'a> Walk<'a> {
         block.labels.retain(|&label| starts_instruction[label - start] && !has_name(label));
         block.labels.sort_unstable();
         block.labels.dedup();
+        if !block.symbol.is_some_and(|symbol| symbol.is_data) {
+            block.remarks = self.review(block, &starts_instruction, disassembler);
+        }
+    }
+
+    fn review(
+        self,
+        block: &Block,
+        starts_instruction: &[bool],
+        disassembler: &mut dyn Disassembler,
+    ) -> Vec<Remark> {
+        let (Walk { unit, section }, start) = (self, block.range.start);
+        let routine = Routine {
+            code: &section.bytes[block.range.clone()],
+            address: section.address_at(start),
+            starts_instruction,
+            is_label: &|offset| block.labels.binary_search(&(start + offset)).is_ok(),
+            relocated_to: &|offset| {
+                Some(&section.relocations_in(section.address_at(start + offset), 4).first()?.target)
+            },
+            symbol_at: &|address| {
+                let place = section.place.wrapping_add(self.offset_of(address) as u64);
+                unit.symbols.at(place).filter(|found| found.1 == 0).map(|found| found.0.raw)
+            },
+        };
+        let mut remarks = unit.set.review(&routine, disassembler);
+        remarks.sort_by_key(|remark| remark.offset);
+        remarks
     }
 
     fn write(self, pieces: &[(&Block, Range<usize>)], emit: &mut impl FnMut(Line)) -> Account {
@@ -269,6 +307,11 @@ impl<Emit: FnMut(Line)> Writer<'_, Emit> {
                 let address = Address(it.address);
                 (self.emit)(Line::Relocation { address, r#type: &it.kind, target: &it.target });
             }
+            for remark in block.remarks_in(offset..offset + length).filter(|it| it.is_problem) {
+                let address = Some(Address(section.address_at(block.range.start + remark.offset)));
+                self.account.problems += 1;
+                (self.emit)(Line::Problem { address, problem: &remark.text });
+            }
             offset += length;
         }
     }
@@ -321,6 +364,10 @@ impl<Emit: FnMut(Line)> Writer<'_, Emit> {
         }
         if let Some(data) = data.filter(|_| self.name.is_empty()) {
             let _ = write!(self.name, "{data:#x}");
+        }
+        for note in block.remarks_in(range.clone()).filter(|it| !it.is_problem) {
+            self.name.push_str(if self.name.is_empty() { "" } else { ": " });
+            self.name.push_str(&note.text);
         }
         self.account.instructions += 1;
         self.account.code += range.len();

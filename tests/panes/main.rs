@@ -1,5 +1,6 @@
 //! The panes, driven through a real pseudo-terminal.
 
+mod accelerators;
 mod code;
 mod crash;
 mod knights_corner;

@@ -1,9 +1,11 @@
 //! What the end-to-end tests share: building the programs that they debug, and running lanedb.
 #![allow(dead_code, unused_imports, reason = "each test binary uses its own part of this module")]
 
+pub mod catalyst;
 pub mod cpu;
 mod debugger;
 pub mod expressions;
+pub mod foreign_code;
 pub mod k1om;
 mod workshop;
 

@@ -59,7 +59,10 @@ pub struct Listing {
 
 impl Listing {
     pub fn index_of(&self, address: Address) -> Option<usize> {
-        self.lines.binary_search_by_key(&address, |line| line.address).ok()
+        // A row without bytes is a remark on the instruction that has its address.
+        let first = self.lines.partition_point(|line| line.address < address);
+        let mut here = self.lines[first..].iter().take_while(|line| line.address == address);
+        Some(first + here.position(|line| !line.bytes.is_empty())?)
     }
 
     fn around(session: &Session, address: Address) -> Self {
@@ -118,6 +121,11 @@ impl Observer {
 }
 
 impl Session {
+    /// The program, if it is for a GPU or for Lanai.
+    pub(super) fn accelerator_file(&self) -> Option<&Path> {
+        self.program.as_ref().filter(|it| it.accelerator.is_some()).map(|it| it.path.as_path())
+    }
+
     /// The source files of the program, and of the selected frame's library.
     pub fn source_files(&self) -> Vec<Arc<Path>> {
         let modules = self.debuggee.modules(self.process());
@@ -128,6 +136,11 @@ impl Session {
 
     /// The functions of all modules, the program's first.
     pub fn function_names(&self) -> Vec<String> {
+        if let Some(path) = self.accelerator_file() {
+            return crate::listing::Listing::open(path)
+                .map(|it| it.function_names())
+                .unwrap_or_default();
+        }
         let modules = self.debuggee.modules(self.process());
         modules.iter().flat_map(|module| module.function_names()).collect()
     }

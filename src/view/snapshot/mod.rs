@@ -1,6 +1,7 @@
 //! All that the panes show of a session at one moment. It can be sent to another thread, and
 //! holds only those rows of long lists that are on the screen.
 
+mod accelerator;
 mod code;
 mod lanes;
 mod registers;
@@ -97,6 +98,7 @@ pub struct Snapshot {
 /// Takes the snapshots of one session, and keeps what the next can use of the last.
 #[derive(Default)]
 pub struct Observer {
+    browser: accelerator::Browser,
     listing: Arc<Listing>,
     /// Those that registers point into. They are kept from step to step: the map is slow to read.
     mappings: Vec<Mapping>,
@@ -109,10 +111,7 @@ impl Observer {
     pub fn snapshot(&mut self, session: &mut Session, wanted: &Wanted) -> Snapshot {
         let frame = session.frame().ok();
         let mut snapshot = Snapshot {
-            foreign_machine: session
-                .program
-                .as_ref()
-                .and_then(|it| Some(it.foreign_image()?.machine_name())),
+            foreign_machine: session.program.as_ref().and_then(|it| it.foreign_machine()),
             program: session.program_path().map(file_name),
             is_launched: session.debuggee.is_live() && !session.debuggee.target().is_attached(),
             can_run: session.debuggee.is_live(),
@@ -124,7 +123,10 @@ impl Observer {
             pins: session.only_looking(|session| session.pinned(&wanted.pins)),
             ..Snapshot::default()
         };
-        self.add_code(session, frame.as_ref(), &mut snapshot);
+        match session.accelerator_file().filter(|_| frame.is_none()) {
+            Some(path) => self.browser.add_code(session, path, &mut snapshot),
+            None => self.add_code(session, frame.as_ref(), &mut snapshot),
+        }
         if let Some(frame) = &frame {
             self.add_frame(session, frame, wanted, &mut snapshot);
         }

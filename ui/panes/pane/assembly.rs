@@ -65,6 +65,7 @@ fn is_at(breakpoint: &BreakpointView, line: &ListingLine) -> bool {
 
 fn position(line: &ListingLine, width: usize) -> String {
     match line.offset.map(|offset| format!("+{offset}")) {
+        _ if line.bytes.is_empty() => String::new(),
         Some(offset) if width >= ROOM_FOR_ADDRESSES => format!("{:x} {offset:>5}", line.address.0),
         Some(offset) => offset,
         None => format!("{:x}", line.address.0),
@@ -73,7 +74,7 @@ fn position(line: &ListingLine, width: usize) -> String {
 
 /// Words and what stands between them, in turn.
 fn pieces(text: &str) -> impl Iterator<Item = &str> {
-    let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric();
+    let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
     let chunks = text.as_bytes().chunk_by(move |left, right| is_in_word(left) == is_in_word(right));
     chunks.filter_map(|chunk| str::from_utf8(chunk).ok())
 }
@@ -134,7 +135,8 @@ impl Pane for Assembly {
         let listing = &model.snapshot.listing;
         let current = model.snapshot.frame.as_ref().and_then(|it| listing.index_of(it.address));
         let current = current.map(|index| outline.rows[index]);
-        let digits = listing.lines.last().map_or(0, |last| position(last, view.width).len());
+        let last = listing.lines.iter().rfind(|line| !line.bytes.is_empty());
+        let digits = last.map_or(0, |last| position(last, view.width).len());
         let tracks = outline.jumps.len().min((view.width / 21).clamp(1, 4));
         let chief = if view.has_focus { Some(view.cursor) } else { current };
         let arrows = Arrows::new(&outline.jumps, &rows, tracks, chief);
