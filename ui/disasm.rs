@@ -129,15 +129,19 @@ fn push_harmless(out: &mut String, text: &str) {
 
 /// Written by hand: `write!` would take as long as all else together.
 fn push_row(out: &mut String, address: Address, bytes: &[u8], text: &str) {
-    const SPACES: &str = "                                ";
-    let digit = |value: u64| char::from(b"0123456789abcdef"[value as usize & 15] & 0x7f);
+    let digit = |value: u64| b"0123456789abcdef"[value as usize & 15];
+    // Room for the longest instruction of any set.
+    let mut row = [b' '; 128];
     let digits = address.0.max(1).ilog2() as usize / 4 + 1;
-    out.push_str(&SPACES[..ADDRESS_WIDTH.saturating_sub(digits)]);
-    out.extend((0..digits).rev().map(|place| digit(address.0 >> (4 * place))));
-    out.push_str(":  ");
-    for &byte in bytes {
-        out.extend([digit(u64::from(byte) >> 4), digit(byte.into()), ' ']);
+    let colon = digits.max(ADDRESS_WIDTH);
+    for (place, slot) in row[..colon].iter_mut().rev().take(digits).enumerate() {
+        *slot = digit(address.0 >> (4 * place));
     }
-    out.push_str(&SPACES[..1 + 3 * ALIGNED_BYTES.saturating_sub(bytes.len())]);
+    row[colon] = b':';
+    for (slot, &byte) in row[colon + 3..].as_chunks_mut::<3>().0.iter_mut().zip(bytes) {
+        [slot[0], slot[1]] = [digit(u64::from(byte) >> 4), digit(byte.into())];
+    }
+    let end = (colon + 4 + 3 * bytes.len().max(ALIGNED_BYTES)).min(row.len());
+    out.push_str(str::from_utf8(&row).map_or("", |row| &row[..end]));
     out.push_str(text);
 }

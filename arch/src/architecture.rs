@@ -30,12 +30,11 @@ impl Architecture {
         }
     }
 
-    pub(crate) fn decoder(self, code: &[u8], address: u64) -> Decoder<'_> {
-        let options = match self {
+    pub(crate) fn decoder_options(self) -> u32 {
+        match self {
             Self::X86_64 => DecoderOptions::NONE,
             Self::K1om => DecoderOptions::KNC,
-        };
-        Decoder::with_ip(64, code, address, options)
+        }
     }
 
     /// The instruction at the start of `code`, or `None` if the decoder does not know those bytes.
@@ -46,7 +45,7 @@ impl Architecture {
     /// All instructions of `code`. A byte that starts no known instruction gives an invalid one of
     /// length 1.
     pub fn instructions(self, code: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
-        let mut decoder = self.decoder(code, address);
+        let mut decoder = Decoder::with_ip(64, code, address, self.decoder_options());
         std::iter::from_fn(move || {
             let (position, ip) = (decoder.position(), decoder.ip());
             let mut instruction = decoder.can_decode().then(|| decoder.decode())?;

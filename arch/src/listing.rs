@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use iced_x86::DecoderError;
+use iced_x86::{Decoder, DecoderError};
 
 use crate::Architecture;
 use crate::decode::{Printer, Syntax, branch_target, data_target};
@@ -84,7 +84,9 @@ struct X86 {
 
 impl Disassembler for X86 {
     fn decode(&mut self, code: &[u8], address: u64, text: Option<&mut String>) -> Decoded {
-        let mut decoder = self.architecture.decoder(code, address);
+        // Moving the decoder out of its `Result` would cost as much as the decoding.
+        let mut made = Decoder::try_with_ip(64, code, address, self.architecture.decoder_options());
+        let Ok(decoder) = &mut made else { return Decoded::Unknown { length: 1 } };
         let instruction = decoder.decode();
         match decoder.last_error() {
             DecoderError::None => {}
