@@ -67,9 +67,12 @@ impl Object {
         if operand.base.is_none_or(|base| base.1 == 0) || operand.shape == Shape::Indexed {
             anchors.push((None, Address(unindexed)));
         }
-        let named = anchors
-            .iter()
-            .find_map(|&(_, anchor)| variables.iter().find(|variable| variable.starts_at(anchor)));
+        let named = anchors.iter().find_map(|&(_, anchor)| {
+            variables
+                .iter()
+                .filter(|variable| variable.starts_at(anchor))
+                .min_by_key(|variable| variable.range().is_none())
+        });
         if let Some(object) = named.and_then(|variable| Self::of_variable(judge, variable.clone()))
         {
             return Some(object);

@@ -14,6 +14,8 @@ use crate::{Address, FileAddress};
 /// How many functions are searched for a chain of tail calls that leads back.
 const LONGEST_TAIL_SEARCH: usize = 32;
 
+const DIRECT_CALL_LENGTH: u64 = 5;
+
 /// The value that the register in `expression` had at the function's entry.
 pub(super) fn of_register(
     locator: Locator,
@@ -80,7 +82,13 @@ fn passed(locator: Locator, is_wanted: &dyn Fn(Die) -> bool) -> Result<gimli::Va
             .find_map(|name| in_caller.expression(site, name).ok());
         Some(Address(in_caller.number(site, target?, None).ok()?.to_u64(u64::MAX).ok()?))
     };
-    if target(&modules, holder.module(), site).or_else(computed_target) != Some(function.entry())
+    // The code names even a specialised copy, which the site knows only by its original.
+    let call = debuggee
+        .instruction_at(process, caller.call.pc - DIRECT_CALL_LENGTH)
+        .filter(|call| call.is_call_near() && call.next_ip() == caller.call.pc.0);
+    let is_called = |entry: Option<Address>| entry == Some(function.entry());
+    if !(is_called(call.map(|call| Address(call.near_branch_target())))
+        || is_called(target(&modules, holder.module(), site).or_else(computed_target)))
         || may_tail_call_itself(&modules, function)
     {
         return Err(Failure::Lost);

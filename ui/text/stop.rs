@@ -162,12 +162,25 @@ fn hit(hit: &Hit, who: Option<&str>) -> String {
     }
 }
 
-/// One sentence on what is wrong with a lane, if anything is.
-pub fn lane_sentence(lane: &LaneVerdict) -> Option<String> {
-    let index =
-        lane.index.filter(|&index| lane.address.is_none_or(|address| address.0 != index as u64));
-    let index = index.map(|index| format!(" (index {index})")).unwrap_or_default();
-    Some(format!("lane {}{index}: {}", lane.lane, lane.reason.as_ref()?))
+/// One sentence for each lane with which something is wrong. Neighbours in memory share one.
+pub fn lane_sentences(lanes: &[LaneVerdict]) -> Vec<String> {
+    let phrase = |lane: &LaneVerdict| {
+        Some(
+            lane.reason.as_ref().filter(|_| lane.index.is_none())?.split_once(" is ")?.1.to_owned(),
+        )
+    };
+    let sentence = |run: &[LaneVerdict]| {
+        let (first, reason) = (&run[0], run[0].reason.as_ref()?);
+        let index = first
+            .index
+            .filter(|&index| first.address.is_none_or(|address| address.0 != index as u64));
+        let index = index.map(|index| format!(" (index {index})")).unwrap_or_default();
+        Some(format!("{}{index}: {reason}", lane_list(run.iter().map(|lane| lane.lane))))
+    };
+    lanes
+        .chunk_by(|a, b| phrase(a).is_some() && phrase(a) == phrase(b))
+        .filter_map(sentence)
+        .collect()
 }
 
 pub fn why(diagnosis: &Diagnosis, with_place: bool, width: usize) -> String {
@@ -183,7 +196,10 @@ pub fn why(diagnosis: &Diagnosis, with_place: bool, width: usize) -> String {
             .as_ref()
             .zip(diagnosis.line)
             .map(|(file, line)| format!(" at {file}:{line}"));
-        text += &format!("in {function}{}\n", place.unwrap_or_default());
+        let holder = diagnosis.symbol.as_ref().filter(|symbol| !symbol.contains(function.as_str()));
+        let holder = holder.map(|symbol| format!("; the instruction is in {symbol}"));
+        text +=
+            &format!("in {function}{}{}\n", place.unwrap_or_default(), holder.unwrap_or_default());
     }
     text.extend(
         diagnosis
@@ -194,7 +210,7 @@ pub fn why(diagnosis: &Diagnosis, with_place: bool, width: usize) -> String {
             .map(|instruction| format!("=> {}:\t{}\n", instruction.address, instruction.text)),
     );
     text.extend(diagnosis.table.as_ref().map(|table| lanes::table(table, width)));
-    text.extend(finding.lanes.iter().filter_map(lane_sentence).map(|sentence| sentence + "\n"));
+    text.extend(lane_sentences(&finding.lanes).into_iter().map(|sentence| sentence + "\n"));
     text.extend(finding.origin.as_ref().map(|origin| format!("{origin}.\n")));
     text + &lines(&finding.hints, |hint| format!("Hint: {hint}"))
 }

@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::super::cells::{padded, shortened, wrap};
 use super::Model;
-use crate::text::lane_sentence;
+use crate::text::lane_sentences;
 use crate::text::lanes::Grid;
 
 const LONGEST_NAME: usize = 22;
@@ -149,8 +149,12 @@ impl Section<'_> {
         }
         let guilty = self.states.iter().position(|&state| state == LaneState::Fault);
         let say_verdict = |sheet: &mut Sheet, lanes: &Range<usize>, start: usize| {
-            let verdicts = finding.lanes.iter().filter(|verdict| lanes.contains(&verdict.lane));
-            sheet.say(verdicts.filter_map(lane_sentence), theme.fault.not_bold(), width);
+            let verdicts = finding.lanes.get(lanes.start..lanes.end.min(finding.lanes.len()));
+            sheet.say(
+                lane_sentences(verdicts.unwrap_or_default()).into_iter(),
+                theme.fault.not_bold(),
+                width,
+            );
             if lanes.contains(&guilty.unwrap_or(0)) {
                 sheet.say(
                     finding.origin.iter().map(|origin| format!("{origin}.")),
