@@ -65,8 +65,12 @@ fn passed(locator: Locator, is_wanted: &dyn Fn(Die) -> bool) -> Result<gimli::Va
     let caller =
         callers.iter().find(|caller| caller.call_index > frame.call_index).ok_or(Failure::Lost)?;
     let holder = caller.function.ok_or(Failure::Lost)?;
-    let in_caller =
-        Locator { scope: Scope::of_frame(debuggee, caller), module: holder.module(), ..locator };
+    let in_caller = Locator {
+        scope: Scope::of_frame(debuggee, caller),
+        module: holder.module(),
+        is_kept_by_call: false,
+        ..locator
+    };
     let return_pc = FileAddress((caller.call.pc - holder.module().bias).0);
     let returns_here = |site: &Die| {
         site.address(gimli::DW_AT_call_return_pc).or(site.address(gimli::DW_AT_low_pc))

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use gimli::{
     AttributeValue, DwAt, EvaluationResult as Needs, Expression, Location, Piece, ValueType,
 };
-use lanedb_arch::register::Register;
+use lanedb_arch::register::{General, Register};
 
 use super::{Absence, Place, Scope, Value, entry_value, thread_local};
 use crate::error::error;
@@ -45,11 +45,13 @@ pub struct Locator<'a> {
     /// What DW_OP_push_object_address gives: the descriptor of a Fortran array.
     pub(super) object: Option<Address>,
     pub(super) depth: usize,
+    /// Whether the compiler vouches that the call under way leaves the variable's registers alone.
+    pub(super) is_kept_by_call: bool,
 }
 
 impl<'a> Locator<'a> {
     pub fn new(scope: Scope<'a>, module: Module) -> Self {
-        Self { scope, module, object: None, depth: 0 }
+        Self { scope, module, object: None, depth: 0, is_kept_by_call: false }
     }
 
     pub(super) fn deeper(self) -> Result<Self, Failure> {
@@ -78,20 +80,46 @@ impl<'a> Locator<'a> {
     }
 
     fn typed_variable(self, die: Die, ty: Type) -> Result<Value> {
-        let located =
-            |holder| self.pieces(holder, self.expression(holder, gimli::DW_AT_location)?, None);
         let holder = holder_of(die);
+        let this = Self {
+            is_kept_by_call: holder.is_some_and(|holder| self.outlasts_call(holder)),
+            ..self
+        };
+        let located =
+            |holder| this.pieces(holder, this.expression(holder, gimli::DW_AT_location)?, None);
         if let Some(value) = holder.and_then(|holder| constant_value(holder, &ty)) {
             return Ok(value);
         }
         match holder
             .ok_or(Failure::Lost)
-            .and_then(|holder| self.assemble(holder, &located(holder)?, &ty))
+            .and_then(|holder| this.assemble(holder, &located(holder)?, &ty))
         {
             Ok(value) => Ok(value),
             Err(Failure::Lost) => Ok(Value::absent(ty, Absence::OptimisedOut)),
             Err(Failure::Failed(error)) => Err(error),
         }
+    }
+
+    /// gcc keeps a value in a scratch register across a call to a function that it knows not to
+    /// touch it. It ends any other range before the call returns.
+    fn outlasts_call(self, variable: Die) -> bool {
+        let Some(call) = self
+            .scope
+            .frame
+            .map(|frame| &frame.call)
+            .filter(|call| call.is_return_address && !call.is_tail_call)
+        else {
+            return false;
+        };
+        let at = |pc: Address| {
+            variable
+                .expression_at(gimli::DW_AT_location, Some(FileAddress((pc - self.module.bias).0)))
+                .map(|expression| expression.0.as_ptr())
+        };
+        let is_listed = variable.expression_at(gimli::DW_AT_location, None).is_none();
+        is_listed
+            && at(call.pc) == at(call.lookup_pc())
+            && variable.producer().is_some_and(|producer| producer.starts_with("GNU"))
     }
 
     /// `ty` with the bounds that other variables give it, as in a C variable-length array.
@@ -248,7 +276,25 @@ impl<'a> Locator<'a> {
             .architecture()
             .dwarf_register(number.0, width)
             .ok_or(Failure::Lost)?;
-        Ok((register, self.scope.debuggee.read_register(frame, register)?.ok_or(Failure::Lost)?))
+        let debuggee = self.scope.debuggee;
+        // A variable may take the result in the very register that held its old value.
+        let holds_results = matches!(
+            register,
+            Register::General { word: General::Rax | General::Rdx, .. }
+                | Register::Vector { number: 0 | 1, .. }
+        );
+        let as_called = || {
+            let inner = debuggee
+                .frames(frame.thread, 0..frame.level)
+                .ok()
+                .filter(|_| self.is_kept_by_call && !holds_results)?;
+            let running = inner.iter().rfind(|inner| !inner.call.is_return_address)?;
+            debuggee.read_register(running, register).ok()?
+        };
+        Ok((
+            register,
+            debuggee.read_register(frame, register)?.or_else(as_called).ok_or(Failure::Lost)?,
+        ))
     }
 
     pub(super) fn register_number(
