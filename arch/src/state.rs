@@ -9,6 +9,16 @@ use crate::register::{General, Register, X87_FIELDS};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct GeneralState(pub [u64; 27]);
 
+impl GeneralState {
+    /// Keeps the kernel from restarting an interrupted system call two bytes before a new pc.
+    pub fn cancel_restart_if_moved(&mut self, old: &Self) {
+        use General::{OrigRax, Rip};
+        if self[Rip] != old[Rip] && self[OrigRax] == old[OrigRax] {
+            self[OrigRax] = u64::MAX;
+        }
+    }
+}
+
 impl Index<General> for GeneralState {
     type Output = u64;
     fn index(&self, register: General) -> &u64 {
@@ -29,6 +39,8 @@ pub struct VectorState {
     /// registers 16 to 31.
     pub vector_size: usize,
     pub vectors: [[u8; 64]; 32],
+    /// A bit for each vector register whose value the target has lost.
+    pub unknown: u32,
     pub masks: [u64; 8],
     pub mxcsr: u32,
     /// The x87 part of an fxsave area: control words, then the stack from byte 32.
@@ -40,7 +52,7 @@ impl VectorState {
     pub fn initial(vector_size: usize) -> Self {
         let mut x87 = [0; 160];
         x87[..2].copy_from_slice(&0x37f_u16.to_le_bytes());
-        Self { vector_size, vectors: [[0; 64]; 32], masks: [0; 8], mxcsr: 0x1f80, x87 }
+        Self { vector_size, vectors: [[0; 64]; 32], unknown: 0, masks: [0; 8], mxcsr: 0x1f80, x87 }
     }
 
     /// The registers in what Knights Corner's kernel stores in place of an XSAVE area: an fxsave
@@ -98,7 +110,8 @@ impl CpuState {
                 self.general[word].to_le_bytes()[offset.into()..][..size].to_vec()
             }
             Register::Vector { number, .. } => {
-                vector()?.vectors[usize::from(number)][..size].into()
+                let state = vector().filter(|state| state.unknown >> number & 1 == 0)?;
+                state.vectors[usize::from(number)][..size].into()
             }
             Register::Mask(number) => vector()?.masks[usize::from(number)].to_le_bytes().into(),
             Register::Mxcsr => vector()?.mxcsr.to_le_bytes().into(),
@@ -139,7 +152,8 @@ impl CpuState {
     }
 }
 
-fn x87_offset(register: Register) -> usize {
+/// Where an x87 register or field lies in [`VectorState::x87`].
+pub fn x87_offset(register: Register) -> usize {
     match register {
         Register::X87(slot) => 32 + 16 * usize::from(slot),
         Register::X87Field(field) => X87_FIELDS[usize::from(field)].1,

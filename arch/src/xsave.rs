@@ -187,12 +187,28 @@ pub fn standard_area(state: &VectorState) -> Vec<u8> {
         32 => 0x7,
         _ => 0x3,
     };
-    let layout = Layout::INTEL.restricted_to(xcr0);
-    let mut area = vec![0; layout.size().max(LEGACY_SIZE + 64)];
+    let mut area = whole_area(state, Layout::INTEL.restricted_to(xcr0), xcr0);
     area[SAVED_XCR0].copy_from_slice(&xcr0.to_le_bytes());
-    area[XSTATE_BV].copy_from_slice(&xcr0.to_le_bytes());
+    area
+}
+
+/// `state` in `layout`, with `components` marked as in use.
+pub fn whole_area(state: &VectorState, layout: Layout, components: u64) -> Vec<u8> {
+    let mut area = vec![0; layout.size().max(LEGACY_SIZE + 64)];
+    area[XSTATE_BV].copy_from_slice(&components.to_le_bytes());
     layout.write(state, &mut area).expect("the area has its layout's size");
     area
+}
+
+/// The vector registers, one bit each, that a program spoils in this AMD `area` if it clears the
+/// components that are not in use at Intel's offsets.
+pub fn cleared_at_intel_offsets(area: &[u8]) -> u32 {
+    let in_use = area.get(XSTATE_BV).map_or(0, little_endian);
+    let overlaps = [(MASKS, ZMM_HIGH, 0b11 << 6), (ZMM_HIGH, ZMM_16_TO_31, 0b1111 << 16)];
+    let is_spoiled = |&(cleared, victim, _): &(u32, u32, u32)| {
+        in_use >> cleared & 1 == 0 && in_use >> victim & 1 == 1
+    };
+    overlaps.into_iter().filter(is_spoiled).map(|overlap| overlap.2).sum()
 }
 
 #[cfg(test)]

@@ -77,6 +77,7 @@ fn core_file(session: &mut Session, name: &str) -> Result<Reply> {
 }
 
 fn generate(session: &mut Session, name: &str) -> Result<Reply> {
+    session.check_not_remote("be saved as a core")?;
     session.debuggee.control_unseen()?;
     let target = session.debuggee.target();
     let stop = session.stop.as_ref().and_then(|stop| match stop.reason {

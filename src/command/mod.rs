@@ -13,6 +13,7 @@ mod host;
 mod printf;
 mod processes;
 mod recording;
+mod remote;
 mod reply;
 mod running;
 mod script;

@@ -265,6 +265,11 @@ fn inferior(session: &mut Session, number: &str) -> Result<Reply> {
 fn describe_process(session: &mut Session, _: &str) -> Result<Reply> {
     session.debuggee.control_unseen()?;
     let id = session.process();
+    if session.debuggee.target().is_remote() {
+        let program = session.debuggee.modules(id).main().map(|main| main.image.path());
+        let program = program.map(|path| format!("\nexe = '{}'", path.display()));
+        return Ok(Reply::message(format!("remote process {id}{}", program.unwrap_or_default())));
+    }
     let process = procfs::process::Process::new(id.0).context("cannot read the process")?;
     let [folder, file] = [process.cwd(), process.exe()].map(Result::unwrap_or_default);
     Ok(Reply::message(format!(

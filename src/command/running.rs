@@ -138,6 +138,7 @@ impl Session {
     }
 
     pub(crate) fn start_program(&mut self, arguments: &str) -> Result<()> {
+        self.check_not_remote("be started again; use `continue`, or `kill` it to run one here")?;
         self.check_runnable()?;
         if !arguments.is_empty() {
             settings::set_arguments(self, arguments)?;

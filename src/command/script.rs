@@ -195,6 +195,7 @@ impl Session {
         let (command, arguments) =
             table::parse(statement).inspect_err(|_| self.script.repeat = None)?;
         let result = (command.run)(self, &arguments);
+        let result = self.unless_disconnected(result);
         self.script.repeat = match command.repeat {
             Repeat::Same => Some(statement.into()),
             Repeat::Onwards if result.is_ok() => Some(command.name().into()),

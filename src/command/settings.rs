@@ -41,6 +41,7 @@ pub struct Settings {
     pub compiles_conditions: bool,
     pub ring_size: usize,
     pub(super) allows_pending: bool,
+    pub(super) remote_timeout: std::time::Duration,
     pub(super) list_size: u32,
     pub(super) list: Option<ListCursor>,
     pub(super) examine: ExamineCursor,
@@ -59,6 +60,7 @@ impl Default for Settings {
             ring_size: crate::record::USUAL_RING_SIZE,
             compiles_conditions: true,
             allows_pending: true,
+            remote_timeout: std::time::Duration::from_secs(10),
             list_size: 10,
             list,
             examine,
@@ -107,6 +109,12 @@ const SETTINGS: &[Setting] = &[
         help: "The memory that a recording may use, such as 64M (default)",
         set: super::recording::set_ring_size,
         get: super::recording::ring_size,
+    },
+    Setting {
+        name: "remotetimeout",
+        help: "Seconds that the next remote stub may stay silent when it owes a reply",
+        set: super::remote::set_timeout,
+        get: |session| session.settings.remote_timeout.as_secs().to_string(),
     },
     Setting {
         name: "cwd",

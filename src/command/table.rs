@@ -69,6 +69,7 @@ pub const TOPICS: &[Topic] = &[
     Topic { name: "files", commands: super::files::COMMANDS },
     Topic { name: "processes", commands: processes::COMMANDS },
     Topic { name: "cores", commands: cores::COMMANDS },
+    Topic { name: "remote", commands: super::remote::COMMANDS },
     Topic { name: "settings", commands: settings::COMMANDS },
     Topic { name: "scripts", commands: script::COMMANDS },
     Topic { name: "host", commands: super::host::COMMANDS },

@@ -7,7 +7,7 @@ use lanedb_arch::register::General;
 
 use super::{Flow, Location, Reason, Runner, Site, watch};
 use crate::error::error;
-use crate::target::{Memory, WATCH_SLOTS};
+use crate::target::Memory;
 use crate::{Address, Result};
 
 const LONG_JUMPS: [&str; 4] = ["longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"];
@@ -106,7 +106,8 @@ impl Runner<'_> {
         let debuggee = &self.session.debuggee;
         let mut calls = (0..).map_while(|index| debuggee.call_frame(self.thread, index).ok()?);
         let call = calls.find(|call| call.guessed || call.cfa >= Some(floor))?;
-        let is_free = watch::slots(&self.session.breakpoints, self.process).len() < WATCH_SLOTS;
+        let is_free = watch::slots(&self.session.breakpoints, self.process).len()
+            < debuggee.target().watch_slots();
         call.return_slot().filter(|slot| is_free && slot.0.is_multiple_of(8))
     }
 

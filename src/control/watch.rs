@@ -110,6 +110,9 @@ impl Watch {
         watch.last = watch.sample(session)?;
         let taken = slots(&session.breakpoints, session.process()).len();
         watch.last.slots.take_if(|wanted| taken + wanted.len() > WATCH_SLOTS);
+        if kind != WatchKind::Write && session.debuggee.target().watch_slots() == 0 {
+            bail!("reads can only be watched with debug registers, and this target has none");
+        }
         if kind != WatchKind::Write && !watch.is_hardware() {
             bail!(
                 "reads can only be watched with the CPU's {WATCH_SLOTS} debug registers of 8 bytes each, and those that are free do not cover {text}"
@@ -175,7 +178,8 @@ impl Watch {
         let slots = evaluator
             .inputs_of(&value)
             .map(|inputs| inputs.into_iter().flat_map(cover).collect::<Vec<_>>());
-        Ok(Sample { bytes, text, memory, slots: slots.filter(|slots| slots.len() <= WATCH_SLOTS) })
+        let room = session.debuggee.target().watch_slots();
+        Ok(Sample { bytes, text, memory, slots: slots.filter(|slots| slots.len() <= room) })
     }
 }
 

@@ -36,6 +36,9 @@ impl Debuggee {
         interrupter: Interrupter,
     ) -> Result<()> {
         self.control()?;
+        if self.target.is_remote() {
+            return Err(error!("a remote program cannot be recorded"));
+        }
         Recording::wrap(&mut self.target, thread, ring_size, interrupter)
     }
 

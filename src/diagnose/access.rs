@@ -23,6 +23,8 @@ pub enum Obstacle {
     NoAccess,
     ReadOnly,
     PastEndOfFile,
+    /// The target has no map that would say why.
+    Unreadable,
 }
 
 impl Obstacle {
@@ -33,6 +35,7 @@ impl Obstacle {
             Self::Unmapped | Self::GuardPage => Cause::Unmapped,
             Self::NoAccess | Self::ReadOnly => Cause::Protection,
             Self::PastEndOfFile => Cause::Bus,
+            Self::Unreadable => Cause::Unknown,
         }
     }
 
@@ -45,6 +48,7 @@ impl Obstacle {
             Self::GuardPage => "in a guard page",
             Self::NoAccess => "in a page with no access",
             Self::ReadOnly => "read-only",
+            Self::Unreadable => "not readable (unmapped, or without access)",
             Self::PastEndOfFile => "past the end of the mapped file",
         }
     }
@@ -100,6 +104,11 @@ impl<'a> Judge<'a> {
     }
 
     fn obstacle(&self, address: Address, writes: bool) -> Option<Obstacle> {
+        let (target, process) = (self.scene.debuggee.target(), self.scene.frame.process);
+        if !target.has_whole_map(process) {
+            let is_refused = target.probe(process, address) == Probe::Refused;
+            return is_refused.then_some(Obstacle::Unreadable);
+        }
         let Some(mapping) = mapping_at(&self.mappings, address) else {
             return (!self.stack_grows_to(address)).then_some(Obstacle::Unmapped);
         };
@@ -110,7 +119,7 @@ impl<'a> Judge<'a> {
         if writes && !permissions.write {
             return Some(Obstacle::ReadOnly);
         }
-        let probe = self.scene.debuggee.target().probe(self.scene.frame.process, address);
+        let probe = target.probe(process, address);
         match (&mapping.backing, probe, self.fault_at(address).map(|fault| fault.signal())) {
             (_, _, Some(Signal::BUS)) => Some(Obstacle::PastEndOfFile),
             // Such as a protection key, which binds the program and not its debugger.

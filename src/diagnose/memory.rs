@@ -222,7 +222,7 @@ impl<'a> Access<'a> {
             && self.operand.origin < NEAR_NULL
             && !holds_pointers(self.operand);
         let is_null = (address.0 < NEAR_NULL || has_null_base)
-            && refusal.obstacle == Obstacle::Unmapped
+            && matches!(refusal.obstacle, Obstacle::Unmapped | Obstacle::Unreadable)
             && self.object.is_none();
         let phrase = refusal.obstacle.phrase();
         match (overrun, name) {

@@ -267,29 +267,29 @@ fn transfer(url: &str, sender: &SyncSender<Result<Piece>>) -> Result<Piece> {
     }
 }
 
-struct Progress<'a> {
+pub(crate) struct Progress<'a> {
     title: &'a str,
     size: Option<u64>,
-    received: u64,
+    pub received: u64,
     last_report: Instant,
     /// Grows, so that a long download does not flood the screen.
     pause: Duration,
 }
 
 impl<'a> Progress<'a> {
-    fn new(title: &'a str) -> Self {
+    pub fn new(title: &'a str) -> Self {
         let last_report = Instant::now();
         Self { title, size: None, received: 0, last_report, pause: PROGRESS_REPORTS }
     }
 
-    fn start(&mut self, size: Option<u64>) {
+    pub fn start(&mut self, size: Option<u64>) {
         self.size = size;
         self.last_report = Instant::now();
         let size = size.map(|size| format!(" ({})", shown_size(size))).unwrap_or_default();
         report(format!("Downloading {}{size}; Ctrl-C cancels.", self.title));
     }
 
-    fn report_if_due(&mut self) {
+    pub fn report_if_due(&mut self) {
         if self.last_report.elapsed() < self.pause {
             return;
         }

@@ -3,8 +3,14 @@
 use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::rc::Rc;
+
+use procfs::FromBufRead;
+use procfs::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
 
 use crate::Address;
+
+const DELETED: &str = " (deleted)";
 
 /// What the program may do with a mapping.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,4 +79,33 @@ pub struct Mapping {
 pub fn mapping_at(mappings: &[Mapping], address: Address) -> Option<&Mapping> {
     let next = mappings.partition_point(|mapping| mapping.range.end <= address);
     mappings.get(next).filter(|mapping| mapping.range.contains(&address))
+}
+
+/// Reads the text of /proc/PID/maps.
+pub fn parse_maps(text: &[u8]) -> Option<Rc<[Mapping]>> {
+    let maps = MemoryMaps::from_buf_read(String::from_utf8_lossy(text).as_bytes()).ok()?;
+    Some(maps.into_iter().map(mapping).collect())
+}
+
+fn mapping(map: MemoryMap) -> Mapping {
+    let permissions = Permissions {
+        read: map.perms.contains(MMPermissions::READ),
+        write: map.perms.contains(MMPermissions::WRITE),
+        execute: map.perms.contains(MMPermissions::EXECUTE),
+        shared: map.perms.contains(MMPermissions::SHARED),
+    };
+    let backing = match map.pathname {
+        MMapPath::Path(path) => {
+            let name = path.to_str().and_then(|name| name.strip_suffix(DELETED)).map(PathBuf::from);
+            Backing::File { path: name.unwrap_or(path), offset: map.offset, inode: map.inode }
+        }
+        MMapPath::Heap => Backing::Heap,
+        MMapPath::Stack => Backing::Stack,
+        MMapPath::Vdso => Backing::Vdso,
+        MMapPath::Vvar => Backing::Special("vvar".into()),
+        MMapPath::Vsyscall => Backing::Special("vsyscall".into()),
+        MMapPath::Other(name) => Backing::Special(name),
+        _ => Backing::Anonymous,
+    };
+    Mapping { range: Address(map.address.0)..Address(map.address.1), permissions, backing }
 }

@@ -3,8 +3,10 @@
 mod control;
 mod core_file;
 mod file;
+mod link_map;
 mod mapping;
 mod memory;
+mod remote;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -15,8 +17,9 @@ pub use core_file::{CoreFile, is_core, write_core};
 pub use file::ProgramFile;
 use lanedb_arch::Architecture;
 use lanedb_arch::state::{CpuState, GeneralState, VectorState};
-pub use mapping::{Backing, Mapping, Permissions, mapping_at};
+pub use mapping::{Backing, Mapping, Permissions, mapping_at, parse_maps};
 pub use memory::{Memory, PageCache, ProcessMemory};
+pub use remote::{Remote, RemoteOptions};
 
 use crate::record::Recording;
 use crate::{Address, ProcessId, Result, ThreadId};
@@ -88,6 +91,11 @@ pub trait Target {
     /// The memory map, in order of address.
     fn mappings(&self, process: ProcessId) -> Rc<[Mapping]>;
 
+    /// Whether an address that [`Self::mappings`] lacks is known not to be mapped.
+    fn has_whole_map(&self, _process: ProcessId) -> bool {
+        true
+    }
+
     /// How large the main thread's stack may grow.
     fn stack_limit(&self, _process: ProcessId) -> u64 {
         USUAL_STACK_LIMIT
@@ -120,6 +128,20 @@ pub trait Target {
     /// Whether the program runs on the CPU that lanedb runs on.
     fn is_local(&self) -> bool {
         false
+    }
+
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Why the target can no longer be reached. It then has no processes.
+    fn failure(&self) -> Option<crate::Error> {
+        None
+    }
+
+    /// How many debug registers can watch memory.
+    fn watch_slots(&self) -> usize {
+        WATCH_SLOTS
     }
 
     /// Memory that the kernel may write at any time: the thread's `struct rseq`.

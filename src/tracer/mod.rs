@@ -33,6 +33,7 @@ pub use snapshot::StackSnapshot;
 use space::AddressSpace;
 pub use supervisor::{Death, Incident, Scene, Suspect, supervise};
 use task::Tasks;
+pub(crate) use task::was_interrupted;
 
 use crate::target::{Control, HardwareWatch, Mapping, Report, Resume};
 use crate::{Address, Interrupter, ProcessId, ThreadId};

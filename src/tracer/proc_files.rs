@@ -7,15 +7,12 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
-use procfs::FromBufRead;
-use procfs::process::{LimitValue, MMPermissions, MMapPath, MemoryMap, MemoryMaps, Process};
+use procfs::process::{LimitValue, Process};
 
 use super::sys;
 use crate::error::error;
-use crate::target::{Backing, Mapping, Permissions, Probe};
+use crate::target::{Backing, Mapping, Probe, parse_maps};
 use crate::{Address, Result, ThreadId};
-
-const DELETED: &str = " (deleted)";
 
 /// A process, reached through one of its threads.
 #[derive(Clone, Copy)]
@@ -44,9 +41,7 @@ impl ProcessFiles {
     }
 
     pub fn mappings(self) -> Option<Rc<[Mapping]>> {
-        let text = fs::read(self.path("maps")).ok()?;
-        let maps = MemoryMaps::from_buf_read(String::from_utf8_lossy(&text).as_bytes()).ok()?;
-        Some(maps.into_iter().map(mapping).collect())
+        parse_maps(&fs::read(self.path("maps")).ok()?)
     }
 
     pub fn thread_name(self) -> Option<String> {
@@ -82,27 +77,4 @@ impl ProcessFiles {
             .or_else(|| open(&self.path("exe")))
             .ok_or_else(|| error!("{} was deleted or replaced, or cannot be read", path.display()))
     }
-}
-
-fn mapping(map: MemoryMap) -> Mapping {
-    let permissions = Permissions {
-        read: map.perms.contains(MMPermissions::READ),
-        write: map.perms.contains(MMPermissions::WRITE),
-        execute: map.perms.contains(MMPermissions::EXECUTE),
-        shared: map.perms.contains(MMPermissions::SHARED),
-    };
-    let backing = match map.pathname {
-        MMapPath::Path(path) => {
-            let name = path.to_str().and_then(|name| name.strip_suffix(DELETED)).map(PathBuf::from);
-            Backing::File { path: name.unwrap_or(path), offset: map.offset, inode: map.inode }
-        }
-        MMapPath::Heap => Backing::Heap,
-        MMapPath::Stack => Backing::Stack,
-        MMapPath::Vdso => Backing::Vdso,
-        MMapPath::Vvar => Backing::Special("vvar".into()),
-        MMapPath::Vsyscall => Backing::Special("vsyscall".into()),
-        MMapPath::Other(name) => Backing::Special(name),
-        _ => Backing::Anonymous,
-    };
-    Mapping { range: Address(map.address.0)..Address(map.address.1), permissions, backing }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use lanedb_arch::register::General;
 use lanedb_arch::state::CpuState;
 use nix::errno::Errno;
 use nix::sys::ptrace;
@@ -294,11 +293,7 @@ impl Control for Tracer {
         let failure = "cannot write the registers";
         let task = self.tasks.get(thread).ok_or(Error::NotRunning)?;
         let (old, mut new) = (task.registers().context(failure)?, state.general);
-        // Otherwise the kernel would restart an interrupted system call two bytes before the new pc.
-        if new[General::Rip] != old[General::Rip] && new[General::OrigRax] == old[General::OrigRax]
-        {
-            new[General::OrigRax] = u64::MAX;
-        }
+        new.cancel_restart_if_moved(&old);
         task.set_registers(&new).context(failure)?;
         let Some(vector) = &state.vector else { return Ok(()) };
         let mut area = sys::vector_area(thread).context(failure)?;

@@ -61,7 +61,7 @@ pub fn is_core(path: &Path) -> bool {
 }
 
 /// Opening a pipe or a device could wait for ever.
-pub(super) fn open_regular(path: &Path) -> std::io::Result<File> {
+pub fn open_regular(path: &Path) -> std::io::Result<File> {
     match path.metadata()?.is_file() {
         true => File::open(path),
         false => Err(std::io::Error::other("not a regular file")),
@@ -128,7 +128,7 @@ fn inflate(compressed: File, interrupter: &Interrupter) -> Result<File> {
     }
 }
 
-pub(super) fn permissions(header: &elf::ProgramHeader64<LE>) -> Permissions {
+pub fn permissions(header: &elf::ProgramHeader64<LE>) -> Permissions {
     let has = |flag: elf::ProgramFlags| header.p_flags(LE).0 & flag.0 != 0;
     let (read, write, execute) = (has(elf::PF_R), has(elf::PF_W), has(elf::PF_X));
     Permissions { read, write, execute, shared: false }

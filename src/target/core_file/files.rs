@@ -18,7 +18,7 @@ use crate::symbols::hex;
 use crate::{Address, PAGE_SIZE, Result};
 
 /// The first page of an ELF file. A core keeps it, so that the file can be recognised.
-pub(super) struct FirstPage(Vec<u8>);
+pub struct FirstPage(Vec<u8>);
 
 impl FirstPage {
     pub fn new(bytes: Vec<u8>) -> Option<Self> {
@@ -30,7 +30,7 @@ impl FirstPage {
         Self::new(read_at(file, 0, PAGE_SIZE as usize))
     }
 
-    pub fn in_dump(dump: &Dump, address: Address) -> Option<Self> {
+    pub(super) fn in_dump(dump: &Dump, address: Address) -> Option<Self> {
         let mut bytes = vec![0; PAGE_SIZE as usize];
         dump.read(address, &mut bytes).filter(|&length| length == bytes.len())?;
         Self::new(bytes)
@@ -49,7 +49,12 @@ impl FirstPage {
         Some(self.segments().iter().find(|it| it.p_type(LE) == elf::PT_DYNAMIC)?.p_vaddr(LE))
     }
 
-    fn build_id(&self) -> Option<&[u8]> {
+    /// By the build-id, or without one by the headers.
+    pub fn is_of_same_file(&self, file: &Self) -> bool {
+        self.build_id().map_or(self.0.starts_with(&file.0), |id| file.build_id() == Some(id))
+    }
+
+    pub fn build_id(&self) -> Option<&[u8]> {
         let segments = self.segments().iter();
         segments.filter_map(|segment| segment.notes(LE, &*self.0).ok()?).find_map(|mut notes| {
             let is_id = |name, kind| name == elf::ELF_NOTE_GNU && kind == elf::NT_GNU_BUILD_ID;

@@ -14,6 +14,8 @@ use std::rc::Rc;
 
 use dump::Dump;
 pub use dump::is_core;
+pub(super) use dump::{open_regular, permissions};
+pub(super) use files::FirstPage;
 use files::{Found, MappedFile, MappedFiles};
 use landmark::Landmark;
 use lanedb_arch::Architecture;

@@ -1,0 +1,206 @@
+//! A program behind a stub that speaks gdb's remote protocol, such as gdbserver or qemu-user.
+
+mod client;
+mod description;
+mod events;
+mod files;
+mod link;
+mod loader_map;
+mod memory;
+mod misread_vectors;
+mod packet;
+mod run;
+mod stop_reply;
+mod stub;
+mod transport;
+mod traps;
+
+use std::cell::{RefCell, RefMut};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use client::Client;
+use lanedb_arch::register::General;
+use lanedb_arch::state::{GeneralState, VectorState};
+use link::Link;
+use procfs::FromBufRead;
+use procfs::process::{LimitValue, Limits};
+use stub::Stub;
+use transport::Transport;
+
+use super::{Control, Mapping, Probe, ProcessInfo, Target, ThreadInfo, WATCH_SLOTS};
+use crate::signal::{Signal, SignalInfo};
+use crate::symbols::Images;
+use crate::tracer::Streams;
+use crate::{Address, Error, Interrupter, ProcessId, Result, ThreadId};
+
+/// All that a connection needs but the place to connect to.
+pub struct RemoteOptions<'a> {
+    pub program: Option<&'a Path>,
+    /// Where the standard error of a `| COMMAND` goes.
+    pub streams: &'a Streams,
+    /// How long the stub may stay silent when it owes a reply.
+    pub timeout: Duration,
+    pub images: Rc<Images>,
+    pub interrupter: Interrupter,
+}
+
+pub struct Remote {
+    /// Even reading makes requests and fills caches.
+    client: RefCell<Client>,
+    program: Option<PathBuf>,
+    images: Rc<Images>,
+    can_watch: bool,
+    /// The thread that the stub first reported, and the signal that it has stopped with.
+    pub first_stop: (ThreadId, Option<SignalInfo>),
+}
+
+impl Remote {
+    /// `place` is `HOST:PORT`, the path of a Unix socket, or `| COMMAND`.
+    pub fn connect(place: &str, options: RemoteOptions) -> Result<Self> {
+        let RemoteOptions { program, streams, timeout, images, interrupter } = options;
+        let transport = Transport::open(place, streams, timeout, &interrupter)?;
+        let stub = Stub::greet(Link::new(transport, timeout, interrupter))?;
+        let (mut client, halt) = Client::start(stub)?;
+        client.misreads_avx512 = client.may_misread_avx512();
+        if client.misreads_avx512 {
+            images.search().warn(misread_vectors::WARNING.into());
+        }
+        let stack = Address(client.general_state(halt.thread)?[General::Rsp]);
+        let can_watch = client.can_watch(stack)?;
+        // SIGSTOP only served to attach.
+        let signal = halt.signal.filter(|info| info.signal() != Signal(libc::SIGSTOP));
+        client.set_signal(halt.thread, signal);
+        client.mappings(halt.process)?;
+        Ok(Self {
+            client: client.into(),
+            program: program.map(Path::to_owned),
+            images,
+            can_watch,
+            first_stop: (halt.thread, signal),
+        })
+    }
+
+    /// `None` once the connection is lost: then there is no program any more.
+    fn connected(&self) -> Option<RefMut<'_, Client>> {
+        Some(self.client.borrow_mut()).filter(|client| client.stub.link.failure().is_none())
+    }
+}
+
+impl Target for Remote {
+    fn processes(&self) -> Vec<ProcessInfo> {
+        let Some(client) = self.connected() else { return Vec::new() };
+        let all = client.processes.iter().map(|(&id, it)| ProcessInfo { id, number: it.number });
+        let mut all: Vec<_> = all.collect();
+        all.sort_by_key(|process| process.number);
+        all
+    }
+
+    fn threads(&self) -> Vec<ThreadInfo> {
+        let Some(mut client) = self.connected().filter(|it| !it.processes.is_empty()) else {
+            return Vec::new();
+        };
+        // A failure ends the connection, which is reported for itself.
+        let _ = client.list_threads();
+        let mut all: Vec<_> = client.threads.values().map(|thread| thread.info).collect();
+        all.sort_by_key(|thread| (client.processes[&thread.process].number, thread.number));
+        all
+    }
+
+    fn thread(&self, id: ThreadId) -> Option<ThreadInfo> {
+        let mut client = self.connected()?;
+        // A thread whose registers have been read since the program last ran is there.
+        if client.thread(id).ok()?.block.is_none() {
+            client.list_threads().ok()?;
+        }
+        Some(client.thread(id).ok()?.info)
+    }
+
+    fn thread_name(&self, thread: ThreadId) -> Option<String> {
+        self.connected()?.thread(thread).ok()?.name.clone()
+    }
+
+    fn general_state(&self, thread: ThreadId) -> Result<GeneralState> {
+        self.client.borrow_mut().general_state(thread)
+    }
+
+    fn vector_state(&self, thread: ThreadId) -> Result<VectorState> {
+        self.client.borrow_mut().vector_state(thread)
+    }
+
+    fn read(&self, process: ProcessId, address: Address, buffer: &mut [u8]) -> usize {
+        self.client.borrow_mut().read(process, address, buffer)
+    }
+
+    fn probe(&self, process: ProcessId, address: Address) -> Probe {
+        match self.read(process, address, &mut [0]) {
+            0 if self.failure().is_some() => Probe::Unknown,
+            0 => Probe::Refused,
+            _ => Probe::Readable,
+        }
+    }
+
+    fn mappings(&self, process: ProcessId) -> Rc<[Mapping]> {
+        self.client.borrow_mut().mappings(process).unwrap_or_default()
+    }
+
+    fn has_whole_map(&self, process: ProcessId) -> bool {
+        self.mappings(process);
+        self.client.borrow_mut().process(process).is_ok_and(|it| it.space.has_whole_map())
+    }
+
+    fn stack_limit(&self, process: ProcessId) -> u64 {
+        let mut client = self.client.borrow_mut();
+        let known = client.process(process).ok().and_then(|process| process.space.stack_limit);
+        let limit = known.or_else(|| {
+            let text = client.stub.head(&format!("/proc/{process}/limits"))?;
+            match Limits::from_buf_read(text.as_bytes()).ok()?.max_stack_size.soft_limit {
+                LimitValue::Value(bytes) => Some(bytes),
+                LimitValue::Unlimited => Some(u64::MAX),
+            }
+        });
+        let limit = limit.unwrap_or(super::USUAL_STACK_LIMIT);
+        client.process(process).map_or(limit, |process| *process.space.stack_limit.insert(limit))
+    }
+
+    fn auxiliary_value(&self, process: ProcessId, key: u64) -> Option<u64> {
+        self.client.borrow_mut().auxiliary_value(process, key)
+    }
+
+    fn open_mapped_file(&self, process: ProcessId, mapping: &Mapping) -> Result<File> {
+        let mut client = self.client.borrow_mut();
+        let program = self.program.as_deref();
+        client.open_mapped_file(process, mapping, program, self.images.search())
+    }
+
+    fn root_folder(&self, _: ProcessId) -> PathBuf {
+        "/".into()
+    }
+
+    fn find_files_again(&mut self, program: Option<&Path>) -> bool {
+        self.program = program.map(Path::to_owned);
+        true
+    }
+
+    fn is_attached(&self) -> bool {
+        self.client.borrow().processes.values().any(|process| process.is_attached)
+    }
+
+    fn is_remote(&self) -> bool {
+        true
+    }
+
+    fn watch_slots(&self) -> usize {
+        if self.can_watch { WATCH_SLOTS } else { 0 }
+    }
+
+    fn failure(&self) -> Option<Error> {
+        self.client.borrow().stub.link.failure().cloned()
+    }
+
+    fn control(&mut self) -> Option<&mut dyn Control> {
+        Some(self.client.get_mut())
+    }
+}
