@@ -1,0 +1,28 @@
+//! `target remote`, against gdbserver, qemu-user and stubs of the tests' own.
+
+mod connection;
+mod gdbserver;
+mod k1om;
+mod qemu;
+mod stub;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::Path;
+
+use support::{Debugger, Transcript};
+
+/// The command that runs `program` under a gdbserver, through a pipe.
+fn through_gdbserver(program: &Path, arguments: &str) -> String {
+    format!("target remote | gdbserver - {} {arguments}", program.display())
+}
+
+fn connected(program: &Path, arguments: &str) -> Debugger {
+    let mut debugger = Debugger::open(program);
+    debugger.run(&through_gdbserver(program, arguments));
+    debugger
+}
+
+fn remote_batch(program: &Path, arguments: &str, commands: &[&str]) -> Transcript {
+    support::batch(program, &[&[&*through_gdbserver(program, arguments)], commands].concat())
+}
