@@ -64,6 +64,7 @@ impl VectorState {
         x87[24..32].fill(0);
         Some(Self {
             vector_size: 64,
+            unknown: 0,
             vectors: vectors.as_chunks().0.try_into().ok()?,
             masks: std::array::from_fn(|k| little_endian(&masks[2 * k..][..2])),
             mxcsr: u32::from_le_bytes(*rest.first_chunk()?),

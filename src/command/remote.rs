@@ -9,8 +9,8 @@ use crate::target::{Remote, RemoteOptions};
 use crate::{Result, Session};
 
 pub const COMMANDS: &[Command] = &[Command::new(
-    "target remote {HOST:PORT | SOCKET | `| COMMAND`}",
-    "Debug the program of a gdbserver or another stub",
+    "target remote PLACE",
+    "Debug through gdbserver or another stub, at HOST:PORT, a Unix socket, or | COMMAND",
     connect,
 )];
 

@@ -178,7 +178,7 @@ impl Watch {
         let slots = evaluator
             .inputs_of(&value)
             .map(|inputs| inputs.into_iter().flat_map(cover).collect::<Vec<_>>());
-        let room = session.debuggee.target().watch_slots();
+        let room = evaluator.scope().debuggee.target().watch_slots();
         Ok(Sample { bytes, text, memory, slots: slots.filter(|slots| slots.len() <= room) })
     }
 }

@@ -15,6 +15,7 @@ mod overflow;
 mod variable;
 
 use iced_x86::Instruction;
+use lanedb_arch::access::memory_operands;
 use lanedb_arch::operands::Operands;
 use lanedb_arch::state::CpuState;
 pub use object::Object;
@@ -221,6 +222,9 @@ impl<'a> Scene<'a> {
             _ => memory::at_reported_address(self).unwrap_or_else(|| {
                 let lack = match self.instruction {
                     Some(_) if self.cpu.vector.is_none() => "the vector registers were not saved",
+                    Some(it) if self.debuggee.target().is_remote() && memory_operands(&it, &self.cpu).is_none() => {
+                        "the stub does not send all the registers that the instruction uses"
+                    }
                     Some(_) => "the instruction's operands do not explain it",
                     None if self.lacks_code() => {
                         "the core does not hold the instruction: name the program with `file PROGRAM`, or its libraries' folder with `set sysroot`"

@@ -84,14 +84,20 @@ fn a_broken_connection_is_named_and_loses_no_breakpoint() {
         ("Z0", || Answer::Wire(Vec::new()), "continue", "does not answer within 1 s"),
     ];
     for (trigger, answer, command, cause) in cases {
-        debugger.run(if cause.contains("1 s") { "set remotetimeout 1" } else { "set remotetimeout 60" });
+        debugger.run(if cause.contains("1 s") {
+            "set remotetimeout 1"
+        } else {
+            "set remotetimeout 60"
+        });
         sabotaged(&mut debugger, trigger, answer);
         let reply = debugger.attempt(command);
         assert!(reply["error"].as_str().is_some_and(|it| it.contains(cause)), "{cause}: {reply}");
     }
     debugger.run("set remotetimeout 600");
     let (stalls, stalled) = mpsc::channel();
-    sabotaged(&mut debugger, "Z0", move || stalls.send(()).map(|()| Answer::Wire(Vec::new())).unwrap_or(Answer::HangUp));
+    sabotaged(&mut debugger, "Z0", move || {
+        stalls.send(()).map(|()| Answer::Wire(Vec::new())).unwrap_or(Answer::HangUp)
+    });
     debugger.0.write_line("continue");
     stalled.recv().unwrap();
     debugger.0.signal(Signal::SIGINT);
@@ -113,14 +119,17 @@ fn tcp_works_and_bad_places_are_explained() {
     let relay = std::thread::spawn(move || {
         let stream = std::os::fd::OwnedFd::from(listener.accept().unwrap().0);
         let mut server = Command::new("gdbserver");
-        server.arg("-").arg(program()).args(["5", "5"]).stderr(Stdio::piped());
+        server.args(["--once", "-"]).arg(program()).args(["5", "5"]).stderr(Stdio::piped());
         let mut server = server.stdin(stream.try_clone().unwrap()).stdout(stream).spawn().unwrap();
         let said = BufReader::new(server.stderr.take().unwrap()).lines().count();
         server.wait().unwrap().success() && said > 0
     });
     let bad = ["target remote nonsense", "target remote |", "target remote | echo hello"];
     batch(&program(), &[&bad[..], &[&connect, "continue"]].concat()).has(&[
-        "is not HOST:PORT", "a command must follow", "the other end has closed it", "exited normally",
+        "is not HOST:PORT",
+        "a command must follow",
+        "the other end has closed it",
+        "exited normally",
     ]);
     assert!(relay.join().unwrap());
 }
@@ -130,7 +139,10 @@ fn mutate(reply: &mut Vec<u8>, random: &mut Random) {
     match random.below(5) {
         0 => reply.truncate(at),
         1 => drop(reply.splice(at..at, *b"ffffffffffffffff")),
-        2 => *reply = random.pick(&["", "OK", "E01", "l", "m", "F-1", "W00", "N", "T05", "F0;"]).into(),
+        2 => {
+            *reply =
+                random.pick(&["", "OK", "E01", "l", "m", "F-1", "W00", "N", "T05", "F0;"]).into()
+        }
         _ => {
             for _ in 0..reply.len().min(1 + random.below(12)) {
                 let at = random.below(reply.len());

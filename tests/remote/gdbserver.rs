@@ -32,7 +32,8 @@ fn crashes_get_the_verdicts_that_they_get_here() {
         gather_straddle scatter_readonly bus_truncated_file fpe_divide masked_load_tail \
         misaligned_load openmp_worker forked_child handler_reraise";
     let mut cases: Vec<_> = plain.split(' ').map(|name| (format!("{name}.c"), AVX512)).collect();
-    let fortran = "gfortran -O3 -g -fno-inline -fno-ipa-cp -march=skylake-avx512 -mprefer-vector-width=512";
+    let fortran =
+        "gfortran -O3 -g -fno-inline -fno-ipa-cp -march=skylake-avx512 -mprefer-vector-width=512";
     cases.push(("gather_avx2_mask.c".into(), "gcc -O2 -g -mavx2"));
     cases.push(("gather_fortran.f90".into(), fortran));
     cases.push(("gather_rust.rs".into(), "rustc --edition 2021 -C opt-level=2 -g"));
@@ -64,9 +65,12 @@ fn every_vector_register_is_read_and_written_right() {
         return;
     }
     let vectors = (0..32).map(|n| ("vmovdqu64", 64 * n, format!("zmm{n}")));
-    let all: Vec<_> = vectors.chain((0..8).map(|n| ("kmovq", 2048 + 8 * n, format!("k{n}")))).collect();
-    let loads: String = all.iter().map(|(op, at, name)| format!("{op} {at}(%0),%%{name};")).collect();
-    let stores: String = all.iter().map(|(op, at, name)| format!("{op} %%{name},{at}(%0);")).collect();
+    let all: Vec<_> =
+        vectors.chain((0..8).map(|n| ("kmovq", 2048 + 8 * n, format!("k{n}")))).collect();
+    let loads: String =
+        all.iter().map(|(op, at, name)| format!("{op} {at}(%0),%%{name};")).collect();
+    let stores: String =
+        all.iter().map(|(op, at, name)| format!("{op} %%{name},{at}(%0);")).collect();
     let source = format!(
         "long words[264]; int main(void) {{ for (int i = 0; i < 264; i++) words[i] = i + 1;\n\
          asm volatile(\"{loads} int3; {stores}\" :: \"r\"(words) : \"memory\");\n\
@@ -87,12 +91,31 @@ fn every_vector_register_is_read_and_written_right() {
 fn breakpoints_steps_calls_and_the_exit_work() {
     if have_tools(&["gdbserver"]) {
         let commands = [
-            "break hit if i == 3", "continue", "bt", "print sink", "finish", "step", "delete",
-            "print hit(100)", "print sink", "run", "catch nan", "continue", "delete", "continue",
+            "break hit if i == 3",
+            "continue",
+            "bt",
+            "print sink",
+            "finish",
+            "step",
+            "delete",
+            "print hit(100)",
+            "print sink",
+            "run",
+            "catch nan",
+            "continue",
+            "delete",
+            "continue",
         ];
         remote_batch(&build("loop.c", "gcc -O0 -g"), "5 10", &commands).has(&[
-            "hit (i=3)", "#1", "main", "$1 = 3", "hit (i=4)", "= 106", "cannot be started again",
-            "cannot be caught in a remote program", "exited normally",
+            "hit (i=3)",
+            "#1",
+            "main",
+            "$1 = 3",
+            "hit (i=4)",
+            "= 106",
+            "cannot be started again",
+            "cannot be caught in a remote program",
+            "exited normally",
         ]);
     }
 }
@@ -102,14 +125,26 @@ fn watchpoints_threads_signals_and_children_work() {
     if !have_tools(&["gdbserver"]) {
         return;
     }
-    let commands = ["break main", "continue", "watch shared", "continue", "info threads", "continue"];
-    remote_batch(&events(), "threads", &commands)
-        .has(&["New value = 7", "writer", "* 2", "New value = 8"]);
+    let commands =
+        ["break main", "continue", "watch shared", "continue", "info threads", "continue"];
+    remote_batch(&events(), "threads", &commands).has(&[
+        "New value = 7",
+        "writer",
+        "* 2",
+        "New value = 8",
+    ]);
     // A call comes between the signal's stop and its delivery.
-    remote_batch(&events(), "signals", &["continue", "print mark(5)", "continue"])
-        .has(&["received signal SIG35", "got 35 with 42", "exited normally"]);
-    remote_batch(&events(), "family", &["break main", "continue", "continue", "info inferiors", "continue"])
-        .has(&["Breakpoint 1, main", "Breakpoint 1, main", "* ", "2 ", "exited normally"]);
+    remote_batch(&events(), "signals", &["continue", "print mark(5)", "continue"]).has(&[
+        "received signal SIG35",
+        "got 35 with 42",
+        "exited normally",
+    ]);
+    remote_batch(
+        &events(),
+        "family",
+        &["break main", "continue", "continue", "info inferiors", "continue"],
+    )
+    .has(&["Breakpoint 1, main", "Breakpoint 1, main", "* ", "2 ", "exited normally"]);
     remote_batch(&events(), "signals", &["catch syscall rt_sigqueueinfo", "continue", "continue"])
         .has(&["call to syscall rt_sigqueueinfo", "returned from syscall rt_sigqueueinfo"]);
 }
@@ -119,8 +154,12 @@ fn a_library_that_is_loaded_later_gets_its_breakpoint() {
     if have_tools(&["gdbserver"]) {
         let plugin = build("control/plugin.c", "gcc -g -shared -fPIC");
         let commands = ["break plugged", "continue", "continue", "continue", "continue"];
-        remote_batch(&events(), &format!("plugin {}", plugin.display()), &commands)
-            .has(&["=0)", "=1)", "=2)", "exited normally"]);
+        remote_batch(&events(), &format!("plugin {}", plugin.display()), &commands).has(&[
+            "=0)",
+            "=1)",
+            "=2)",
+            "exited normally",
+        ]);
     }
 }
 
@@ -130,13 +169,15 @@ fn a_program_that_is_not_here_is_fetched_once() {
         return;
     }
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let (program, copy) = (build("loop.c", "gcc -O0 -g -Wl,--build-id"), folder.path().join("gone"));
+    let (program, copy) =
+        (build("loop.c", "gcc -O0 -g -Wl,--build-id"), folder.path().join("gone"));
     let session = || {
         assert!(Command::new("cp").arg(&program).arg(&copy).status().unwrap().success());
         // The program is deleted before lanedb asks for anything but the greeting.
         let (mut server, copy) = (crate::stub::Gdbserver::start(&copy, &["5", "5"]), copy.clone());
         std::fs::remove_file(copy).unwrap();
-        let stub = crate::stub::Stub::serve(move |request| crate::stub::packet(server.ask(request)));
+        let stub =
+            crate::stub::Stub::serve(move |request| crate::stub::packet(server.ask(request)));
         let mut command = lanedb();
         command.env("XDG_CACHE_HOME", folder.path());
         command.args(["--batch", "-ex", &stub.command(), "-ex", "break hit", "-ex", "continue"]);
@@ -153,8 +194,9 @@ fn an_attached_program_survives_breakpoints_and_the_detach() {
     }
     let program = build("threads.c", "gcc -O0 -g -pthread");
     let mut process = Running::until_ready(&program, &["3"]);
-    let connect = format!("target remote | gdbserver --attach - {}", process.id());
-    batch(&program, &[&connect, "break now", "continue", "thread 3", "bt"]).has(&["now ()", "worker"]);
+    let connect = format!("target remote | gdbserver --once --attach - {}", process.id());
+    batch(&program, &[&connect, "break now", "continue", "thread 3", "bt"])
+        .has(&["now ()", "worker"]);
     process.signal(Signal::SIGUSR1);
     assert!(process.child.wait().unwrap().success());
 }

@@ -64,7 +64,14 @@ fn a_stub_is_recognised_by_its_description() {
     let program = program(GATHER);
     let stub = serve(gather_crash(Core::of(&program)));
     batch(&program, &[&stub.command(), "bt", "print $v1.i32[11]", "print $k2", "continue"]).has(&[
-        "lane 11 reads lut[1030]", "vpgatherdd", "#0", "tone_map", "#1", "main", "$1 = 1030",
-        "0xf800", "this stub cannot run the program",
+        "lane 11 reads table[1030]",
+        "vpgatherdd",
+        "#0",
+        "tone_map",
+        "#1",
+        "main",
+        "$1 = 1030",
+        "0xf800",
+        "this stub cannot run the program",
     ]);
 }

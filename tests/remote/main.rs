@@ -14,7 +14,7 @@ use support::{Debugger, Transcript};
 
 /// The command that runs `program` under a gdbserver, through a pipe.
 fn through_gdbserver(program: &Path, arguments: &str) -> String {
-    format!("target remote | gdbserver - {} {arguments}", program.display())
+    format!("target remote | gdbserver --once - {} {arguments}", program.display())
 }
 
 fn connected(program: &Path, arguments: &str) -> Debugger {

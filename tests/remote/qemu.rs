@@ -17,11 +17,27 @@ fn emulated(program: &std::path::Path, arguments: &[&str], commands: &[&str]) ->
 fn a_program_is_stepped_and_watched_with_its_libraries() {
     if have_tools(&["qemu-x86_64"]) {
         let commands = [
-            "break hit if i == 2", "continue", "bt", "info sharedlibrary", "delete", "watch sink",
-            "continue", "delete", "print hit(10)", "print sink", "next", "continue",
+            "break hit if i == 2",
+            "continue",
+            "bt",
+            "info sharedlibrary",
+            "delete",
+            "watch sink",
+            "continue",
+            "delete",
+            "print hit(10)",
+            "print sink",
+            "next",
+            "continue",
         ];
         emulated(&build("loop.c", "gcc -O0 -g"), &["5", "5"], &commands).has(&[
-            "hit (i=2)", "#1", "main", "libc.so.6", "New value = 3", "= 13", "exited normally",
+            "hit (i=2)",
+            "#1",
+            "main",
+            "libc.so.6",
+            "New value = 3",
+            "= 13",
+            "exited normally",
         ]);
     }
 }

@@ -62,7 +62,7 @@ impl Gdbserver {
         let (ours, theirs) = UnixStream::pair().unwrap();
         let theirs = std::os::fd::OwnedFd::from(theirs);
         let mut command = Command::new("gdbserver");
-        command.arg("-").arg(program).args(arguments).stderr(Stdio::null());
+        command.args(["--once", "-"]).arg(program).args(arguments).stderr(Stdio::null());
         let child = command.stdin(theirs.try_clone().unwrap()).stdout(theirs).spawn().unwrap();
         let mut server = Self { child, stream: BufReader::new(ours) };
         server.ask(b"QStartNoAckMode");

@@ -1,35 +1,20 @@
 //! The mapped files of a core that does not list them, as Knights Corner's kernel does not: the
 //! program by the auxiliary vector, and its libraries by the dynamic loader's list.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use lanedb_arch::register::General;
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as LE, elf};
-use rustc_hash::FxHashSet;
 
 use super::CoreFile;
 use super::dump::permissions;
 use super::files::FirstPage;
 use super::landmark::Landmark;
 use super::notes::FileRange;
-use crate::symbols::path_from_bytes;
-use crate::target::{Memory, ProcessMemory};
+use crate::target::ProcessMemory;
+use crate::target::link_map::{Link, libraries, path_at};
 use crate::{Address, PAGE_SIZE};
-
-const MOST_LIBRARIES: usize = 4096;
-const MOST_DYNAMIC_ENTRIES: u64 = 512;
-const DT_DEBUG: u64 = 21;
-/// Where `r_debug` points to the first `link_map`.
-const FIRST_LINK: u64 = 8;
-
-/// The public fields of the loader's `link_map`.
-struct Link {
-    bias: u64,
-    name: Address,
-    dynamic: Address,
-    next: Address,
-}
 
 impl CoreFile {
     pub(super) fn reconstruct_files(&mut self) {
@@ -37,31 +22,14 @@ impl CoreFile {
         let Some((mut parts, dynamic)) = self.program_parts() else { return };
         // The loader's own name lies in the program's code.
         self.set_files(parts.clone());
-        let mut next = dynamic.and_then(|dynamic| self.first_link(dynamic));
-        let mut seen = FxHashSet::default();
-        while let Some(at) = next.filter(|&at| seen.insert(at) && seen.len() <= MOST_LIBRARIES)
-            && let Some(link) = self.link_at(at)
-        {
-            if Some(link.dynamic) != dynamic {
-                parts.extend(self.library_parts(&link).unwrap_or_default());
-            }
-            next = Some(link.next);
+        for link in dynamic.map(|at| libraries(&self.memory(), at)).unwrap_or_default() {
+            parts.extend(self.library_parts(&link).unwrap_or_default());
         }
         self.set_files(parts);
     }
 
     fn memory(&self) -> ProcessMemory<'_> {
         ProcessMemory { target: self, process: self.process, cache: None }
-    }
-
-    fn word_at(&self, address: Address) -> Option<u64> {
-        self.memory().read_u64(address).ok()
-    }
-
-    fn path_at(&self, address: Address) -> Option<PathBuf> {
-        let bytes = self.memory().read_up_to(address, libc::PATH_MAX as usize);
-        let name = &bytes[..memchr::memchr(0, &bytes)?];
-        (!name.is_empty()).then(|| path_from_bytes(name).into())
     }
 
     /// The headers of the first file that can be the one called `name`.
@@ -74,7 +42,7 @@ impl CoreFile {
     /// The parts of the program, and its dynamic section if it has one.
     fn program_parts(&self) -> Option<(Vec<FileRange>, Option<Address>)> {
         let value = |key| self.notes.auxiliary_value(key).map(Address);
-        let started_as = value(libc::AT_EXECFN).and_then(|name| self.path_at(name));
+        let started_as = value(libc::AT_EXECFN).and_then(|name| path_at(&self.memory(), name));
         let first_word = || Some(self.command_line()?.split(' ').next()?.into());
         let name = started_as.or_else(first_word).or_else(|| self.program.clone())?;
         let entry = value(libc::AT_ENTRY);
@@ -87,24 +55,10 @@ impl CoreFile {
         Some((parts(&page, bias, &name, landmark), dynamic))
     }
 
-    fn first_link(&self, dynamic: Address) -> Option<Address> {
-        let mut entries = (0..MOST_DYNAMIC_ENTRIES)
-            .map(|index| dynamic + 16 * index)
-            .map_while(|entry| Some((self.word_at(entry).filter(|&tag| tag != 0)?, entry + 8)));
-        let debug = Address(self.word_at(entries.find(|entry| entry.0 == DT_DEBUG)?.1)?);
-        self.word_at(debug + FIRST_LINK).map(Address)
-    }
-
-    fn link_at(&self, at: Address) -> Option<Link> {
-        let field = |index: u64| self.word_at(at + 8 * index).map(Address);
-        Some(Link { bias: field(0)?.0, name: field(1)?, dynamic: field(2)?, next: field(3)? })
-    }
-
     fn library_parts(&self, link: &Link) -> Option<Vec<FileRange>> {
         let is_vdso =
             self.notes.auxiliary_value(libc::AT_SYSINFO_EHDR) == Some(link.dynamic.page().0);
-        let name = self
-            .path_at(link.name)
+        let name = path_at(&self.memory(), link.name)
             .filter(|name| !is_vdso && !name.ends_with("linux-vdso.so.1"))?;
         let landmark = Landmark::Dynamic((link.dynamic - link.bias).0);
         let dumped = FirstPage::in_dump(&self.dump, Address(link.bias));

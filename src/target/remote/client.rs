@@ -27,6 +27,8 @@ pub(super) struct Process {
     pub space: Space,
     pub wanted_traps: BTreeSet<Address>,
     pub traps: BTreeSet<Address>,
+    /// Traps that went away with their code, and that the stub still believes in.
+    pub unmapped_traps: BTreeSet<Address>,
     pub wanted_watches: Vec<HardwareWatch>,
     pub watches: Vec<HardwareWatch>,
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use lanedb_arch::Architecture;
 use lanedb_arch::lane::little_endian;
 use lanedb_arch::register::{General, Register};
 use lanedb_arch::state::{GeneralState, VectorState};
@@ -107,7 +108,7 @@ struct Slot {
 #[derive(Default)]
 pub(super) struct Description {
     slots: Vec<Slot>,
-    pub is_k1om: bool,
+    pub architecture: Architecture,
 }
 
 /// A thread's registers as the stub sends them: digits, or `x` for what it does not know.
@@ -132,8 +133,8 @@ impl Description {
                     waiting.extend(Element::all_in(&fetch(name)?)?.into_iter().rev());
                 }
                 "architecture" => architecture = element.text,
-                "feature" => {
-                    description.is_k1om |= element.get("name") == Some("org.gnu.gdb.i386.k1om")
+                "feature" if element.get("name") == Some("org.gnu.gdb.i386.k1om") => {
+                    description.architecture = Architecture::K1om
                 }
                 "reg" => {
                     let value = |key| element.get(key)?.parse::<usize>().ok();

@@ -140,7 +140,7 @@ impl Client {
         if let Some(mapping) = known.filter(|it| self.is_in_use(process, it, address)) {
             return Some(mapping.range.end);
         }
-        // A stub that has no map is an emulator, and refuses what the program would be refused.
+        // Without a map the stub's word must do. An emulator refuses what the program is refused.
         if matches!(space.maps_file, Some(None)) {
             return Some(Address(u64::MAX)).filter(|&end| address < end);
         }

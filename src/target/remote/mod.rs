@@ -22,6 +22,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use client::Client;
+use lanedb_arch::Architecture;
 use lanedb_arch::register::General;
 use lanedb_arch::state::{GeneralState, VectorState};
 use link::Link;
@@ -90,6 +91,10 @@ impl Remote {
 }
 
 impl Target for Remote {
+    fn architecture(&self) -> Architecture {
+        self.client.borrow().description.architecture
+    }
+
     fn processes(&self) -> Vec<ProcessInfo> {
         let Some(client) = self.connected() else { return Vec::new() };
         let all = client.processes.iter().map(|(&id, it)| ProcessInfo { id, number: it.number });

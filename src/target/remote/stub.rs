@@ -98,7 +98,9 @@ impl Stub {
                 }
                 _ if reply.is_empty() || is_error(&reply) => break,
                 _ => {
-                    return Err(self.link.garbled(&format!("or endless {object} document"), &reply));
+                    return Err(self
+                        .link
+                        .garbled(&format!("or endless {object} document"), &reply));
                 }
             }
         }

@@ -42,7 +42,9 @@ impl Transport {
     ) -> Result<Self> {
         if let Some(command) = place.strip_prefix('|').map(str::trim) {
             if command.is_empty() {
-                bail!("a command must follow the |, as in: target remote | gdbserver - ./program");
+                bail!(
+                    "a command must follow the |, as in: target remote | gdbserver --once - ./program"
+                );
             }
             return spawn(command, streams, timeout).context(format!("cannot run {command}"));
         }

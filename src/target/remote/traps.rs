@@ -55,21 +55,25 @@ impl Client {
             return Ok(());
         }
         let new_traps: Vec<_> = traps.difference(&process.traps).copied().collect();
-        let old_traps = process.traps.difference(&traps).map(|&trap| trap_request('z', trap));
+        let gone: Vec<_> = process.traps.difference(&traps).copied().collect();
+        let old_traps = gone.iter().map(|&trap| trap_request('z', trap));
         let kept = process.watches.iter().zip(&watches).take_while(|(old, new)| old == new).count();
         let old_watches = process.watches[kept..].iter().map(|watch| watch_request('z', watch));
         let mut requests: Vec<_> = old_traps.chain(old_watches).collect();
+        // Only a read shows gdbserver that such a trap is gone, and must be written again.
+        let returning = new_traps.iter().filter(|trap| process.unmapped_traps.remove(trap));
+        let returning: Vec<_> = returning.copied().collect();
         let removals = requests.len();
         requests.extend(new_traps.iter().map(|&trap| trap_request('Z', trap)));
         requests.extend(watches[kept..].iter().map(|watch| watch_request('Z', watch)));
 
         self.select_process(id)?;
+        returning.into_iter().try_for_each(|trap| self.fetch(id, trap, 1).map(drop))?;
         let replies = self.stub.link.requests(&requests)?;
         let is_odd = |reply: &&Vec<u8>| !(*reply == b"OK" || reply.is_empty() || is_error(reply));
         if let Some(reply) = replies.iter().find(is_odd) {
             return Err(self.stub.link.garbled("reply about a breakpoint", reply));
         }
-        // A removal fails if the code has been unmapped, and the trap with it.
         let (for_traps, for_watches) = replies[removals..].split_at(new_traps.len());
         let (process, mut failure) = (self.process(id)?, None);
         for (trap, reply) in new_traps.iter().zip(for_traps).filter(|it| it.1 != b"OK") {
@@ -80,6 +84,8 @@ impl Client {
             });
         }
         process.traps = traps;
+        let stuck = gone.iter().zip(&replies).filter(|(_, reply)| *reply != b"OK");
+        process.unmapped_traps.extend(stuck.map(|(trap, _)| trap));
         process.watches.truncate(kept);
         for (watch, reply) in watches[kept..].iter().zip(for_watches) {
             match reply == b"OK" {
