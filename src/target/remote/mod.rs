@@ -116,8 +116,9 @@ impl Target for Remote {
 
     fn thread(&self, id: ThreadId) -> Option<ThreadInfo> {
         let mut client = self.connected()?;
-        // A thread whose registers have been read since the program last ran is there.
-        if client.thread(id).ok()?.block.is_none() {
+        // A thread that has been heard of since the program last ran is there.
+        let is_selected = client.stub.selected.is_some_and(|selected| selected.1 == id);
+        if !is_selected && client.thread(id).ok()?.block.is_none() {
             client.list_threads().ok()?;
         }
         Some(client.thread(id).ok()?.info)

@@ -228,8 +228,9 @@ impl Client {
         let next = self.next_step(how)?.filter(|(step, _)| self.may_run(step.thread, how));
         let lifted =
             next.and_then(|(step, trap)| Some((self.threads[&step.thread].info.process, trap?)));
-        self.arm(lifted)?;
         let step = next.map(|next| next.0);
+        let lone_step = step.filter(|step| !step.enters_kernel);
+        self.arm(lifted, lone_step.map(|step| Address(step.instruction.ip())))?;
         match self.go(how, step)? {
             Outcome::Halted(halt) => self.interpret(halt, how, step),
             Outcome::Ended(process, exit) => {

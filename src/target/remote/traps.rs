@@ -1,6 +1,8 @@
 //! Bringing the stub's breakpoints, watchpoints and filters in line with those that are wanted.
 //! Only differences are sent.
 
+use std::collections::BTreeSet;
+
 use super::client::Client;
 use super::packet::is_error;
 use super::stop_reply::wire_number;
@@ -30,27 +32,41 @@ impl Client {
         Ok(works)
     }
 
-    /// Arms every process, but for one trap that a thread is to step over.
-    pub fn arm(&mut self, lifted: Option<(ProcessId, Address)>) -> Result<()> {
+    /// Arms every process, but for one trap that a thread is to step over. If only the instruction
+    /// at `lone_step` is to run, traps elsewhere stay: they are often wanted again right after it.
+    pub fn arm(
+        &mut self,
+        lifted: Option<(ProcessId, Address)>,
+        lone_step: Option<Address>,
+    ) -> Result<()> {
         for id in self.processes.keys().copied().collect::<Vec<_>>() {
             // The stub keeps each process's traps apart, which goes wrong in shared memory.
             let is_shared =
                 self.borrower.is_some_and(|(child, parent)| id == child || id == parent);
             let lifted = lifted.filter(|lifted| lifted.0 == id).map(|lifted| lifted.1);
-            self.set_armed(id, !is_shared, lifted)?;
+            let process = self.process(id)?;
+            let (mut traps, watches) =
+                (process.wanted_traps.clone(), process.wanted_watches.clone());
+            traps.extend(
+                process.traps.iter().filter(|&&trap| lone_step.is_some_and(|pc| pc != trap)),
+            );
+            traps.retain(|&trap| Some(trap) != lifted);
+            if is_shared { self.disarm(id) } else { self.set_armed(id, traps, watches) }?;
         }
         Ok(())
     }
 
     pub fn disarm(&mut self, id: ProcessId) -> Result<()> {
-        self.set_armed(id, false, None)
+        self.set_armed(id, BTreeSet::new(), Vec::new())
     }
 
-    fn set_armed(&mut self, id: ProcessId, is_armed: bool, lifted: Option<Address>) -> Result<()> {
+    fn set_armed(
+        &mut self,
+        id: ProcessId,
+        mut traps: BTreeSet<Address>,
+        watches: Vec<HardwareWatch>,
+    ) -> Result<()> {
         let process = self.process(id)?;
-        let mut traps = process.wanted_traps.clone();
-        traps.retain(|&trap| is_armed && Some(trap) != lifted);
-        let watches = if is_armed { process.wanted_watches.clone() } else { Vec::new() };
         if traps == process.traps && watches == process.watches {
             return Ok(());
         }
