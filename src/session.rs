@@ -5,11 +5,12 @@ use std::path::Path;
 use std::rc::Rc;
 
 use crate::command::{Reply, Script, Settings};
-use crate::control::{Breakpoints, Family, SignalPolicy, Stop};
+use crate::control::{Breakpoints, Family, Reason, SignalPolicy, Stop};
 use crate::debuggee::{Debuggee, Frame};
 use crate::error::error;
 use crate::expr::{Evaluator, Values};
 use crate::program::Program;
+use crate::signal::SignalInfo;
 use crate::source::Sources;
 use crate::symbols::{Images, report_downloads_to};
 use crate::target::{ProgramFile, Target};
@@ -136,6 +137,15 @@ impl Session {
 
     pub(crate) fn thread(&self) -> Result<ThreadId> {
         Ok(self.selection.ok_or(Error::NotRunning)?.thread)
+    }
+
+    /// Why `thread` has stopped, if it is the one that has.
+    pub(crate) fn stop_reason(&self, thread: ThreadId) -> Option<&Reason> {
+        Some(&self.stop.as_ref().filter(|stop| stop.thread == thread)?.reason)
+    }
+
+    pub(crate) fn stop_signal(&self, thread: ThreadId) -> Option<SignalInfo> {
+        if let Reason::Signal { info, .. } = self.stop_reason(thread)? { Some(*info) } else { None }
     }
 
     /// The selected thread's process, or the stand-in for a program that is not running.

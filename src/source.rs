@@ -127,3 +127,8 @@ impl Sources {
         candidates.find(|candidate| candidate.is_file())
     }
 }
+
+/// The last part of a path, by which files are named to the user.
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}

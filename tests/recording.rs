@@ -99,14 +99,14 @@ fn random_instructions_are_undone_and_redone_bit_for_bit() {
     // In the present, a recording reads the live process.
     let mut states = vec![state(&*target)];
     while !matches!(target.control().unwrap().resume(&step).unwrap().event, Event::Edge(_)) {
-        let timeline = target.recording().unwrap().timeline();
+        let timeline = Recording::of(&*target).unwrap().timeline();
         assert_eq!(timeline.dropped, 0, "{}", timeline.start);
         states.truncate(timeline.steps as usize);
         states.push(state(&*target));
     }
     assert!(states.len() > 4000);
     for back in (0..states.len()).chain((0..states.len()).rev().step_by(7)) {
-        target.recording_mut().unwrap().go_to(back as u64);
+        Recording::of_mut(&mut *target).unwrap().go_to(back as u64);
         let expected = &states[states.len() - 1 - back];
         assert!(state(&*target) == *expected, "at {:#x}", expected.0.general[General::Rip]);
     }

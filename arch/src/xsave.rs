@@ -54,8 +54,6 @@ impl VectorComponent {
 }
 
 impl Layout {
-    /// A bare fxsave area: x87 and SSE.
-    pub const LEGACY: Self = Self { ymm_high: None, avx512: None };
     pub const INTEL: Self = Self { ymm_high: Some(576), avx512: Some([1088, 1152, 1664]) };
     /// AMD leaves no room for MPX.
     pub const AMD: Self = Self { ymm_high: Some(576), avx512: Some([832, 896, 1408]) };

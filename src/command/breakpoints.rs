@@ -135,8 +135,9 @@ impl Session {
     /// checked once there is code for it.
     fn check_condition(&mut self, sites: Option<Vec<Site>>, condition: &str) -> Result<()> {
         let Some(sites) = sites else { return crate::expr::check_at(self, None, condition) };
-        let mut results =
-            sites.iter().map(|site| crate::expr::check_at(self, Some(site), condition));
+        let mut results = sites
+            .iter()
+            .map(|site| crate::expr::check_at(self, Some((site.address, site.depth)), condition));
         let first = results.next().unwrap_or(Ok(()));
         if first.is_ok() || results.any(|result| result.is_ok()) { Ok(()) } else { first }
     }

@@ -4,9 +4,9 @@ use lanedb_arch::lane::LaneType;
 use lanedb_arch::register::{General, Register};
 
 use super::table::{Command, Repeat};
-use super::{Reply, examine, numbers, printf, required};
+use super::{Reply, examine, numbers, required};
 use crate::error::{bail, error};
-use crate::expr::Values;
+use crate::expr::{Values, printf};
 use crate::value::{Format, Renderer, Value};
 use crate::view::{Displayed, LaneRow, LaneTable};
 use crate::{Error, Result, Session};

@@ -10,7 +10,6 @@ mod examine;
 mod files;
 mod general;
 mod host;
-mod printf;
 mod processes;
 mod recording;
 mod remote;
@@ -24,7 +23,6 @@ mod table;
 mod variables;
 mod wrong_results;
 
-pub(crate) use printf::printf;
 pub use processes::find_process;
 pub use reply::{Layout, MemoryRow, Reply, Table};
 pub(crate) use script::Script;

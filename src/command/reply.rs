@@ -3,10 +3,9 @@
 use serde::{Serialize, Serializer};
 
 use crate::Address;
-use crate::diagnose::Diagnosis;
 use crate::view::{
-    BreakpointView, Displayed, FrameView, LaneTable, ListingLine, NumberedLine, RegisterView,
-    StopView, ThreadView, Variable,
+    BreakpointView, Diagnosis, Displayed, FrameView, LaneTable, ListingLine, NumberedLine,
+    RegisterView, StopView, ThreadView, Variable,
 };
 
 /// An arrangement of the panes.

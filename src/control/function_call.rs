@@ -10,7 +10,7 @@ use crate::error::{bail, error};
 use crate::symbols::Language;
 use crate::target::{Event, Resume};
 use crate::types::Type;
-use crate::value::passing::{self, FreeRegisters};
+use crate::value::passing::{self, Argument, FreeRegisters};
 use crate::value::{Scope, Value};
 use crate::{Address, Error, ProcessId, Result, Session, ThreadId};
 
@@ -18,13 +18,6 @@ use crate::{Address, Error, ProcessId, Result, Session, ThreadId};
 const RED_ZONE: u64 = 128;
 const WIDEST_ALIGNMENT: u64 = 64;
 const DIRECTION_FLAG: u64 = 1 << 10;
-
-/// A value as a function takes it.
-pub enum Argument {
-    Direct(Value),
-    /// The address of a copy on the stack.
-    Copied(Value),
-}
 
 /// The registers and the stack with which a call starts.
 struct Setup {

@@ -118,7 +118,7 @@ impl Session {
             let arguments = arguments.clone();
             let frame = self.debuggee.frame(thread, 0).ok();
             let printed =
-                crate::command::printf(&mut Evaluator::new(self, process, frame), &arguments);
+                crate::expr::printf(&mut Evaluator::new(self, process, frame), &arguments);
             self.emit(printed.map_or_else(
                 |error| Output::Notice(format!("dprintf {number}: {error}")),
                 Output::Printed,

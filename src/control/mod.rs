@@ -23,7 +23,6 @@ mod watch;
 pub use breakpoint::{Breakpoint, Breakpoints, Catch, Trigger};
 pub use family::{Family, Follow};
 pub use float_catch::{FloatCatch, IgnoredSite};
-pub use function_call::Argument;
 pub use lines::LineStep;
 pub use location::{Location, Site, relocate_addresses};
 pub use runner::{Flow, Parting, Runner, SchedulerLocking};

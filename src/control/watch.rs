@@ -418,8 +418,8 @@ impl Session {
         process: ProcessId,
         memory: Range<Address>,
     ) -> Option<Touch> {
-        let recorded =
-            self.debuggee.target().recording().and_then(|it| it.before_last_move(thread));
+        let recorded = crate::record::Recording::of(self.debuggee.target())
+            .and_then(|it| it.before_last_move(thread));
         let is_recorded = recorded.is_some();
         let cpu = recorded.or_else(|| self.debuggee.target().cpu_state(thread).ok())?;
         let pc = Address(cpu.general[General::Rip]);

@@ -8,23 +8,23 @@ use crate::{Interrupter, Result, ThreadId};
 impl Debuggee {
     /// A way to look back from the moment shown, if `thread` is being recorded.
     pub fn past(&self, thread: ThreadId) -> Option<Cursor<'_>> {
-        self.target.recording()?.cursor(thread)
+        Recording::of(self.target())?.cursor(thread)
     }
 
     pub fn timeline(&self) -> Option<Timeline> {
-        self.target.recording().map(Recording::timeline)
+        Recording::of(self.target()).map(Recording::timeline)
     }
 
     /// The way to move in time. Forgets what was read from the program.
     pub(crate) fn recording(&mut self) -> Result<&mut Recording> {
         self.control()?;
-        let recording = self.target.recording_mut();
+        let recording = Recording::of_mut(&mut *self.target);
         recording.ok_or_else(|| error!("nothing is being recorded; `record` starts a recording"))
     }
 
     /// While this is set, what runs is recorded as part of the last step.
     pub(crate) fn set_recording_aside(&mut self, is_aside: bool) {
-        if let Some(recording) = self.target.recording_mut() {
+        if let Some(recording) = Recording::of_mut(&mut *self.target) {
             recording.set_aside(is_aside);
         }
     }

@@ -7,8 +7,8 @@ use lanedb_arch::decode::{LONGEST_INSTRUCTION, mnemonic};
 use procfs::Current;
 
 use super::{Cause, Finding, Scene};
+use crate::source::file_name;
 use crate::target::Memory;
-use crate::view::file_name;
 
 /// Where CPUID's leaf 7 says, in ebx, that the CPU itself has AVX-512.
 const CPUID_AVX512F: u32 = 1 << 16;

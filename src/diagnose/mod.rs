@@ -27,11 +27,10 @@ use crate::debuggee::{Debuggee, Frame};
 use crate::error::error;
 use crate::signal::{Signal, SignalInfo};
 use crate::target::Memory;
-use crate::view::{InstructionView, LaneTable, file_name};
 use crate::{Address, Result, Session};
 
 /// The user's own code is looked for no further up the stack than this.
-const FARTHEST_CALLER: usize = 64;
+pub(crate) const FARTHEST_CALLER: usize = 64;
 
 /// The kind of fault.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -108,25 +107,6 @@ impl Finding {
         self.hints.push(hint.into());
         self
     }
-}
-
-/// The answer to `why`.
-#[derive(Clone, Debug, Serialize)]
-pub struct Diagnosis {
-    pub signal: Option<Signal>,
-    #[serde(flatten)]
-    pub finding: Finding,
-    /// The level of the frame that is explained: not 0 under a signal handler.
-    pub frame: usize,
-    /// The real function that holds the instruction.
-    pub symbol: Option<String>,
-    /// The innermost frame of the user's own code.
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    pub instruction: Option<InstructionView>,
-    #[serde(skip)]
-    pub table: Option<LaneTable>,
 }
 
 /// An instruction and all that it would find.
@@ -243,74 +223,31 @@ impl<'a> Scene<'a> {
 }
 
 impl Session {
-    /// Why the selected thread has stopped, if it is the one that has.
-    fn stop_reason(&self) -> Option<&Reason> {
-        Some(
-            &self
-                .stop
-                .as_ref()
-                .filter(|stop| self.thread().is_ok_and(|thread| thread == stop.thread))?
-                .reason,
-        )
-    }
-
-    /// Explains where the selected thread stands.
-    pub fn why(&self) -> Result<Diagnosis> {
-        let (debuggee, thread) = (&self.debuggee, self.thread()?);
-        let (frame, signal, mut finding) = self.examine(debuggee.frame(thread, 0)?)?;
+    /// Like [`Self::examine`], and with the origin of a bad index.
+    pub(crate) fn diagnose(&self, top: Frame) -> Result<(Frame, Option<Signal>, Finding)> {
+        let (frame, signal, mut finding) = self.examine(top)?;
         if finding.cause != Cause::None {
-            finding.origin = Scene::again(debuggee, &frame, signal)?
+            finding.origin = Scene::again(&self.debuggee, &frame, signal)?
                 .origin_of_index(&finding, &self.interrupter);
         }
-        let modules = debuggee.modules(frame.process);
-        let real_function = || Some(modules.scopes_at(frame.call.pc).first()?.name());
-        let symbol =
-            modules.symbol_at(frame.call.pc).map(|symbol| symbol.name()).or_else(real_function);
-        let callers = debuggee.frames(thread, frame.level..frame.level + FARTHEST_CALLER)?;
-        let is_own = |frame: &&Frame| {
-            !frame.is_intrinsic()
-                && !debuggee.is_in_runtime(frame)
-                && modules
-                    .at(frame.call.lookup_pc())
-                    .is_some_and(|module| module.is_code(frame.call.lookup_pc()))
-        };
-        // Generated code is the user's too, unless the pc is nowhere at all.
-        let is_generated = modules.at(frame.call.pc).is_none() && finding.cause != Cause::BadJump;
-        let own = self.bare_frame_view(
-            callers.iter().find(is_own).filter(|_| !is_generated).unwrap_or(&frame),
-        );
-        Ok(Diagnosis {
-            signal,
-            frame: frame.level,
-            function: own.function,
-            symbol,
-            file: own.path.as_deref().map(file_name),
-            line: own.line,
-            instruction: self.instruction_view(frame.process, frame.call.pc),
-            table: self.operand_table(&frame, &finding.lanes),
-            finding,
-        })
+        Ok((frame, signal, finding))
     }
 
-    /// The operands of the selected frame's instruction, with any bad lanes marked.
-    pub(crate) fn current_lanes(&self) -> Result<Option<LaneTable>> {
-        let frame = self.frame()?;
+    /// What the instruction of any frame that has its registers has done wrong, or is about to.
+    pub(crate) fn finding_in(&self, frame: &Frame) -> Result<Finding> {
         let (explained, _, finding) = self.examine(self.debuggee.frame(frame.thread, 0)?)?;
-        let finding = match explained.call_index == frame.call_index {
+        Ok(match explained.call_index == frame.call_index {
             true => finding,
-            false => Scene::new(&self.debuggee, &frame, None)?.examine().unwrap_or_default(),
-        };
-        Ok(self.operand_table(&frame, &finding.lanes))
+            false => Scene::new(&self.debuggee, frame, None)?.examine().unwrap_or_default(),
+        })
     }
 
     /// The frame that the stop is about, its signal, and what is wrong there.
     fn examine(&self, top: Frame) -> Result<(Frame, Option<Signal>, Finding)> {
-        let info = self.stop_reason().and_then(|reason| {
-            if let Reason::Signal { info, .. } = reason { Some(*info) } else { None }
-        });
+        let info = self.stop_signal(top.thread);
         let scene = Scene::new(&self.debuggee, &top, info.filter(SignalInfo::is_fault))?;
         let finding = match info {
-            None => match self.stop_reason().and_then(Reason::float_catch) {
+            None => match self.stop_reason(top.thread).and_then(Reason::float_catch) {
                 Some(catch) => arithmetic::caught(&scene, catch),
                 None => scene.examine().unwrap_or_default(),
             },

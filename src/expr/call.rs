@@ -2,11 +2,11 @@
 
 use super::syntax::{Node, Syntax, mistake};
 use super::{Evaluator, operators};
-use crate::control::Argument;
 use crate::error::{bail, error};
 use crate::symbols::{Language, SymbolKind};
 use crate::types::{DEEPEST_TYPE, FloatFormat, Kind, Signature, Type};
-use crate::value::{Absence, Content, Value, passing};
+use crate::value::passing::{self, Argument};
+use crate::value::{Absence, Content, Value};
 use crate::{Address, Error, Result};
 
 impl Evaluator<'_> {

@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::parser::parse;
 use super::syntax::{Binary, Expression, Node, Syntax, Unary, mistake};
 use super::{complex, lanes, names, operators, text};
-use crate::control::Reason;
 use crate::debuggee::Frame;
 use crate::error::{bail, error};
 use crate::symbols::Language;
@@ -283,13 +282,11 @@ impl<'a> Evaluator<'a> {
                 number(target.processes().iter().find(|process| process.id == self.process)?.number)
             }
             "_siginfo" => {
-                match self.session.stop.as_ref().filter(|stop| stop.thread == thread)?.reason {
-                    Reason::Signal { info, .. } => Some(Value::new(
-                        Type::new("siginfo_t", 128, Kind::SignalInfo),
-                        info.0.map(u64::to_le_bytes).as_flattened(),
-                    )),
-                    _ => None,
-                }
+                let bytes = self.session.stop_signal(thread)?.0.map(u64::to_le_bytes);
+                Some(Value::new(
+                    Type::new("siginfo_t", 128, Kind::SignalInfo),
+                    bytes.as_flattened(),
+                ))
             }
             _ => None,
         }

@@ -13,6 +13,7 @@ mod names;
 mod operators;
 mod parser;
 mod parts;
+mod printf;
 mod syntax;
 mod text;
 
@@ -20,4 +21,5 @@ pub use evaluate::Evaluator;
 pub(crate) use lexer::unescape;
 pub use lower::Lowering;
 pub use names::{Values, check_at, register_value};
+pub(crate) use printf::printf;
 pub use syntax::Expression;

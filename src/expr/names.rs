@@ -7,13 +7,12 @@ use lanedb_arch::register::Register;
 
 use super::Evaluator;
 use super::parser::{TYPE_WORDS, Vocabulary};
-use crate::control::Site;
 use crate::debuggee::{Code, Debuggee, Frame};
 use crate::error::{bail, error, suggestion};
 use crate::symbols::Language;
 use crate::types::{Kind, Type};
 use crate::value::{Absence, Place, Scope, Value};
-use crate::{Error, Result, Session};
+use crate::{Address, Error, Result, Session};
 
 /// What the user has computed, named and chosen.
 #[derive(Default)]
@@ -176,11 +175,15 @@ pub(super) fn not_found(name: &str, scope: Scope) -> String {
     )
 }
 
-/// Checks that `text` could be evaluated at a breakpoint's `site`, or else in the selected frame.
-pub fn check_at(session: &mut Session, site: Option<&Site>, text: &str) -> Result<()> {
+/// Checks that `text` could be evaluated at an address and depth of inlining, or else in the selected frame.
+pub fn check_at(
+    session: &mut Session,
+    site: Option<(Address, Option<usize>)>,
+    text: &str,
+) -> Result<()> {
     let process = session.process();
     let frame = match site {
-        Some(site) => session.debuggee.imagined_frame(process, site.address, site.depth),
+        Some((pc, depth)) => session.debuggee.imagined_frame(process, pc, depth),
         None => session.frame().ok(),
     };
     let mut evaluator = Evaluator::new(session, process, frame);

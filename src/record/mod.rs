@@ -5,6 +5,7 @@ mod control;
 mod effects;
 mod history;
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::error::error;
+pub use crate::target::Edge;
 use crate::target::{
     Backing, Control, Event, HardwareWatch, Mapping, Memory, Probe, ProcessInfo, ProgramFile,
     Report, Target, ThreadInfo, mapping_at,
@@ -25,16 +27,6 @@ use crate::{Address, Error, Interrupter, ProcessId, Result, ThreadId};
 
 /// The ring's size in bytes, unless the user sets another.
 pub const USUAL_RING_SIZE: usize = 64 << 20;
-
-/// A place where running a recording stops by itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Edge {
-    Start,
-    Present,
-    /// The next step ends the process, and with it the recording.
-    Exit,
-}
 
 /// Which way a recording runs, until its next stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +87,15 @@ fn control_of(live: &mut dyn Target) -> Result<&mut dyn Control> {
 }
 
 impl Recording {
+    /// The recording that `target` is, if it is one.
+    pub fn of(target: &dyn Target) -> Option<&Self> {
+        (target as &dyn Any).downcast_ref()
+    }
+
+    pub fn of_mut(target: &mut dyn Target) -> Option<&mut Self> {
+        (target as &mut dyn Any).downcast_mut()
+    }
+
     /// Puts a recording of `thread` in the place of `target`, whose threads must all stand still.
     pub fn wrap(
         target: &mut Box<dyn Target>,
@@ -121,7 +122,7 @@ impl Recording {
 
     /// Puts the live target back in the place of a recording.
     pub fn unwrap(target: &mut Box<dyn Target>) {
-        if let Some(recording) = target.recording_mut() {
+        if let Some(recording) = Self::of_mut(&mut **target) {
             *target = std::mem::replace(&mut recording.live, Box::new(ProgramFile(None)));
         }
     }
@@ -232,11 +233,6 @@ impl Cursor<'_> {
     pub fn cpu(&self) -> &CpuState {
         &self.moment.cpu
     }
-
-    /// How many steps lie between here and the present.
-    pub fn steps_back(&self) -> u64 {
-        self.recording.tape.history.steps().end - self.moment.step
-    }
 }
 
 impl Memory for Cursor<'_> {
@@ -316,14 +312,6 @@ impl Target for Recording {
     }
 
     fn control(&mut self) -> Option<&mut dyn Control> {
-        Some(self)
-    }
-
-    fn recording(&self) -> Option<&Recording> {
-        Some(self)
-    }
-
-    fn recording_mut(&mut self) -> Option<&mut Recording> {
         Some(self)
     }
 }

@@ -17,10 +17,9 @@ pub use store::{Envelope, FORMAT_VERSION, save};
 pub use triage::{Group, StoredFrame, StoredReport, Triage, triage};
 
 use crate::control::{Reason, Stop};
-use crate::diagnose::Diagnosis;
 use crate::target::Exit;
 use crate::tracer::{Death, Scene, Suspect};
-use crate::view::FrameView;
+use crate::view::{Diagnosis, FrameView};
 use crate::{Address, ProcessId, Result, Session, ThreadId};
 
 /// A stack that has overflowed has far more.

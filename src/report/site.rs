@@ -3,10 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::debuggee::{Debuggee, Frame};
-use crate::diagnose::Diagnosis;
 use crate::signal::Signal;
 use crate::symbols::hex;
-use crate::view::file_name;
+use crate::view::{Diagnosis, file_name};
 
 /// How the functions start through which a statically linked runtime aborts.
 const ABORTING_FUNCTIONS: [&str; 8] =

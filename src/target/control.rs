@@ -66,6 +66,16 @@ impl Exit {
     }
 }
 
+/// A place where running a recording stops by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Edge {
+    Start,
+    Present,
+    /// The next step ends the process, and with it the recording.
+    Exit,
+}
+
 /// What a thread did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -95,7 +105,7 @@ pub enum Event {
     /// Its process now runs another program, and has no other threads.
     Exec,
     /// A recording can go no further this way, or is about to be lost.
-    Edge(crate::record::Edge),
+    Edge(Edge),
     /// The focus thread ended, and its process goes on.
     ThreadEnded,
     ProcessEnded {

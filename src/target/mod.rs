@@ -12,7 +12,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub use control::{Control, Event, Exit, Filter, HardwareWatch, Report, Resume, WATCH_SLOTS};
+pub use control::{Control, Edge, Event, Exit, Filter, HardwareWatch, Report, Resume, WATCH_SLOTS};
 pub use core_file::{CoreFile, is_core, write_core};
 pub use file::ProgramFile;
 use lanedb_arch::Architecture;
@@ -21,7 +21,6 @@ pub use mapping::{Backing, Mapping, Permissions, mapping_at, parse_maps};
 pub use memory::{Memory, PageCache, ProcessMemory};
 pub use remote::{Remote, RemoteOptions};
 
-use crate::record::Recording;
 use crate::{Address, ProcessId, Result, ThreadId};
 
 const USUAL_STACK_LIMIT: u64 = 8 << 20;
@@ -53,7 +52,7 @@ pub enum Probe {
 }
 
 /// Processes that stand still, with their memory and registers.
-pub trait Target {
+pub trait Target: std::any::Any {
     /// How its code is decoded and its registers are numbered.
     fn architecture(&self) -> Architecture {
         Architecture::X86_64
@@ -146,14 +145,6 @@ pub trait Target {
 
     /// Memory that the kernel may write at any time: the thread's `struct rseq`.
     fn kernel_area(&self, _thread: ThreadId) -> Option<std::ops::Range<Address>> {
-        None
-    }
-
-    fn recording(&self) -> Option<&Recording> {
-        None
-    }
-
-    fn recording_mut(&mut self) -> Option<&mut Recording> {
         None
     }
 

@@ -11,6 +11,13 @@ use crate::Address;
 use crate::symbols::Language;
 use crate::types::{Class, Kind, Type};
 
+/// A value as a function takes it.
+pub enum Argument {
+    Direct(Value),
+    /// The address of a copy on the stack.
+    Copied(Value),
+}
+
 /// Bytes of a value, and the register and offset that hold them.
 type Slot = (Range<usize>, Register, usize);
 

@@ -9,8 +9,7 @@ pub mod snapshot;
 mod stacks;
 mod stop;
 mod variables;
-
-use std::path::Path;
+mod why;
 
 pub use breakpoints::{BreakpointKind, BreakpointView, SiteTest, SiteView};
 pub use frames::{FrameView, NumberedLine, ThreadView};
@@ -20,8 +19,6 @@ pub use registers::RegisterView;
 pub use stacks::MergedStack;
 pub use stop::{Displayed, StopView};
 pub use variables::{Listed, Variable};
+pub use why::Diagnosis;
 
-/// The last part of a path, by which files are named to the user.
-pub fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
-}
+pub use crate::source::file_name;

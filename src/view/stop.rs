@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 
-use super::{FrameView, ListingLine, NumberedLine, ThreadView};
+use super::{Diagnosis, FrameView, ListingLine, NumberedLine, ThreadView};
 use crate::Session;
 use crate::control::{Reason, Stop};
-use crate::diagnose::Diagnosis;
 
 /// The value of a `display` expression.
 #[derive(Clone, Debug, Serialize)]

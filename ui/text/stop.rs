@@ -1,11 +1,11 @@
 //! Stops and their explanations as text.
 
 use lanedb::control::{Detail, Hit, Reason, WatchKind};
-use lanedb::diagnose::{Cause, Diagnosis, LaneVerdict};
+use lanedb::diagnose::{Cause, LaneVerdict};
 use lanedb::record::{Edge, Timeline};
 use lanedb::target::Exit;
 use lanedb::value::lane_list;
-use lanedb::view::{BreakpointKind, StopView};
+use lanedb::view::{BreakpointKind, Diagnosis, StopView};
 
 use super::{breakpoints, displayed, frames, instruction, lanes, lines};
 

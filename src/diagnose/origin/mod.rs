@@ -21,8 +21,8 @@ use super::access::Judge;
 use super::{Cause, Finding, LaneState, Object, Scene};
 use crate::debuggee::without_intrinsics;
 use crate::error::{bail, error};
+use crate::source::file_name;
 use crate::value::{Place as ValuePlace, Value};
-use crate::view::file_name;
 use crate::{Address, Interrupter, Result, Session};
 
 /// A sum that a loop builds has a step for each turn.

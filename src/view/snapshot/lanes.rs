@@ -5,10 +5,10 @@ use lanedb_arch::register::Register;
 use lanedb_arch::state::CpuState;
 
 use crate::debuggee::Frame;
-use crate::diagnose::{Diagnosis, Finding};
+use crate::diagnose::Finding;
 use crate::expr::register_value;
 use crate::value::Scope;
-use crate::view::{LaneRow, LaneTable};
+use crate::view::{Diagnosis, LaneRow, LaneTable};
 use crate::{Result, Session};
 
 /// When more registers than this have changed, they are not the results of one step.

@@ -2,8 +2,8 @@
 
 use fish_printf::{Arg, locale::C_LOCALE, sprintf_locale};
 
+use super::Evaluator;
 use crate::error::{bail, error};
-use crate::expr::Evaluator;
 use crate::target::Memory;
 use crate::types::Kind;
 use crate::value::{Format, Renderer, Value};

@@ -1,0 +1,70 @@
+//! A finding together with its place in the program and its table of lanes.
+
+use serde::Serialize;
+
+use super::{InstructionView, LaneTable, file_name};
+use crate::debuggee::Frame;
+use crate::diagnose::{Cause, FARTHEST_CALLER, Finding};
+use crate::signal::Signal;
+use crate::{Result, Session};
+
+/// The answer to `why`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Diagnosis {
+    pub signal: Option<Signal>,
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// The level of the frame that is explained: not 0 under a signal handler.
+    pub frame: usize,
+    /// The real function that holds the instruction.
+    pub symbol: Option<String>,
+    /// The innermost frame of the user's own code.
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub instruction: Option<InstructionView>,
+    #[serde(skip)]
+    pub table: Option<LaneTable>,
+}
+
+impl Session {
+    /// Explains where the selected thread stands.
+    pub fn why(&self) -> Result<Diagnosis> {
+        let (debuggee, thread) = (&self.debuggee, self.thread()?);
+        let (frame, signal, finding) = self.diagnose(debuggee.frame(thread, 0)?)?;
+        let modules = debuggee.modules(frame.process);
+        let real_function = || Some(modules.scopes_at(frame.call.pc).first()?.name());
+        let symbol =
+            modules.symbol_at(frame.call.pc).map(|symbol| symbol.name()).or_else(real_function);
+        let callers = debuggee.frames(thread, frame.level..frame.level + FARTHEST_CALLER)?;
+        let is_own = |frame: &&Frame| {
+            !frame.is_intrinsic()
+                && !debuggee.is_in_runtime(frame)
+                && modules
+                    .at(frame.call.lookup_pc())
+                    .is_some_and(|module| module.is_code(frame.call.lookup_pc()))
+        };
+        // Generated code is the user's too, unless the pc is nowhere at all.
+        let is_generated = modules.at(frame.call.pc).is_none() && finding.cause != Cause::BadJump;
+        let own = self.bare_frame_view(
+            callers.iter().find(is_own).filter(|_| !is_generated).unwrap_or(&frame),
+        );
+        Ok(Diagnosis {
+            signal,
+            frame: frame.level,
+            function: own.function,
+            symbol,
+            file: own.path.as_deref().map(file_name),
+            line: own.line,
+            instruction: self.instruction_view(frame.process, frame.call.pc),
+            table: self.operand_table(&frame, &finding.lanes),
+            finding,
+        })
+    }
+
+    /// The operands of the selected frame's instruction, with any bad lanes marked.
+    pub(crate) fn current_lanes(&self) -> Result<Option<LaneTable>> {
+        let frame = self.frame()?;
+        Ok(self.operand_table(&frame, &self.finding_in(&frame)?.lanes))
+    }
+}
