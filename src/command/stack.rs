@@ -1,10 +1,12 @@
 //! Commands that show the stack and move in it.
 
+use rustc_hash::FxHashMap;
+
 use super::table::{Command, Repeat};
 use super::{Reply, first_word};
 use crate::error::{bail, error};
 use crate::session::Selection;
-use crate::view::Listed;
+use crate::view::{FrameView, Listed};
 use crate::{Output, Result, Session};
 
 pub const COMMANDS: &[Command] = &[
@@ -54,26 +56,27 @@ fn backtrace(session: &mut Session, arguments: &str) -> Result<Reply> {
     let limit =
         (!count.is_empty()).then(|| session.evaluator().integer(&count.join(" "))).transpose()?;
     let wanted = limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
-    let mut frames = session.debuggee.frames(thread, 0..wanted.saturating_add(1))?;
-    let more = frames.len() > wanted;
-    frames.truncate(wanted);
+    let depth = session.debuggee.depth(thread, wanted.saturating_add(1))?;
+    let (more, end) = (depth > wanted, depth.min(wanted));
     let skipped = limit
         .filter(|&limit| limit < 0)
-        .map_or(0, |limit| frames.len().saturating_sub(limit.unsigned_abs() as usize));
-    let views = frames[skipped..]
-        .iter()
-        .map(|frame| session.interrupter.check().map(|()| session.frame_view(frame)));
+        .map_or(0, |limit| end.saturating_sub(limit.unsigned_abs() as usize));
+    let (mut frames, mut locals) = (Vec::with_capacity(end - skipped), Vec::new());
+    // A deep stack repeats a few places, which differ only in their arguments.
+    let mut places: FxHashMap<_, FrameView> = FxHashMap::default();
+    for level in skipped..end {
+        session.interrupter.check()?;
+        let frame = session.debuggee.frame(thread, level)?;
+        let call = &frame.call;
+        let key =
+            (call.pc, frame.depth, call.is_return_address, call.guessed, frame.is_at_line_start);
+        let place = places.entry(key).or_insert_with(|| session.bare_frame_view(&frame));
+        let arguments = session.variable_views(&frame, Listed::BriefArguments);
+        frames.push(FrameView { level, arguments, ..place.clone() });
+        locals.extend((!full.is_empty()).then(|| session.variable_views(&frame, Listed::Locals)));
+    }
     let problem = session.debuggee.stack_problem(thread).filter(|_| !more);
-    Ok(Reply::Backtrace {
-        frames: views.collect::<Result<_>>()?,
-        locals: frames[skipped..]
-            .iter()
-            .filter(|_| !full.is_empty())
-            .map(|frame| session.variable_views(frame, Listed::Locals))
-            .collect(),
-        more,
-        problem,
-    })
+    Ok(Reply::Backtrace { frames, locals, more, problem })
 }
 
 fn frame(session: &mut Session, arguments: &str) -> Result<Reply> {
@@ -106,7 +109,7 @@ fn climb(session: &mut Session, count: &str, direction: i128) -> Result<Reply> {
     let steps = if count.is_empty() { 1 } else { session.evaluator().integer(count)? }
         .saturating_mul(direction);
     let wanted = steps.saturating_add(current.level as i128).clamp(0, u32::MAX.into()) as usize;
-    let level = wanted.min(session.debuggee.frames(current.thread, 0..wanted + 1)?.len() - 1);
+    let level = wanted.min(session.debuggee.depth(current.thread, wanted + 1)?.saturating_sub(1));
     match steps.signum() {
         1 if level == current.level => bail!("the outermost frame is selected; you cannot go up"),
         -1 if level == current.level => {

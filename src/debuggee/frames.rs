@@ -90,6 +90,8 @@ pub(super) struct ThreadStack {
     is_complete: bool,
     /// By return address and callee. Deep stacks repeat few of them.
     tail_calls: FxHashMap<(Address, Address), Vec<Address>>,
+    /// The levels of the frames that a return address has given, which recursion gives again.
+    levels_of: FxHashMap<Address, Range<usize>>,
 }
 
 impl Debuggee {
@@ -129,19 +131,37 @@ impl Debuggee {
         })
     }
 
-    /// The frames at `levels` that exist. The stack is unwound no further than that.
-    pub fn frames(&self, thread: ThreadId, levels: Range<usize>) -> Result<Vec<Frame>> {
+    /// Unwinds until there are `count` frames, or no more, and shows them to `work`.
+    fn with_frames<T>(
+        &self,
+        thread: ThreadId,
+        count: usize,
+        work: impl FnOnce(&[Frame]) -> T,
+    ) -> Result<T> {
         self.with_stack(thread, |stack, modules| {
-            while stack.frames.len() < levels.end && !stack.is_complete {
+            while stack.frames.len() < count && !stack.is_complete {
                 self.add_call(thread, stack, modules);
             }
-            stack.frames.iter().take(levels.end).skip(levels.start).cloned().collect()
+            work(&stack.frames[..count.min(stack.frames.len())])
+        })
+    }
+
+    /// How many frames the thread has, counted no further than `most`.
+    pub fn depth(&self, thread: ThreadId, most: usize) -> Result<usize> {
+        self.with_frames(thread, most, <[Frame]>::len)
+    }
+
+    /// The frames at `levels` that exist. The stack is unwound no further than that.
+    pub fn frames(&self, thread: ThreadId, levels: Range<usize>) -> Result<Vec<Frame>> {
+        self.with_frames(thread, levels.end, |frames| {
+            frames.get(levels.start..).unwrap_or_default().to_vec()
         })
     }
 
     pub fn frame(&self, thread: ThreadId, level: usize) -> Result<Frame> {
-        let mut frames = self.frames(thread, level..level.saturating_add(1))?;
-        frames.pop().ok_or_else(|| error!("no frame at level {level}"))
+        let frame =
+            self.with_frames(thread, level.saturating_add(1), |frames| frames.get(level).cloned())?;
+        frame.ok_or_else(|| error!("no frame at level {level}"))
     }
 
     /// A frame at `pc` of which nothing else is known, in which names can be looked up.
@@ -220,6 +240,25 @@ impl Debuggee {
                 self.add_functions(thread, stack, modules, &call.tail_call(pc), call_index);
             }
         }
+        if let Some(levels) = stack.levels_of.get(&call.pc).filter(|_| call.is_return_address) {
+            for earlier in levels.clone() {
+                let Frame { depth, function, ref source, is_at_line_start, .. } =
+                    stack.frames[earlier];
+                let (level, call, source) = (stack.frames.len(), call.clone(), source.clone());
+                stack.frames.push(Frame {
+                    level,
+                    thread,
+                    process,
+                    call,
+                    call_index,
+                    depth,
+                    function,
+                    source,
+                    is_at_line_start,
+                });
+            }
+            return;
+        }
         let first = stack.frames.len();
         self.add_functions(thread, stack, modules, &call, call_index);
         // As in gdb, the runtime's start-up code below the main function is left out.
@@ -228,6 +267,8 @@ impl Debuggee {
             stack.is_complete = true;
         } else if is_in_main(call.lookup_pc(), modules) {
             stack.is_complete = !self.is_called_by_program(stack, call_index, modules);
+        } else if call.is_return_address {
+            stack.levels_of.insert(call.pc, first..stack.frames.len());
         }
     }
 

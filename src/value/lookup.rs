@@ -1,13 +1,18 @@
 //! Finding the variables, functions and types that a name means in a scope.
 
+use std::cell::RefCell;
+
 use gimli::DwTag;
 use lanedb_arch::register::General;
+use rustc_hash::FxHashMap;
 
 use super::location::{Locator, constant_value};
 use super::{Scope, Value, thread_local};
 use crate::symbols::{Die, Function, Language, Module, NameKind, Symbol, SymbolKind};
 use crate::types::{DEEPEST_TYPE, Kind, Type, is_set};
 use crate::{Address, FileAddress, Result};
+
+const MOST_KNOWN_PLACES: usize = 4096;
 
 /// A variable or parameter of a function.
 #[derive(Clone, Copy)]
@@ -55,7 +60,22 @@ fn visible_declarations(function: Function, pc: Address) -> Vec<Die> {
 }
 
 /// The variables and parameters of `function` that are in scope at `pc`, innermost first.
-pub fn locals_at(function: Function, pc: Address) -> Vec<Local> {
+fn locals_at(function: Function, pc: Address) -> Vec<Local> {
+    type Place = ((usize, usize), Address);
+    thread_local! {
+        /// Backtraces and conditions ask about the same few places again and again.
+        static KNOWN: RefCell<FxHashMap<Place, Vec<Local>>> = RefCell::default();
+    }
+    let place = (function.die().key(), pc - function.module().bias);
+    KNOWN.with_borrow_mut(|known| {
+        if known.len() == MOST_KNOWN_PLACES {
+            known.clear();
+        }
+        known.entry(place).or_insert_with(|| read_locals(function, pc)).clone()
+    })
+}
+
+fn read_locals(function: Function, pc: Address) -> Vec<Local> {
     let local = |die: Die| {
         let is_parameter = die.tag() == gimli::DW_TAG_formal_parameter;
         let is_variable = matches!(die.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_constant)

@@ -21,7 +21,7 @@ use std::rc::Rc;
 
 pub use containers::{Container, Content};
 use lanedb_arch::register::Register;
-pub use lookup::{Local, locals_at};
+pub use lookup::Local;
 pub use number::{Number, with_format};
 pub use render::{Format, Renderer};
 pub use scalar::{lane_list, number_list, quote};

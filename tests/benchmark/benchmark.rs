@@ -236,11 +236,15 @@ fn hot_paths(table: &mut Table) {
     let calls = |who: Debugger, commands: &[&str], count: u64, expected| {
         who.job(commands, &[text(&scalar), &count.to_string(), "0"], expected)
     };
+    // Each stops at its last hit, which shows that all the others were counted.
     each("False condition, each hit", [20_000_000, 5000, 500], &|who, count| {
-        calls(who, &["break hit if i < 0", "run"], count, "exited")
+        let last = format!("i={}", count - 1);
+        let job = calls(who, &[&format!("break hit if i == {}", count - 1), "run"], count, "");
+        Job { expected: last, ..job }
     });
     each("Ignore count, each hit", [20_000_000, 5000, 0], &|who, count| {
-        calls(who, &["break hit", "ignore 1 99999999", "run"], count, "exited")
+        let job = calls(who, &["break hit", &format!("ignore 1 {}", count - 1), "run"], count, "");
+        Job { expected: format!("i={}", count - 1), ..job }
     });
     each("`stepi N`, each step", [100_000, 10_000, 2000], &|who, count| {
         calls(who, &["break main", "run", &format!("stepi {count}")], 9_999_999, "loop.c")
@@ -261,12 +265,12 @@ fn hot_paths(table: &mut Table) {
         each("False lane-wise condition, each hit", [20_000_000, 5000, 0], &|who, count| {
             let stop = format!(
                 "break scan if {}",
-                if who == Lanedb { "any(v > 1023)" } else { "v[3] > 1023" }
+                if who == Lanedb { "any(v > 1023)" } else { "$xmm0.v4_float[3] > 1023" }
             );
             who.job(
                 &[&stop, "run"],
                 &[text(&build("scan.c", "gcc -O2 -g -mavx512f")), &count.to_string()],
-                "exited",
+                "Breakpoint 1, ",
             )
         });
         each("Watch on a lane, each turn of 5 instructions", [20_000, 2000, 0], &|who, count| {
@@ -279,9 +283,9 @@ fn hot_paths(table: &mut Table) {
         });
     }
     let line = format!("break loop.c:{}", line_of("loop.c", "for (long i = 0; i < n;"));
-    let long_loop = [text(&scalar), "0", "500000000"];
+    let long_loop = [text(&scalar), "0", "2000000000"];
     table.beside(
-        "`next` over a loop of 500 million turns",
+        "`next` over a loop of 2,000 million turns",
         Lanedb.job(&[&line, "run", "next"], &long_loop, "sink = 0"),
         "alone",
         plain(&long_loop),

@@ -19,6 +19,12 @@ pub use stop::{edge_sentence, headline, lane_sentences, time_note};
 
 /// `text` without anything that a terminal would obey. Line ends and tabs stay.
 pub fn harmless(text: &str) -> String {
+    if text
+        .bytes()
+        .fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~' | b'\n' | b'\t'))
+    {
+        return text.into();
+    }
     let is_reordering = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
