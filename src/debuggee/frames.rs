@@ -120,8 +120,8 @@ impl Debuggee {
         let state = self.target.general_state(thread)?;
         let registers = FrameRegisters::new(General::INTEGER.map(|register| state[register]));
         let calls = Stack::new(Address(state[General::Rip]), registers);
-        let (frames, tail_calls) = Default::default();
-        Ok(ThreadStack { process, calls, frames, is_complete: false, tail_calls })
+        let (frames, tail_calls, levels_of) = Default::default();
+        Ok(ThreadStack { process, calls, frames, is_complete: false, tail_calls, levels_of })
     }
 
     /// The real call at `index`, without the work of finding its functions and lines.
