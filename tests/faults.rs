@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::Value;
-use support::{Debugger, build, have_cpu, have_tools};
+use support::{Debugger, batch, build, have_cpu, have_tools};
 
 const GCC: &str = "gcc -O2 -g -mavx512f";
 
@@ -26,7 +26,7 @@ const CRASHES: &[(&str, &str, &str, &[u64], &str)] = &[
     ("masked_store_sparse.c", GCC, "protection", &[12, 14], "lane 12 "),
     ("tail_overrun.c", GCC, "protection", &[4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15], "lane 4 reads just past the end"),
     ("compress_store.c", GCC, "protection", &[13, 15], "lane 13 writes out[6]"),
-    ("broadcast_operand.c", GCC, "protection", &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15], "the broadcast to all lanes reads just past the end"),
+    ("broadcast_operand.c", GCC, "protection", &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15], "the broadcast to all lanes reads coefficients[6], just past the end"),
     ("bus_truncated_file.c", GCC, "bus", &[7, 12], "lane 7 "),
     ("fpe_divide.c", "gcc -O2 -g -mavx512f -lm", "fp-exception", &[9], "lane 9: 10 / 0 (division by zero)"),
     ("spmv_gcc.c", "gcc -O3 -g -ffast-math -march=skylake-avx512 -mprefer-vector-width=512", "protection", &[13], "lane 13 "),
@@ -190,5 +190,24 @@ fn the_first_fault_is_found_behind_its_handler() {
         );
         // The handler has started with other vector registers.
         debugger.expect(&[("indices.i32[5]", "2000")]);
+    }
+}
+
+#[test]
+fn unoptimised_code_names_its_pointers_and_indices() {
+    for compiler in ["gcc", "clang"] {
+        if !have_cpu(&["avx2"]) || !have_tools(&[compiler]) {
+            continue;
+        }
+        let program = build("faults/unoptimised.c", &format!("{compiler} -g -mavx2"));
+        batch(&program, &["run tail"]).has(&["lane 5 writes samples[21], just past the end"]);
+        batch(&program, &["run pick", "origin"])
+            .has(&["reads table[2000], 3904 bytes past"])
+            .lacks("loaded from table");
+        batch(&program, &["run widen"])
+            .has(&["index[5], which was computed from bytes[21]", "unsigned 8-bit number 200"]);
+        batch(&program, &["run store"]).has(&["(in weights), in a global,"]);
+        batch(&program, &["run fill"])
+            .has(&["in main at unoptimised.c:", "the system library's code"]);
     }
 }

@@ -1,6 +1,8 @@
 //! Likely mistakes behind a bad lane, each with its evidence.
 
 use lanedb_arch::access::{Shape, mask_register};
+use lanedb_arch::infer::index_type;
+use lanedb_arch::register::Register;
 
 use super::memory::{Access, holds_pointers};
 use crate::Address;
@@ -8,6 +10,14 @@ use crate::value::lane_list;
 
 /// `lane` is the first bad one.
 pub fn for_access(access: &Access, lane: usize) -> Vec<String> {
+    let scene = access.judge.scene;
+    // What is inlined from a standard header is still the user's loop.
+    if scene.debuggee.is_in_runtime(scene.frame)
+        && scene.frame.depth <= 1
+        && !scene.frame.is_intrinsic()
+    {
+        return vec!["This is the system library's code. Check the pointers and lengths that it was given, and that strings end.".into()];
+    }
     let mut bad = (lane..access.refusals.len()).filter(|&lane| access.refusals[lane].is_some());
     let about_index = bad.find_map(|lane| misread_index(access, lane));
     [about_index, scaled_twice(access), loop_tail(access, lane), unprotected(access)]
@@ -36,9 +46,10 @@ fn misread_index(access: &Access, lane: usize) -> Option<String> {
     let (bits, unsigned) = (8 * operand.index_size as u32, index as u32);
     let as_float =
         if bits == 32 { f32::from_bits(unsigned).into() } else { f64::from_bits(index as u64) };
-    let narrow = sign_extended_from(access).filter(|&narrow| {
-        (-1 << (narrow - 1)..0).contains(&index) && is_valid(index + (1 << narrow))
-    });
+    let narrow =
+        (index < 0).then(|| sign_extended_from(access, lane)).flatten().filter(|&narrow| {
+            (-1 << (narrow - 1)..0).contains(&index) && is_valid(index + (1 << narrow))
+        });
     let advice = match narrow {
         _ if index == i64::MIN >> (64 - bits) && !is_valid(unsigned.into()) => {
             "is what converting a NaN, or a float that is too large, gives.".into()
@@ -72,15 +83,12 @@ fn misread_index(access: &Access, lane: usize) -> Option<String> {
     Some(format!("Lane {lane}'s index {index} {advice}"))
 }
 
-/// How many bits wide the indices were, if the last instruction to write them sign-extended them.
-fn sign_extended_from(access: &Access) -> Option<u32> {
-    let scene = access.judge.scene;
-    let (pc, indices) = (scene.frame.call.pc, scene.instruction?.memory_index().full_register());
-    let code = scene.debuggee.code_around(scene.frame.process, pc);
-    let maker = code.instructions[..code.index_of(pc)?]
-        .iter()
-        .rfind(|earlier| earlier.op0_register().full_register() == indices)?;
-    match lanedb_arch::decode::mnemonic(maker).strip_prefix("vpmovsx")?.chars().next()? {
+/// How many bits wide a lane's index was, if it has been sign-extended.
+fn sign_extended_from(access: &Access, lane: usize) -> Option<u32> {
+    let (scene, instruction) = (access.judge.scene, access.judge.scene.instruction?);
+    let indices = Register::from_decoded(instruction.memory_index())?;
+    let maker = scene.maker_of(indices, index_type(&instruction)?, lane)?;
+    match maker.instruction.strip_prefix("vpmovsx")?.chars().next()? {
         'b' => Some(8),
         'w' => Some(16),
         _ => None,

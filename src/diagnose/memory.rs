@@ -250,6 +250,8 @@ impl<'a> Access<'a> {
         let what = self
             .element_name(address)
             .map_or(address.to_string(), |name| format!("{name} at {address}"));
+        let declared_as = self.object.as_ref().and_then(|object| object.declared_as.as_ref());
+        let what = declared_as.map_or(what.clone(), |name| format!("{what} (in {name})"));
         let (place, advice) = match self.object.as_ref().map(|object| object.kind) {
             Some(ObjectKind::Stack) => (
                 ", on the stack,",

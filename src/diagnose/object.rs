@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use lanedb_arch::access::{MemoryOperand, Shape};
+use lanedb_arch::lane::LaneType;
 use lanedb_arch::register::{General, Register};
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 
@@ -31,13 +32,16 @@ pub struct Object {
     pub(super) description: String,
     /// The variable by which the code knows it.
     pub(super) variable: Option<ArrayVariable>,
+    /// The variable that it is, if the code knows it by another.
+    pub(super) declared_as: Option<String>,
 }
 
 impl Serialize for Object {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut fields = serializer.serialize_struct("Object", 4)?;
         fields.serialize_field("kind", &self.kind)?;
-        fields.serialize_field("name", &self.variable.as_ref().map(|variable| &variable.name))?;
+        let known_as = self.variable.as_ref().map(|variable| &variable.name);
+        fields.serialize_field("name", &self.declared_as.as_ref().or(known_as))?;
         fields.serialize_field("address", &self.range.start)?;
         fields.serialize_field("size", &(self.range.end - self.range.start))?;
         fields.end()
@@ -67,12 +71,20 @@ impl Object {
         if operand.base.is_none_or(|base| base.1 == 0) || operand.shape == Shape::Indexed {
             anchors.push((None, Address(unindexed)));
         }
-        let named = anchors.iter().find_map(|&(_, anchor)| {
+        let starting_at = |anchor| {
             variables
                 .iter()
                 .filter(|variable| variable.starts_at(anchor))
                 .min_by_key(|variable| variable.range().is_none())
-        });
+        };
+        // Unoptimised code adds the index to the pointer in an instruction of its own.
+        let added_to = || {
+            let base = anchors.first()?.0.filter(|_| judge.scene.fault.is_some())?;
+            let sum = judge.scene.maker_of(base, LaneType::X64, 0)?;
+            let is_sum = ["add", "lea"].contains(&&*sum.instruction);
+            sum.operands.into_iter().filter(|_| is_sum).find_map(|part| starting_at(Address(part)))
+        };
+        let named = anchors.iter().find_map(|&(_, anchor)| starting_at(anchor)).or_else(added_to);
         if let Some(object) = named.and_then(|variable| Self::of_variable(judge, variable.clone()))
         {
             return Some(object);
@@ -85,8 +97,14 @@ impl Object {
         };
         let (register, is_behind, mut object) = find(0).or_else(|| find(1))?;
         // It is still known by the variable that it started from.
+        let is_one_buffer = object.kind == ObjectKind::Mapping || object.is_heap_block();
+        let starts = object.range.start..=Address(operand.origin).min(object.range.end - 1);
+        let leads_to_it = |variable: &ArrayVariable| {
+            variable.address == object.range.start
+                || is_one_buffer && variable.range().is_none() && starts.contains(&variable.address)
+        };
         let at_start =
-            variables.into_iter().find(|variable| variable.address == object.range.start);
+            variables.into_iter().filter(leads_to_it).rev().max_by_key(|variable| variable.address);
         if let Some(object) = at_start
             .filter(|_| object.variable.is_none())
             .and_then(|variable| Self::of_variable(judge, variable))
@@ -109,7 +127,12 @@ impl Object {
             (None, Some(_)) => (around.range.clone(), around.description.clone()),
             (None, None) => (around.range.clone(), format!("its {}", around.description)),
         };
-        Some(Self { range, description, variable: Some(variable), ..around })
+        let declared_as = around
+            .variable
+            .as_ref()
+            .map(|own| own.name.clone())
+            .filter(|own| *own != variable.name);
+        Some(Self { range, description, variable: Some(variable), declared_as, ..around })
     }
 
     /// The smallest thing known to hold `address`. Only a variable's description is whole; any
@@ -122,6 +145,7 @@ impl Object {
             range: mapping.range.clone(),
             description: description.into(),
             variable: None,
+            declared_as: None,
         };
         let declared = |kind, variable: ArrayVariable, owner: String| {
             let range = variable.range()?;
@@ -130,6 +154,7 @@ impl Object {
                 description: format!("{owner} ({})", bytes(range.end - range.start)),
                 range,
                 variable: Some(variable),
+                declared_as: None,
             })
         };
         if is_stack(judge, mapping) {
@@ -160,7 +185,13 @@ impl Object {
                     if block.is_free { "freed " } else { "" },
                     bytes(block.range.end - block.range.start)
                 );
-                Self { kind: ObjectKind::Heap, range: block.range, description, variable: None }
+                Self {
+                    kind: ObjectKind::Heap,
+                    range: block.range,
+                    description,
+                    variable: None,
+                    declared_as: None,
+                }
             }
             (None, Backing::Heap) => whole(ObjectKind::Heap, "heap"),
             (None, _) if scene.debuggee.modules(scene.frame.process).at(address).is_some() => {
@@ -174,7 +205,7 @@ impl Object {
     pub(super) fn name_of(judge: &Judge, address: Address, size: u64) -> Option<String> {
         let object = Self::around(judge, address)?;
         let is_whole_region = object.variable.is_none()
-            && (object.kind != ObjectKind::Heap || object.description == "heap")
+            && !object.is_heap_block()
             && object.kind != ObjectKind::Mapping;
         let leads_to_it = |variable: &ArrayVariable| match variable.range() {
             Some(range) => range.contains(&address),
@@ -191,6 +222,10 @@ impl Object {
             _ => Some(format!("{} at byte {}", variable.name, address - variable.address)),
         };
         variable.element_at(address).or_else(part)
+    }
+
+    fn is_heap_block(&self) -> bool {
+        self.kind == ObjectKind::Heap && self.description != "heap"
     }
 
     pub(super) fn holds(&self, address: Address, size: u64) -> bool {

@@ -159,6 +159,17 @@ impl Session {
             .or(rows.first().map(|row| row.cells.len()))?;
         let data_type =
             operand_type(&instruction, 0).map_or(LaneType::X32, |evidence| evidence.lane_type);
+        // A verdict counts the instruction's own lanes, so the register must be cut likewise.
+        if let Some(row) = rows.first_mut().filter(|row| {
+            is_plain_move
+                && is_blamed
+                && row.lane_type.is_some_and(|own| own.size() != data_type.size())
+        }) && let Some(bytes) = row.register.and_then(|register| cpu.read(register))
+            && let Some(hex) = LaneType::new(LaneKind::Hex, data_type.size())
+        {
+            row.cells = hex.split(&bytes).map(|bits| Cell::new(hex, Some(bits))).collect();
+            row.lane_type = Some(hex);
+        }
         let lane_size =
             memory.as_ref().map_or(data_type.size(), |memory| memory.element_size as usize);
         let enabled = enabled_lanes(&instruction, lane_size, &cpu)?;

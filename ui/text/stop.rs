@@ -42,7 +42,12 @@ pub fn report(stop: &StopView, width: impl Fn() -> usize) -> String {
             .as_ref()
             .map(|(number, value)| format!("Value returned is ${number} = {value}\n")),
     );
-    text.extend(stop.why.as_ref().map(|diagnosis| format!("\n{}", why(diagnosis, false, width()))));
+    text.extend(stop.why.as_ref().map(|diagnosis| {
+        // A stop in a library does not say which of the user's lines has called it.
+        let is_elsewhere =
+            stop.frame.as_ref().is_some_and(|frame| frame.function != diagnosis.function);
+        format!("\n{}", why(diagnosis, is_elsewhere, width()))
+    }));
     text + &displayed(&stop.displays)
 }
 

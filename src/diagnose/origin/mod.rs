@@ -1,5 +1,6 @@
 //! `origin`: following one lane's value backwards, through a recording or by deduction.
 
+mod blame;
 mod deduced;
 mod recorded;
 
@@ -7,9 +8,8 @@ use deduced::{Deduced, address_registers};
 use iced_x86::Instruction;
 use lanedb_arch::access::mask_register;
 use lanedb_arch::dataflow::{Flow, Place, Spot, flow};
-use lanedb_arch::decode::{mnemonic, register_uses};
-use lanedb_arch::infer::index_type;
-use lanedb_arch::lane::{LaneType, little_endian};
+use lanedb_arch::decode::mnemonic;
+use lanedb_arch::lane::little_endian;
 use lanedb_arch::operands::Operands;
 use lanedb_arch::register::Register;
 use lanedb_arch::route::route;
@@ -18,7 +18,7 @@ use recorded::Recorded;
 use serde::Serialize;
 
 use super::access::Judge;
-use super::{Cause, Finding, LaneState, Object, Scene};
+use super::{Cause, Object, Scene};
 use crate::debuggee::without_intrinsics;
 use crate::error::{bail, error};
 use crate::source::file_name;
@@ -61,6 +61,9 @@ pub struct OriginStep {
     loaded: Option<String>,
     #[serde(skip)]
     is_computed: bool,
+    /// Those of the values that it was computed from which are known.
+    #[serde(skip)]
+    pub(super) operands: Vec<u64>,
 }
 
 /// The answer to `origin`.
@@ -80,12 +83,15 @@ impl Origin {
     fn sentence(&self, subject: &str) -> Option<String> {
         let copies = self.steps.iter().take_while(|step| !step.is_computed).count();
         let earliest = |steps: &[OriginStep]| steps.iter().rposition(|step| step.loaded.is_some());
-        let last = earliest(&self.steps[..copies]).or_else(|| earliest(&self.steps))?;
-        let (step, value) = (&self.steps[last], self.value.as_ref()?);
-        Some(match last >= copies {
-            true => format!("{subject} {value} was computed from {}", step.loaded.as_ref()?),
-            false => format!("{subject} {value} was loaded from {}", step.loaded.as_ref()?),
-        })
+        let source = |steps: &[OriginStep]| steps[earliest(steps)?].loaded.clone();
+        let how = match (source(&self.steps[..copies]), source(&self.steps[copies..])) {
+            (Some(near), Some(far)) if near != far => {
+                format!("loaded from {near}, which was computed from {far}")
+            }
+            (Some(near), _) => format!("loaded from {near}"),
+            (None, far) => format!("computed from {}", far?),
+        };
+        Some(format!("{subject} {} was {how}", self.value.as_ref()?))
     }
 }
 
@@ -179,6 +185,11 @@ impl Tracker<'_> {
                 3
             } else if number.is_infinite() {
                 2
+            } else if spot.lane_type.size() == 8
+                && self.judge.readable_mapping(Address(bits)).is_some()
+            {
+                // A sound pointer is not to blame for what is added to it.
+                0
             } else {
                 u8::from(!(0..2).all(is_like))
             };
@@ -215,6 +226,7 @@ impl Tracker<'_> {
             how,
             loaded: None,
             is_computed: false,
+            operands: Vec::new(),
         }
     }
 
@@ -271,8 +283,15 @@ impl Tracker<'_> {
                 !is_computed && earlier.zip(bits).is_some_and(|(earlier, later)| earlier != later);
             bits = if is_computed { bits } else { bits.or(earlier) };
             let loaded = next.and_then(|next| self.variable(next)).filter(|_| !has_changed);
+            let operands = match &flow {
+                Some(Flow::Computed(sources)) => {
+                    sources.iter().filter_map(|&source| self.bits(source)).collect()
+                }
+                _ => Vec::new(),
+            };
             steps.push(OriginStep {
                 loaded,
+                operands,
                 is_computed,
                 ..self.step(&instruction, spot, bits, how)
             });
@@ -289,67 +308,6 @@ impl Tracker<'_> {
             }
         };
         Ok(Origin { place, value, steps, end: end.into(), recorded })
-    }
-}
-
-impl Scene<'_> {
-    /// The value that is to blame: a bad lane's index or operand, or else the bad pointer.
-    fn guilty_spot(&self, finding: &Finding) -> Option<Spot> {
-        let instruction = self.instruction?;
-        let lane =
-            finding.lanes.iter().find(|lane| lane.state == LaneState::Fault).map(|lane| lane.lane);
-        let in_register = |register, lane_type: LaneType, lane: usize| {
-            Some(Spot {
-                place: Place::Register(Register::from_decoded(register)?, lane * lane_type.size()),
-                lane_type,
-            })
-        };
-        match (index_type(&instruction), finding.cause) {
-            (
-                _,
-                Cause::None
-                | Cause::IllegalInstruction
-                | Cause::Abort
-                | Cause::Sent
-                | Cause::StackOverflow,
-            ) => None,
-            (Some(lane_type), _) => in_register(instruction.memory_index(), lane_type, lane?),
-            (None, Cause::FpException) => {
-                let lane_type = lanedb_arch::infer::operand_type(&instruction, 0)?.lane_type;
-                let result =
-                    register_uses(&instruction).into_iter().find(|used| used.writes)?.register;
-                Some(Spot {
-                    place: Place::Register(result, lane.unwrap_or(0) * lane_type.size()),
-                    lane_type,
-                })
-            }
-            (None, Cause::IntegerDivision) => in_register(
-                instruction.op0_register(),
-                LaneType::new(
-                    lanedb_arch::lane::LaneKind::Signed,
-                    instruction.op0_register().size(),
-                )?,
-                0,
-            ),
-            (None, _) => in_register(instruction.memory_base(), LaneType::X64, 0),
-        }
-    }
-
-    fn deduce(&self, spot: Spot, interrupter: &Interrupter) -> Result<Origin> {
-        let mut history =
-            Deduced::new(self.debuggee, self.frame, self.cpu.clone(), self.fault.is_some());
-        Tracker { judge: &Judge::new(self), history: &mut history, interrupter }.follow(spot, false)
-    }
-
-    /// Where a bad lane's index has come from, as one sentence for `why`.
-    pub(super) fn origin_of_index(
-        &self,
-        finding: &Finding,
-        interrupter: &Interrupter,
-    ) -> Option<String> {
-        let subject =
-            if index_type(&self.instruction?)? == LaneType::X64 { "Address" } else { "Index" };
-        self.deduce(self.guilty_spot(finding)?, interrupter).ok()?.sentence(subject)
     }
 }
 
