@@ -2,7 +2,9 @@
 
 mod support;
 
-use support::{Debugger, batch, build, have_cpu, have_tools, line_of, without_addresses};
+use support::{
+    Debugger, batch, build, build_text, have_cpu, have_tools, line_of, without_addresses,
+};
 
 fn stopped_at(file: &str, marker: &str, compiler: &str) -> Debugger {
     let name = format!("values/{file}");
@@ -56,6 +58,13 @@ fn c_values_follow_the_rules_of_c() {
             ("$_streq(ring.name, \"ring\")", "1"),
             ("operation", "(int (*)(int, int)) ADDRESS <add>"),
             ("*(int *) 8", "!cannot"),
+            ("grid > 4", "1"),
+            ("any(grid > 6) + 2 * any(grid > 5) + 4 * all(grid[1] - grid[0] == 3)", "6"),
+            ("any(grid[0] > *(grid[1] + 1))", "0"),
+            ("all(million[100:200] > 99 && million[100:200] < 200)", "1"),
+            ("any(million[100:200] > 150 && million[100:200] < 150)", "0"),
+            ("'values.c'::colour", "BLUE"),
+            ("_Alignof(long double)", "16"),
             ("mem_tabel", "!mem_table"),
             ("bits.lwo", "!low"),
             ("bits.negative = -16", "-16"),
@@ -233,6 +242,9 @@ fn rust_enums_and_containers() {
         ("floats", "{1, 2, 3, 4}"),
         ("integers.i32[3]", "4"),
         ("LIMIT", "300"),
+        ("crate::LIMIT", "300"),
+        ("any(numbers > 3)", "false"),
+        ("all(numbers > 0)", "true"),
         ("locate(9)", "Point { x: 9, y: 0.5 }"),
     ]);
 }
@@ -259,8 +271,24 @@ fn fortran_arrays_keep_their_bounds() {
             ("p%tags(2)", "5"),
             ("p", "( mass = 2.5, tags = (4, 5) )"),
             ("triple(5)", "15"),
+            ("any(grid > 62)", ".FALSE."),
+            ("all(grid >= 50 .and. .not. isnan(grid))", ".TRUE."),
+            ("grid(:, 6) - grid(:, 5)", "{10, 10, 10}"),
+            ("grid(::2, 5)", "(50, 52)"),
+            ("grid(2:0:-1, 6)", "(62, 61, 60)"),
+            ("grid(1:3:2, 6)", "!index 3 is out of bounds"),
+            ("grid(0:2:0, 6)", "!step"),
+            ("shape(grid)", "{3, 2}"),
+            ("-2 ** 3 ** 2 + mod(7, 4)", "-509"),
+            ("2.0 ** (-2)", "0.25"),
+            ("pair%mass", "(2.5, 4)"),
         ]);
-        debugger.run(&format!("advance {}", line_of("values/values.f90", "! in look")));
+        assert!(debugger.print("title").contains("tide"));
+        debugger.run("break look");
+        assert_eq!(
+            debugger.run("continue")["frame"]["line"],
+            line_of("values/values.f90", "! in look")
+        );
         debugger.expect(&[("part", "((50, 52) (60, 62))"), ("part(2, 2) + n", "98")]);
     }
 }
@@ -280,4 +308,54 @@ fn an_integer_vector_that_is_described_by_its_source_has_the_lanes_of_its_use() 
             .has(&["level\n", "$1 = 16\n"])
             .exits(0);
     }
+}
+
+#[test]
+fn a_parameter_has_its_value_at_entry() {
+    let source = "__attribute__((noipa)) int down(int n, float x) {
+        while (n > 2) n /= 2, x *= 3;
+        asm volatile(\"int3; nop\" :: \"r\"(n), \"x\"(x));
+        return n;
+    }
+    int main(void) { return down(40, 0.5f) != 2; }";
+    let mut debugger = Debugger::open(&build_text("entry.c", source, "gcc -O2 -g"));
+    debugger.run("run");
+    debugger.expect(&[("n", "2"), ("n@entry", "40"), ("x@entry", "0.5")]);
+}
+
+#[test]
+fn the_parts_of_a_simd_library_and_of_smart_pointers_can_be_computed_with() {
+    if !have_cpu(&["avx512f"]) || !have_tools(&["g++"]) {
+        return;
+    }
+    let source = "#include <experimental/simd>
+    #include <memory>
+    template <class T, int N> struct Box { static inline int count = 6; };
+    int main() {
+        std::experimental::native_simd<float> v([](int lane) { return lane * 1.f; });
+        auto high = v > 13;
+        std::unique_ptr<int[]> owned(new int[2]{7, 8});
+        asm volatile(\"int3\");
+        return Box<short, 2>::count;
+    }";
+    let mut debugger = Debugger::open(&build_text("parts.cc", source, "g++ -g -mavx512f"));
+    debugger.run("run");
+    debugger.expect(&[
+        ("high", "0xc000 (lanes 14, 15)"),
+        ("high && v < 15", "0x4000 (lane 14)"),
+        ("all(high)", "false"),
+        ("owned[1]", "8"),
+        ("Box<short,2>::count", "6"),
+    ]);
+}
+
+#[test]
+fn a_condition_on_a_whole_array_looks_at_its_elements() {
+    let source = "int seen[4];
+    void step(int turn) {}
+    int main(void) { for (int turn = 0; turn < 9000; turn++) seen[2] = -turn, step(turn); }";
+    let mut debugger = Debugger::open(&build_text("whole.c", source, "gcc -g"));
+    debugger.run("break step if any(seen < -8000)");
+    debugger.run("run");
+    debugger.expect(&[("turn", "8001")]);
 }

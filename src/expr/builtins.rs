@@ -1,6 +1,6 @@
 //! The functions that lanedb computes itself, so that they need no running program.
 
-use super::syntax::Node;
+use super::syntax::{Binary, Node};
 use super::{Evaluator, complex, lanes, parts, text};
 use crate::Result;
 use crate::error::{bail, error};
@@ -15,17 +15,19 @@ impl Evaluator<'_> {
         let long = |number: i128| Value::integer(Type::long(), number);
         Ok(Some(match (&*self.scope().canonical(name), arguments) {
             ("any", [mask]) => {
-                let mask = self.value(mask)?;
+                let mask = self.reduced(mask)?;
                 self.truth(mask).map(|truth| self.truth_value(truth))?
             }
             ("all", [mask]) => {
-                let mask = self.operand_of(mask)?;
+                let mask = self.reduced(mask).and_then(|mask| self.operand(mask))?;
                 let lanes = lanes::true_lanes(&mask, self.scope())?;
-                let truth = self.truth(mask)? && lanes.is_none_or(|lanes| !lanes.contains(&false));
+                let is_any = self.truth(mask)?;
+                let truth = lanes.map_or(is_any, |lanes| !lanes.contains(&false));
                 self.truth_value(truth)
             }
             (test @ ("isnan" | "isinf"), [numbers]) => {
-                lanes::classify(test, &self.operand_of(numbers)?, self.scope())?
+                let numbers = self.reduced(numbers)?;
+                lanes::classify(test, &self.operand(numbers)?, self.scope())?
             }
             ("$_streq", [a, b]) => {
                 let (a, b) = (self.object(a)?, self.object(b)?);
@@ -33,6 +35,12 @@ impl Evaluator<'_> {
             }
             ("$_strlen", [string]) => {
                 long(text::bytes(&self.object(string)?, self.scope())?.len() as i128)
+            }
+            ("$_power", [base, exponent]) => self.power(base, exponent)?,
+            ("mod", [a, b]) if is_fortran => {
+                let (a, b) = (self.reduced(a)?, self.reduced(b)?);
+                let (a, b) = (self.operand(a)?, self.operand(b)?);
+                self.combine(Binary::Remainder, &a, &b)?
             }
             ("$_creal", [number]) => complex::parts(&self.object(number)?).0,
             ("$_cimag", [number]) => complex::parts(&self.object(number)?).1,
@@ -43,7 +51,9 @@ impl Evaluator<'_> {
                 }
                 self.truth_value(absence.is_none())
             }
-            (inquiry @ ("size" | "lbound" | "ubound"), [array, dimension @ ..]) if is_fortran => {
+            (inquiry @ ("size" | "shape" | "lbound" | "ubound"), [array, dimension @ ..])
+                if is_fortran =>
+            {
                 self.bounds(inquiry, array, dimension.first())?
             }
             _ => return Ok(None),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::parser::parse;
 use super::syntax::{Binary, Expression, Node, Syntax, Unary, mistake};
-use super::{complex, lanes, names, operators, text};
+use super::{complex, lanes, names, operators, parts, text};
 use crate::debuggee::Frame;
 use crate::error::{bail, error};
 use crate::symbols::Language;
@@ -19,6 +19,8 @@ pub struct Evaluator<'a> {
     pub(super) frame: Option<Frame>,
     /// Whether only types matter, so that nothing is assigned or called.
     pub(super) is_dry: bool,
+    /// Whether this is arithmetic within `any` or its kin, where arrays stand for their elements.
+    pub(super) is_reducing: bool,
     /// The lanes that made the last condition true.
     true_lanes: Vec<usize>,
     /// The memory that the result depends on, beyond the result itself.
@@ -37,6 +39,7 @@ impl<'a> Evaluator<'a> {
             process,
             frame,
             is_dry: false,
+            is_reducing: false,
             true_lanes,
             inputs,
             depends_on_registers: false,
@@ -115,7 +118,7 @@ impl<'a> Evaluator<'a> {
         (!self.depends_on_registers).then(|| std::mem::take(&mut self.inputs))
     }
 
-    fn note_input(&mut self, value: &Value) {
+    pub(super) fn note_input(&mut self, value: &Value) {
         self.note_place(&value.place, value.ty.size());
     }
 
@@ -167,7 +170,7 @@ impl<'a> Evaluator<'a> {
     /// A value that is about to be computed with.
     pub(super) fn operand(&mut self, value: Value) -> Result<Value> {
         let value = self.referent(value)?;
-        let value = value.as_vector(self.scope()).unwrap_or(value);
+        let value = value.as_vector(self.scope()).or_else(|| value.as_mask()).unwrap_or(value);
         if !matches!(value.ty.kind(), Kind::Array(_) | Kind::Function(_)) {
             self.note_input(&value);
         }
@@ -220,6 +223,14 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(super) fn value(&mut self, node: &Node) -> Result<Value> {
+        let outer = self.is_reducing;
+        self.is_reducing &= node.kind.is_arithmetic();
+        let value = self.computed(node);
+        self.is_reducing = outer;
+        value
+    }
+
+    fn computed(&mut self, node: &Node) -> Result<Value> {
         let at_node = |message: String| mistake("", node.at, message);
         match &node.kind {
             Syntax::Literal(value) => Ok(value.clone()),
@@ -323,11 +334,15 @@ impl<'a> Evaluator<'a> {
                 None => bail!("the value has no address: it is not in memory"),
             },
             (Unary::Dereference, _) => self.dereference(value),
-            (Unary::Not, _) if value.ty.record().is_some() && value.ty.as_vector().is_none() => {
+            (Unary::Not, _)
+                if value.ty.record().is_some()
+                    && value.ty.as_vector().is_none()
+                    && value.as_mask().is_none() =>
+            {
                 self.truth(value).map(|truth| self.truth_value(!truth))
             }
             _ => {
-                let value = self.operand(value)?;
+                let value = self.spread(value).and_then(|value| self.operand(value))?;
                 let is_bitwise = operators::has_bitwise_not(&value.ty, self.scope());
                 match lanes::unary(operator, &value, self.scope())? {
                     Some(result) => Ok(result),
@@ -370,12 +385,22 @@ impl<'a> Evaluator<'a> {
             // The iterator of a vector or a string holds nothing but a pointer.
             _ => match value.member("_M_current", self.scope()) {
                 Some(pointer) => self.follow(pointer?),
-                None => bail!("a value of type {} is not a pointer", value.ty),
+                None => {
+                    parts::refuse_lost_container(&value)?;
+                    bail!("a value of type {} is not a pointer", value.ty)
+                }
             },
         }
     }
 
     fn binary(&mut self, operator: Binary, left: &Node, right: &Node) -> Result<Value> {
+        if let (Binary::Repeat, Syntax::Name(name), Syntax::Name(word)) =
+            (operator, &left.kind, &right.kind)
+            && word == "entry"
+            && let Some(value) = self.scope().parameter_at_entry(name)
+        {
+            return Ok(value);
+        }
         let left = self.object(left)?;
         match operator {
             Binary::Comma => self.value(right),
@@ -393,6 +418,7 @@ impl<'a> Evaluator<'a> {
                 if let Some(truth) = text::compare(operator, &left, &right, self.scope())? {
                     return Ok(self.truth_value(truth));
                 }
+                let (left, right) = (self.spread(left)?, self.spread(right)?);
                 let (left, right) = (self.operand(left)?, self.operand(right)?);
                 self.combine(operator, &left, &right)
             }
@@ -401,18 +427,18 @@ impl<'a> Evaluator<'a> {
 
     fn logical(&mut self, operator: Binary, left: Value, right: &Node) -> Result<Value> {
         let decides = operator == Binary::LogicalOr;
+        let left = self.spread(left.as_mask().unwrap_or(left))?;
         // Two masks combine lane by lane, so a mask on the left decides nothing alone.
-        if lanes::mask_lanes(&left).is_none()
-            && self.truth(left.clone())? == decides
-            && !self.is_dry
-        {
+        if !lanes::is_mask(&left) && self.truth(left.clone())? == decides && !self.is_dry {
             return Ok(self.truth_value(decides));
         }
         let right = self.object(right)?;
-        if lanes::mask_lanes(&left).is_some() {
-            let (left, right) = (self.operand(left)?, self.operand(right.clone())?);
-            if let Some(mask) = lanes::binary(operator, &left, &right, self.scope())? {
-                return Ok(mask);
+        let right = self.spread(right.as_mask().unwrap_or(right))?;
+        if lanes::is_mask(&left) {
+            let left = self.operand(left)?;
+            if lanes::is_mask(&right) {
+                let right = self.operand(right)?;
+                return self.combine(if decides { Binary::Or } else { Binary::And }, &left, &right);
             }
             if self.truth(left)? == decides {
                 return Ok(self.truth_value(decides));
@@ -421,7 +447,12 @@ impl<'a> Evaluator<'a> {
         self.truth(right).map(|truth| self.truth_value(truth))
     }
 
-    fn combine(&mut self, operator: Binary, left: &Value, right: &Value) -> Result<Value> {
+    pub(super) fn combine(
+        &mut self,
+        operator: Binary,
+        left: &Value,
+        right: &Value,
+    ) -> Result<Value> {
         let scope = self.scope();
         match lanes::binary(operator, left, right, scope)? {
             Some(result) => Ok(result),

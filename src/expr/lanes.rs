@@ -6,7 +6,7 @@ use rustc_apfloat::Float;
 use super::operators;
 use super::syntax::{Binary, Unary};
 use crate::Result;
-use crate::error::{bail, error};
+use crate::error::error;
 use crate::types::{Kind, Type};
 use crate::value::{Number, Scope, Value};
 
@@ -22,14 +22,22 @@ fn mask(lanes: u32, bits: i128) -> Value {
     Value::integer(Type::mask(lanes), bits & ((1 << lanes) - 1))
 }
 
-fn mask_of(truths: Vec<bool>) -> Result<Value> {
+/// A mask, or a vector of truths where there are too many for one.
+pub fn mask_of(truths: Vec<bool>) -> Value {
     if truths.len() > 64 {
-        bail!("a mask has at most 64 lanes");
+        let bytes: Vec<_> = truths.into_iter().map(u8::from).collect();
+        return Value::new(Type::boolean().vector_of(bytes.len() as u64), bytes);
     }
-    Ok(mask(
+    mask(
         truths.len() as u32,
         truths.iter().rev().fold(0, |bits, &truth| bits << 1 | i128::from(truth)),
-    ))
+    )
+}
+
+/// Whether [`mask_of`] could have made it.
+pub fn is_mask(value: &Value) -> bool {
+    mask_lanes(value).is_some()
+        || value.ty.lanes().is_some_and(|(lane, _)| matches!(lane.kind(), Kind::Bool))
 }
 
 fn split(vector: &Value, scope: Scope) -> Result<Vec<Value>> {
@@ -74,10 +82,8 @@ pub fn unary(operator: Unary, operand: &Value, scope: Scope) -> Result<Option<Va
     let Some((lane, _)) = operand.ty.lanes() else { return Ok(None) };
     let lanes = split(operand, scope)?;
     if operator == Unary::Not {
-        return mask_of(
-            lanes.iter().map(|lane| Ok(lane.number(scope)?.is_zero())).collect::<Result<_>>()?,
-        )
-        .map(Some);
+        let zeros = lanes.iter().map(|lane| Ok(lane.number(scope)?.is_zero()));
+        return Ok(Some(mask_of(zeros.collect::<Result<_>>()?)));
     }
     let results: Result<Vec<_>> =
         lanes.iter().map(|lane| operators::unary(operator, lane, scope)).collect();
@@ -107,12 +113,8 @@ pub fn binary(
     };
     let pairs = spread(left)?.into_iter().zip(spread(right)?);
     if operator.is_comparison() {
-        return mask_of(
-            pairs
-                .map(|(a, b)| operators::compare(operator, &a, &b, scope))
-                .collect::<Result<_>>()?,
-        )
-        .map(Some);
+        let truths = pairs.map(|(a, b)| operators::compare(operator, &a, &b, scope));
+        return Ok(Some(mask_of(truths.collect::<Result<_>>()?)));
     }
     let in_lane = |index, error| error!("lane {index}: {error}");
     let results = pairs.enumerate().map(|(i, (a, b))| {
@@ -192,7 +194,7 @@ pub fn classify(name: &str, argument: &Value, scope: Scope) -> Result<Value> {
         )),
     };
     match is_vector(argument) {
-        true => mask_of(split(argument, scope)?.iter().map(test).collect::<Result<_>>()?),
+        true => Ok(mask_of(split(argument, scope)?.iter().map(test).collect::<Result<_>>()?)),
         false => Ok(Value::integer(Type::int(), test(argument)?.into())),
     }
 }

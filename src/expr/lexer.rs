@@ -17,9 +17,10 @@ const SYMBOLS: [&str; 49] = [
 ];
 
 #[rustfmt::skip]
-const FORTRAN_SYMBOLS: [(&str, &str); 12] = [
+const FORTRAN_SYMBOLS: [(&str, &str); 13] = [
     (".eq.", "=="), (".ne.", "!="), (".lt.", "<"), (".le.", "<="), (".gt.", ">"), (".ge.", ">="),
     (".and.", "&&"), (".or.", "||"), (".not.", "!"), (".eqv.", "=="), (".neqv.", "!="), ("/=", "!="),
+    ("**", "**"),
 ];
 
 #[derive(Clone)]

@@ -1,5 +1,6 @@
 //! Expressions: parsing, typing and evaluation, with lanes as first-class values.
 
+mod arrays;
 mod assign;
 mod builtins;
 mod call;

@@ -11,7 +11,7 @@ use crate::debuggee::{Code, Debuggee, Frame};
 use crate::error::{bail, error, suggestion};
 use crate::symbols::Language;
 use crate::types::{Kind, Type};
-use crate::value::{Absence, Place, Scope, Value};
+use crate::value::{Absence, Place, Scope, Value, template_spellings};
 use crate::{Address, Error, Result, Session};
 
 /// What the user has computed, named and chosen.
@@ -136,7 +136,7 @@ pub(super) fn constant(name: &str) -> Option<Value> {
     }
 }
 
-/// The global called `name`, or gdb's `function::variable` in an outer frame.
+/// The global called `name`, or gdb's `function::variable` and `'file.c'::variable`.
 pub(super) fn outside_frame(name: &str, scope: Scope) -> Option<Result<Value>> {
     let in_outer_frame = || {
         let (function, variable) = name.rsplit_once("::")?;
@@ -152,7 +152,13 @@ pub(super) fn outside_frame(name: &str, scope: Scope) -> Option<Result<Value>> {
             ),
         )
     };
-    scope.global(name).or_else(in_outer_frame)
+    let respelled = || match scope.language() {
+        Language::Rust => scope.global(name.strip_prefix("crate::")?),
+        _ => template_spellings(name).iter().skip(1).find_map(|name| scope.global(name)),
+    };
+    let in_file =
+        || name.rsplit_once("::").and_then(|(file, name)| scope.global_of_file(file, name));
+    scope.global(name).or_else(in_outer_frame).or_else(respelled).or_else(in_file)
 }
 
 /// The names that an expression could use here.

@@ -225,6 +225,11 @@ impl Parser<'_> {
             };
             return self.node(at, Syntax::Unary(operator, operand.into()));
         }
+        if self.eat_name(|name| ["_Alignof", "alignof"].contains(&name)).is_some() {
+            let ty = self.type_between("(", ")")?.ok_or_else(|| self.unexpected("(type)"))?;
+            let alignment = Value::integer(Type::integer(8, false), ty.alignment().into());
+            return self.node(at, Syntax::Literal(alignment));
+        }
         if let Some(ty) = self.type_between("(", ")")? {
             let operand = self.deeper(Self::unary)?;
             return self.node(at, Syntax::Cast(ty, operand.into()));
@@ -235,7 +240,13 @@ impl Parser<'_> {
             let pointer = self.node(at, Syntax::Cast(ty.pointer_to(), address.into()))?;
             return self.node(at, Syntax::Unary(Dereference, pointer.into()));
         }
-        self.postfix()
+        let base = self.postfix()?;
+        if !self.eat("**") {
+            return Ok(base);
+        }
+        let (power, exponent) =
+            (self.node(at, Syntax::Dollar("_power".into()))?, self.deeper(Self::unary)?);
+        self.node(at, Syntax::Call(power.into(), vec![base, exponent]))
     }
 
     fn postfix(&mut self) -> Result<Node> {
@@ -271,17 +282,20 @@ impl Parser<'_> {
     /// An expression or a range.
     fn index(&mut self) -> Result<Node> {
         let at = self.position();
-        let separator =
-            |parser: &Self| [":", "..", "..="].into_iter().find(|symbol| parser.sees(symbol));
+        let is_fortran = self.language == Language::Fortran;
+        let separators = &[":", "..", "..=", "::"][..3 + usize::from(is_fortran)];
+        let separator = |parser: &Self| separators.iter().copied().find(|it| parser.sees(it));
         let first = if separator(self).is_some() { None } else { Some(self.assignment()?) };
         let Some(separator) = separator(self) else {
             return first.ok_or_else(|| self.unexpected("a value"));
         };
         self.next += 1;
-        let is_open = ["]", ")", ","].iter().any(|symbol| self.sees(symbol));
+        let is_open = separator == "::" || ["]", ")", ",", ":"].iter().any(|it| self.sees(it));
         let end = if is_open { None } else { Some(self.assignment()?.into()) };
-        let is_inclusive = separator == "..=" || self.language == Language::Fortran;
-        self.node(at, Syntax::Range { first: first.map(Box::new), end, is_inclusive })
+        let has_step = separator == "::" || is_fortran && self.eat(":");
+        let step = if has_step { Some(self.assignment()?.into()) } else { None };
+        let is_inclusive = separator == "..=" || is_fortran;
+        self.node(at, Syntax::Range { first: first.map(Box::new), end, is_inclusive, step })
     }
 
     fn list(&mut self, closer: &str) -> Result<Vec<Node>> {

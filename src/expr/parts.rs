@@ -1,7 +1,7 @@
 //! Members, elements, lanes and slices.
 
 use super::syntax::{Node, Syntax};
-use super::{Evaluator, lanes, text};
+use super::{Evaluator, arrays, lanes, text};
 use crate::error::{bail, error, suggestion};
 use crate::symbols::Language;
 use crate::types::{Array, DEEPEST_TYPE, Kind, Type};
@@ -32,6 +32,11 @@ impl Evaluator<'_> {
             }
             whole = self.dereference(whole)?;
         }
+        if whole.ty.language() == Language::Fortran
+            && let Some(members) = arrays::member_of_each(&whole, name, self.scope())
+        {
+            return Ok(Ok(members));
+        }
         let whole = self.indexable(whole)?;
         let is_vector = lanes::is_vector(&whole);
         Ok(lanes::view(&whole, name).ok_or_else(|| match is_vector {
@@ -52,9 +57,13 @@ impl Evaluator<'_> {
             value = self.dereference(value)?;
         }
         let scope = self.scope();
-        Ok(match value.container(scope, 0).map(|container| container.content) {
+        let content = value.container(scope, 0).map(|container| container.content);
+        if content.is_none() && !self.is_dry {
+            refuse_lost_container(&value)?;
+        }
+        Ok(match content {
             Some(Content::Elements(array) | Content::Text(array)) => array,
-            _ => value.as_vector(scope).unwrap_or(value),
+            _ => value.as_vector(scope).or_else(|| value.as_mask()).unwrap_or(value),
         })
     }
 
@@ -62,7 +71,10 @@ impl Evaluator<'_> {
         let is_container = whole.ty.record().is_some();
         let whole = self.indexable(whole)?;
         if whole.ty.record().is_some() {
-            return self.item(&whole, index);
+            return match whole.container(self.scope(), 0).map(|container| container.content) {
+                Some(Content::Pointer(pointer)) => self.subscript(pointer, index),
+                _ => self.item(&whole, index),
+            };
         }
         if let Some(lanes) = lanes::mask_lanes(&whole) {
             let index = self.integer_of(index)?;
@@ -74,10 +86,10 @@ impl Evaluator<'_> {
         }
         let is_vector = lanes::is_vector(&whole);
         let (whole, array) = self.as_array(whole)?;
-        if let Some((offset, count)) = self.range_in(&array, index)? {
-            let ty = match is_vector {
+        if let Some((offset, count, stride)) = self.range_in(&array, index)? {
+            let ty = match is_vector && stride == array.stride {
                 true => array.element.vector_of(count * array.element.size()),
-                false => Type::array(Array { count: Some(count), ..array }),
+                false => Type::array(Array { count: Some(count), stride, ..array }),
             };
             return Ok(whole.part(offset, ty));
         }
@@ -147,8 +159,8 @@ impl Evaluator<'_> {
                 bail!("the array's shape is optimised out");
             }
             offset = offset.wrapping_add(match self.range_in(&array, subscript)? {
-                Some((start, count)) => {
-                    kept.push((count, array.stride));
+                Some((start, count, stride)) => {
+                    kept.push((count, stride));
                     start
                 }
                 None => {
@@ -186,30 +198,44 @@ impl Evaluator<'_> {
         }
     }
 
-    /// The offset and length of the elements that `index` names, if it is a range.
-    fn range_in(&mut self, array: &Array, index: &Node) -> Result<Option<(i64, u64)>> {
-        let Syntax::Range { first, end, is_inclusive } = &index.kind else { return Ok(None) };
+    /// The offset, number and stride of the elements that `index` names, if it is a range.
+    fn range_in(&mut self, array: &Array, index: &Node) -> Result<Option<(i64, u64, i64)>> {
+        let Syntax::Range { first, end, is_inclusive, step } = &index.kind else { return Ok(None) };
         let first = first.as_ref().map_or(Ok(array.first_index), |node| self.integer_of(node))?;
         let end = end.as_ref().map(|node| self.integer_of(node)).transpose()?;
+        let step = step.as_ref().map_or(Ok(1), |node| self.integer_of(node))?;
         let limit = array.count.map(|count| array.first_index.saturating_add(count as i64));
         let end = end.map(|end| end.saturating_add((*is_inclusive).into())).or(limit);
         let end =
             end.ok_or_else(|| error!("the length is not known, so the range needs an end"))?;
-        if end < first {
+        // The first index that the range does not reach.
+        let end = if step < 0 { end.saturating_sub(2) } else { end };
+        if step == 0 {
+            bail!("the step of a range cannot be 0");
+        }
+        if end != first && (end < first) != (step < 0) {
             bail!("the range ends before it starts");
         }
-        if let Some(count) = array.count.filter(|_| first < array.first_index || Some(end) > limit)
-        {
-            return Err(out_of_bounds(
-                if first < array.first_index { first } else { end - 1 },
-                array,
-                count,
-            ));
+        let length = end.abs_diff(first).div_ceil(step.unsigned_abs());
+        let last = first.wrapping_add((length as i64).wrapping_sub(1).wrapping_mul(step));
+        let (lowest, highest) = if step < 0 { (last, first) } else { (first, last) };
+        let is_below = lowest < array.first_index;
+        if let Some(count) = array.count.filter(|_| is_below || Some(highest) >= limit) {
+            return Err(out_of_bounds(if is_below { lowest } else { highest }, array, count));
         }
-        Ok(Some((
-            first.wrapping_sub(array.first_index).wrapping_mul(array.stride),
-            end.abs_diff(first),
-        )))
+        let offset = first.wrapping_sub(array.first_index).wrapping_mul(array.stride);
+        Ok(Some((offset, length, array.stride.wrapping_mul(step))))
+    }
+}
+
+/// A library's container that is optimised out cannot be recognised as one.
+pub(super) fn refuse_lost_container(value: &Value) -> Result<()> {
+    let is_library = |name: String| name.starts_with("std::") || name.starts_with("alloc::");
+    match value.absence().filter(|_| value.ty.as_vector().is_none()) {
+        Some((absence, _)) if value.ty.full_name().is_some_and(is_library) => {
+            bail!("the value is {absence}")
+        }
+        _ => Ok(()),
     }
 }
 

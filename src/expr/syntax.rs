@@ -118,6 +118,8 @@ pub(super) enum Syntax {
         first: Option<Box<Node>>,
         end: Option<Box<Node>>,
         is_inclusive: bool,
+        /// Fortran's `first:last:step`.
+        step: Option<Box<Node>>,
     },
     /// A function call, or a Fortran array element.
     Call(Box<Node>, Vec<Node>),
@@ -125,6 +127,17 @@ pub(super) enum Syntax {
 }
 
 impl Syntax {
+    /// Whether it is an operator that can work on each element of its operands.
+    pub fn is_arithmetic(&self) -> bool {
+        match self {
+            Self::Unary(operator, _) => {
+                !matches!(operator, Unary::Dereference | Unary::AddressOf | Unary::SizeOf)
+            }
+            Self::Binary(operator, ..) => !matches!(operator, Binary::Repeat | Binary::Comma),
+            _ => false,
+        }
+    }
+
     pub fn children(&self) -> Vec<&Node> {
         match self {
             Self::Literal(_) | Self::Name(_) | Self::Dollar(_) | Self::Type(_) => Vec::new(),
@@ -133,7 +146,9 @@ impl Syntax {
             | Self::Index(a, b)
             | Self::Assign { target: a, value: b, .. } => vec![a, b],
             Self::Conditional(a, b, c) => vec![a, b, c],
-            Self::Range { first, end, .. } => first.iter().chain(end).map(Box::as_ref).collect(),
+            Self::Range { first, end, step, .. } => {
+                first.iter().chain(end).chain(step).map(Box::as_ref).collect()
+            }
             Self::Call(function, arguments) => [&**function].into_iter().chain(arguments).collect(),
             Self::List(items) => items.iter().collect(),
         }

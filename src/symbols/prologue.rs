@@ -55,7 +55,12 @@ fn body_by_lines(unit: &'static Unit, function: Range<u64>) -> Option<u64> {
     {
         return None;
     }
-    Some(rows.filter(|row| row.is_statement && row.line != 0).nth(1)?.address)
+    let mut rows = rows.filter(|row| row.is_statement && row.line != 0);
+    let (heading, end) = (rows.next()?.line, rows.clone().map(|row| row.line).max()?);
+    // gfortran works out the shapes of arrays in rows of the procedure's first and last lines.
+    let is_fortran = unit.root().language() == super::Language::Fortran;
+    let statement = rows.clone().find(|row| is_fortran && ![heading, end].contains(&row.line));
+    Some(statement.or(rows.next())?.address)
 }
 
 const ASSEMBLY: gimli::AttributeValue<super::Reader> =

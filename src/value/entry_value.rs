@@ -5,10 +5,10 @@ use std::cell::RefCell;
 use gimli::{DwAt, Expression, Operation};
 use rustc_hash::FxHashMap;
 
-use super::Scope;
 use super::location::{Failure, Locator, value_type};
+use super::{Absence, Scope, Value};
 use crate::symbols::{Die, Function, Module, Modules, Reader};
-use crate::types::is_set;
+use crate::types::{FloatFormat, Type, is_set};
 use crate::{Address, FileAddress};
 
 /// How many functions are searched for a chain of tail calls that leads back.
@@ -22,9 +22,6 @@ pub(super) fn of_register(
     die: Die,
     expression: Expression<Reader>,
 ) -> Result<gimli::Value, Failure> {
-    let first_operation = |die: Die, expression: Expression<Reader>| {
-        expression.operations(die.unit().encoding()).next().ok().flatten()
-    };
     let (register, ty) = match first_operation(die, expression) {
         Some(Operation::Register { register }) => (register, gimli::ValueType::Generic),
         Some(Operation::RegisterOffset { register, offset: 0, base_type }) if base_type.0 != 0 => {
@@ -32,6 +29,49 @@ pub(super) fn of_register(
         }
         _ => return Err(Failure::Lost),
     };
+    in_register(locator, register, ty)
+}
+
+fn first_operation(die: Die, expression: Expression<Reader>) -> Option<Operation<Reader>> {
+    expression.operations(die.unit().encoding()).next().ok().flatten()
+}
+
+impl Scope<'_> {
+    /// gdb's `name@entry`. `None` unless `name` is a parameter.
+    pub fn parameter_at_entry(&self, name: &str) -> Option<Value> {
+        let name = self.canonical(name);
+        let die = self.locals().into_iter().find(|it| it.is_parameter && it.name == name)?.die;
+        let (function, ty) = (self.function()?, Type::of(die));
+        let bits = || {
+            let entry = FileAddress((function.entry() - function.module().bias).0);
+            let location = die.expression_at(gimli::DW_AT_location, Some(entry))?;
+            let Operation::Register { register } = first_operation(die, location)? else {
+                return None;
+            };
+            let held_as = match ty.float_format() {
+                Some(FloatFormat::Single) => gimli::ValueType::F32,
+                Some(FloatFormat::Double) => gimli::ValueType::F64,
+                _ => gimli::ValueType::Generic,
+            };
+            match in_register(Locator::new(*self, function.module()), register, held_as).ok()? {
+                gimli::Value::F32(number) => Some(number.to_bits().into()),
+                gimli::Value::F64(number) => Some(number.to_bits()),
+                other => other.to_u64(u64::MAX).ok(),
+            }
+        };
+        let is_recoverable = !function.is_inlined() && ty.is_scalar() && ty.size() <= 8;
+        Some(match is_recoverable.then(bits).flatten() {
+            Some(bits) => Value::integer(ty, bits.into()),
+            None => Value::absent(ty, Absence::OptimisedOut),
+        })
+    }
+}
+
+fn in_register(
+    locator: Locator,
+    register: gimli::Register,
+    ty: gimli::ValueType,
+) -> Result<gimli::Value, Failure> {
     let (frame, function) =
         locator.scope.frame.zip(locator.scope.real_function()).ok_or(Failure::Lost)?;
     if frame.call.pc == function.entry() {

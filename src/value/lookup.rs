@@ -7,7 +7,7 @@ use lanedb_arch::register::General;
 use rustc_hash::FxHashMap;
 
 use super::location::{Locator, constant_value};
-use super::{Scope, Value, thread_local};
+use super::{Scope, Value, template_spellings, thread_local};
 use crate::symbols::{Die, Function, Language, Module, NameKind, Symbol, SymbolKind};
 use crate::types::{DEEPEST_TYPE, Kind, Type, is_set};
 use crate::{Address, FileAddress, Result};
@@ -106,22 +106,6 @@ fn spellings(die: Die) -> Vec<String> {
         die.parent().filter(|_| die.tag() == gimli::DW_TAG_enumerator).and_then(Die::name);
     let short = outside_enum.map(|name| full.replacen(&format!("{name}::"), "", 1));
     [full].into_iter().chain(short).collect()
-}
-
-/// `name` with its template arguments as gcc spells them: `short` is `short int`.
-fn in_words_of_gcc(name: &str) -> String {
-    let respell = |piece: &str| {
-        let argument = piece.trim_end_matches(['<', ',', '>']).trim();
-        let spelled = match argument {
-            "short" | "long" | "long long" | "unsigned" => format!("{argument} int"),
-            _ => match argument.strip_prefix("unsigned ") {
-                Some(size @ ("short" | "long" | "long long")) => format!("{size} unsigned int"),
-                _ => return piece.to_owned(),
-            },
-        };
-        piece.replacen(argument, &spelled, 1)
-    };
-    name.split_inclusive(['<', ',', '>']).map(respell).collect()
 }
 
 impl Scope<'_> {
@@ -291,6 +275,19 @@ impl Scope<'_> {
         self.search_order().into_iter().find_map(in_module)
     }
 
+    /// The variable `name` of the source file `file`.
+    pub fn global_of_file(&self, file: &str, name: &str) -> Option<Result<Value>> {
+        let is_in_file = |die: &Die| {
+            die.unit()
+                .name
+                .is_some_and(|unit| std::path::Path::new(&*unit.to_string_lossy()).ends_with(file))
+        };
+        self.search_order().into_iter().filter(|_| file.contains('.')).find_map(|module| {
+            let die = module.entries_named(name, NameKind::Value).into_iter().find(is_in_file)?;
+            Some(self.read_global(module, die))
+        })
+    }
+
     /// The entry of the variable that [`Self::global`] has found, if it has one.
     pub(super) fn global_entry(&self, name: &str) -> Option<(Module, Die)> {
         let in_module = |module: Module| {
@@ -410,7 +407,6 @@ impl Scope<'_> {
             .into_iter()
             .filter(is_wanted)
             .find(|die| die.name() == Some(&name));
-        // Compilers space template arguments differently from users.
         let anywhere = |name: &str| {
             let in_module = |module: Module| {
                 self.best(
@@ -425,10 +421,7 @@ impl Scope<'_> {
             self.in_own_unit(name, NameKind::Type, is_wanted)
                 .or_else(|| self.search_order().into_iter().find_map(in_module))
         };
-        let spaced =
-            name.replace(", ", ",").replace(',', ", ").replace(">>", "> >").replace(">>", "> >");
-        let mut spellings = vec![name.clone(), spaced.clone(), in_words_of_gcc(&spaced)];
-        spellings.dedup();
+        let spellings = template_spellings(&name);
         local.or_else(|| spellings.iter().find_map(|name| anywhere(name))).map(Type::from_entry)
     }
 

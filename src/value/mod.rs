@@ -12,6 +12,7 @@ pub mod passing;
 mod records;
 mod render;
 mod scalar;
+mod spelling;
 mod symbolic;
 mod symbolic_location;
 mod thread_local;
@@ -26,6 +27,7 @@ pub use number::{Number, with_format};
 pub use render::{Format, Renderer};
 pub use scalar::{lane_list, number_list, quote};
 
+pub use spelling::template_spellings;
 pub use symbolic::{Holder, Symbolic};
 
 use crate::debuggee::{Debuggee, Frame};

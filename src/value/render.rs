@@ -8,6 +8,8 @@ use crate::target::Memory;
 use crate::types::{Array, FloatFormat, IntegerStyle, Kind, Type};
 use crate::{Address, Error, Result};
 
+/// A vector with more was computed from an array, and is cut short like one.
+const MOST_LANES: u64 = 512;
 /// Runs of equal elements longer than this are folded.
 const REPEAT_THRESHOLD: u64 = 10;
 const DEEPEST_NESTING: usize = 20;
@@ -61,7 +63,10 @@ impl<'a> Renderer<'a> {
         let is_plain = self.format.letter.is_none() && value.absence().is_none();
         Ok(match value.ty.kind() {
             Kind::Pointer(target)
-                if is_plain && !target.is_character() && !is_followed(&value.ty) =>
+                if is_plain
+                    && !target.is_character()
+                    && !is_fortran_string(target)
+                    && !is_followed(&value.ty) =>
             {
                 let object = target
                     .record()
@@ -104,9 +109,15 @@ impl<'a> Renderer<'a> {
             .filter(|_| !self.format.is_raw || value.ty.lanes().is_some())
         {
             let vector = vector.fetched(self.scope)?;
+            if let Some((lane, count)) = vector.ty.lanes().filter(|lanes| lanes.1 > MOST_LANES) {
+                return self.try_text(&vector.part(0, lane.array_of(count)));
+            }
             let lanes: Vec<_> =
                 (0..).map_while(|i| vector.lane(i)).map(|lane| self.lane(&lane)).collect();
             return Ok(format!("{{{}}}", lanes.join(", ")));
+        }
+        if let Some(mask) = value.as_mask().filter(|_| !self.format.is_raw) {
+            return self.try_text(&mask);
         }
         match value.ty.kind() {
             Kind::Void => {
@@ -114,11 +125,17 @@ impl<'a> Renderer<'a> {
             }
             Kind::Array(array) => self.nested(|renderer| renderer.array(value, array)),
             Kind::Record(record) => self.nested(|renderer| renderer.record(value, record)),
+            Kind::Pointer(target)
+                if is_fortran_string(target) && !value.number(self.scope)?.is_zero() =>
+            {
+                self.nested(|renderer| renderer.try_text(&value.target(renderer.scope)?))
+            }
             Kind::Reference(_) => {
-                let target = value.target(self.scope)?;
+                let declared = value.target(self.scope)?;
+                let target = declared.dynamic_object(self.scope).unwrap_or(declared.clone());
                 Ok(format!(
                     "@{}: {}",
-                    target.address().unwrap_or_default(),
+                    declared.address().unwrap_or_default(),
                     self.nested(|renderer| Ok(renderer.text(&target)))?
                 ))
             }
@@ -423,4 +440,10 @@ fn character_bytes(character: &[u8]) -> Vec<u8> {
 
 fn quote_string(bytes: &[u8], width: usize) -> String {
     scalar::quote(&bytes.chunks_exact(width).flat_map(character_bytes).collect::<Vec<_>>(), '"')
+}
+
+/// An allocatable string is described as a pointer to one.
+fn is_fortran_string(ty: &Type) -> bool {
+    ty.language() == Language::Fortran
+        && matches!(ty.kind(), Kind::Array(text) if text.element.is_character())
 }

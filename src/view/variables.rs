@@ -63,7 +63,12 @@ impl Session {
         parameters: bool,
     ) -> Vec<(&'static str, Result<Value>)> {
         let scope = Scope::of_frame(&self.debuggee, frame);
-        let locals = scope.locals().into_iter().filter(|local| local.is_parameter == parameters);
+        // Compilers keep the lengths of strings and arrays in variables of their own.
+        let is_own = |name: &str| !name.starts_with('.') && !name.starts_with("__vla_expr");
+        let locals = scope
+            .locals()
+            .into_iter()
+            .filter(|local| local.is_parameter == parameters && is_own(local.name));
         locals
             .map(|local| {
                 (

@@ -110,10 +110,8 @@ impl Lowering<'_> {
             return Ok(Symbolic::computed(Type::int(), value.word()?));
         }
         let Some(target) = operators::decay_target(&value.ty) else { return Ok(value) };
-        let is_text = target.is_character() && target.language() == Language::Fortran;
-        let address = value.address().filter(|_| !is_text);
-        let address =
-            address.ok_or_else(|| error!("it compares text, or an array in registers"))?;
+        let address = value.address().filter(|_| target.language() != Language::Fortran);
+        let address = address.ok_or_else(|| error!("it has text or a whole array"))?;
         Ok(Symbolic::computed(target.pointer_to(), address))
     }
 
@@ -212,11 +210,26 @@ impl Lowering<'_> {
         }
     }
 
+    /// Whether an array takes part in the arithmetic of `node`.
+    fn has_array(self, node: &Node) -> bool {
+        match node.kind.is_arithmetic() {
+            true => node.kind.children().into_iter().any(|child| self.has_array(child)),
+            // A call gives no array, and lowering nested ones twice would take exponential time.
+            false => {
+                !matches!(node.kind, Syntax::Call(..))
+                    && self.object(node).is_ok_and(|it| matches!(it.ty.kind(), Kind::Array(_)))
+            }
+        }
+    }
+
     fn call(self, function: &Node, arguments: &[Node]) -> Result<Symbolic> {
         let is_fortran = self.scope.language() == Language::Fortran;
         match (&function.kind, arguments) {
             (Syntax::Name(name), [argument]) if self.scope.local(name).is_none() => {
                 match &*self.scope.canonical(name) {
+                    "any" | "all" | "isnan" | "isinf" if self.has_array(argument) => {
+                        bail!("it has a whole array")
+                    }
                     "any" => return Ok(self.truth_value(self.truth(&self.operand_of(argument)?)?)),
                     "all" => return self.all(&self.operand_of(argument)?),
                     test @ ("isnan" | "isinf") => {

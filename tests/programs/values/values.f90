@@ -26,7 +26,8 @@ program main
   character(len=8) :: label = 'wave'
   complex :: z = (1.0, -2.0)
   logical :: done = .true.
-  type(particle) :: p
+  type(particle) :: p, pair(2)
+  character(:), allocatable :: title
   allocate(grid(0:2, 5:6))
   do j = 5, 6
     do i = 0, 2
@@ -36,6 +37,8 @@ program main
   fixed = [7, 8, 9]
   p%mass = 2.5
   p%tags = [4, 5]
+  pair%mass = [2.5, 4.0]
+  title = 'tide'
   call look(grid(0:2:2, :), triple(Steps)) ! ready
   print *, label, z, done, fixed, p%tags
 end program
