@@ -199,14 +199,21 @@ fn unoptimised_code_names_its_pointers_and_indices() {
         if !have_cpu(&["avx2"]) || !have_tools(&[compiler]) {
             continue;
         }
-        let program = build("faults/unoptimised.c", &format!("{compiler} -g -mavx2"));
+        let program = build("faults/unoptimised.c", &format!("{compiler} -g -mavx2 -pthread"));
         batch(&program, &["run tail"]).has(&["lane 5 writes samples[21], just past the end"]);
         batch(&program, &["run pick", "origin"])
             .has(&["reads table[2000], 3904 bytes past"])
             .lacks("loaded from table");
         batch(&program, &["run widen"])
             .has(&["index[5], which was computed from bytes[21]", "unsigned 8-bit number 200"]);
-        batch(&program, &["run store"]).has(&["(in weights), in a global,"]);
+        batch(&program, &["run store"]).has(&[
+            "(in weights), in a global,",
+            "starts aligned, but the access is 12 bytes into it",
+        ]);
+        batch(&program, &["run own"])
+            .has(&["the end of the thread-local own (40 bytes)", "lane 2 (index 10)"]);
+        batch(&program, &["run shared"])
+            .has(&["the end of main's shared (40 bytes)", "lane 2 (index 10)"]);
         batch(&program, &["run fill"])
             .has(&["in main at unoptimised.c:", "the system library's code"]);
     }

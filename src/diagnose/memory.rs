@@ -269,7 +269,8 @@ impl<'a> Access<'a> {
             _ => ("", format!("Align the buffer to {required} bytes")),
         };
         let start = self.object.as_ref().map(|object| {
-            object.variable.as_ref().map_or(object.range.start, |variable| variable.address)
+            let pointer = object.variable.as_ref().filter(|_| object.kind == ObjectKind::Mapping);
+            pointer.map_or(object.range.start, |variable| variable.address)
         });
         let advice = match start.filter(|start| {
             start.0.is_multiple_of(required)

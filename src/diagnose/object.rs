@@ -10,9 +10,10 @@ use serde::{Serialize, Serializer, ser::SerializeStruct};
 use super::access::Judge;
 use super::heap;
 use super::variable::{self, ArrayVariable};
-use crate::Address;
 use crate::symbols::SymbolKind;
-use crate::target::{Backing, Mapping};
+use crate::target::{Backing, Mapping, ThreadInfo};
+use crate::value::Scope;
+use crate::{Address, ThreadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -157,15 +158,23 @@ impl Object {
                 declared_as: None,
             })
         };
+        // A thread's own variables share a mapping with its stack.
+        if let Some(symbol) = Scope::of_frame(scene.debuggee, scene.frame).thread_local_at(address)
+        {
+            let owner = format!("the thread-local {}", symbol.name());
+            return declared(ObjectKind::Global, variable::global(scene, symbol), owner);
+        }
+        let local = stack_owner(judge, mapping)
+            .and_then(|thread| variable::on_stack(scene, thread, address));
+        if let Some((function, variable)) = local {
+            return declared(
+                ObjectKind::Stack,
+                variable.clone(),
+                format!("{function}'s {}", variable.name),
+            );
+        }
         if is_stack(judge, mapping) {
-            let local = variable::on_stack(scene, address).and_then(|(function, variable)| {
-                declared(
-                    ObjectKind::Stack,
-                    variable.clone(),
-                    format!("{function}'s {}", variable.name),
-                )
-            });
-            return Some(local.unwrap_or_else(|| whole(ObjectKind::Stack, "stack")));
+            return Some(whole(ObjectKind::Stack, "stack"));
         }
         let symbol =
             scene.debuggee.modules(scene.frame.process).symbol_at(address).filter(|symbol| {
@@ -256,6 +265,28 @@ fn is_stack(judge: &Judge, mapping: &Mapping) -> bool {
     mapping.backing == Backing::Stack
         || mapping.range.contains(&Address(judge.scene.cpu.general[General::Rsp]))
             && mapping.backing == Backing::Anonymous
+}
+
+/// The thread whose stack `mapping` is. Parallel loops often work on another thread's arrays.
+fn stack_owner(judge: &Judge, mapping: &Mapping) -> Option<ThreadId> {
+    let (scene, target) = (judge.scene, judge.scene.debuggee.target());
+    let holds = |pointer: u64| mapping.range.contains(&Address(pointer));
+    let is_stack_of = |thread: &ThreadInfo| {
+        thread.process == scene.frame.process
+            && target.general_state(thread.id).is_ok_and(|state| holds(state[General::Rsp]))
+    };
+    match mapping.backing {
+        Backing::Stack | Backing::Anonymous if holds(scene.cpu.general[General::Rsp]) => {
+            Some(scene.frame.thread)
+        }
+        // Each step of a sound loop should not pay for the registers of all threads.
+        Backing::Anonymous if scene.fault.is_none() => None,
+        Backing::Stack | Backing::Anonymous => {
+            let other = target.threads().into_iter().find(is_stack_of).map(|thread| thread.id);
+            other.or((mapping.backing == Backing::Stack).then_some(scene.frame.thread))
+        }
+        _ => None,
+    }
 }
 
 pub fn bytes(count: u64) -> String {

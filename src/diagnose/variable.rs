@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::Scene;
-use crate::Address;
 use crate::debuggee::Frame;
 use crate::symbols::{Language, Symbol};
 use crate::types::{Kind, Type};
 use crate::value::{Content, Local, Scope, Value};
+use crate::{Address, ThreadId};
 
 /// How many frames are searched for the owner of a stack address.
 const FARTHEST_OWNER: usize = 256;
@@ -190,10 +190,15 @@ pub fn arrays_in(scene: &Scene, frame: &Frame) -> Vec<ArrayVariable> {
     plain.into_iter().chain(members).collect()
 }
 
-/// The function and the variable of it that hold a stack address.
-pub fn on_stack(scene: &Scene, address: Address) -> Option<(String, ArrayVariable)> {
-    let levels = scene.frame.level..scene.frame.level + FARTHEST_OWNER;
-    let frames = levels.map_while(|level| scene.debuggee.frame(scene.frame.thread, level).ok());
+/// The function and the variable of it that hold an address in the stack of `thread`.
+pub fn on_stack(
+    scene: &Scene,
+    thread: ThreadId,
+    address: Address,
+) -> Option<(String, ArrayVariable)> {
+    let first = if thread == scene.frame.thread { scene.frame.level } else { 0 };
+    let frames =
+        (first..first + FARTHEST_OWNER).map_while(|level| scene.debuggee.frame(thread, level).ok());
     // A frame's variables lie below its caller's stack pointer, or just above as arguments.
     frames.filter(|frame| frame.call.cfa.is_none_or(|cfa| address < cfa + 512)).find_map(|frame| {
         let scope = Scope::of_frame(scene.debuggee, &frame);

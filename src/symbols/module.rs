@@ -95,6 +95,14 @@ impl Module {
         self.names_of([SymbolKind::Data, SymbolKind::ThreadLocal])
     }
 
+    /// The symbol that covers byte `offset` of the thread-local block.
+    pub fn thread_local_at(&self, offset: u64) -> Option<Symbol> {
+        self.image.symbols().all().find(|symbol| {
+            symbol.kind == SymbolKind::ThreadLocal
+                && offset.wrapping_sub(symbol.address.0) < symbol.size
+        })
+    }
+
     fn names_of(&self, kinds: [SymbolKind; 2]) -> Vec<String> {
         let symbols = self.image.symbols().all().filter(|symbol| kinds.contains(&symbol.kind));
         let mut names: Vec<_> = symbols.map(|symbol| symbol.name()).collect();

@@ -4,7 +4,7 @@ use lanedb_arch::register::General;
 
 use super::Scope;
 use crate::error::error;
-use crate::symbols::Module;
+use crate::symbols::{Module, Symbol};
 use crate::target::Memory;
 use crate::{Address, Error, Result};
 
@@ -31,6 +31,18 @@ pub fn address(scope: Scope, module: Module, offset: u64) -> Result<Address> {
             module.image.path().display()
         )
     })? + offset)
+}
+
+impl Scope<'_> {
+    /// This thread's copy of a variable of the program or of the frame's module, by an address in it.
+    pub fn thread_local_at(&self, inside: Address) -> Option<Symbol> {
+        [self.home_module(), self.modules().main()].into_iter().flatten().find_map(|module| {
+            let (size, _) = module.image.thread_local_segment()?;
+            let block = address(*self, module, 0).ok().filter(|&block| inside - block < size)?;
+            let symbol = module.thread_local_at(inside - block)?;
+            Some(Symbol { address: block + symbol.address.0, ..symbol })
+        })
+    }
 }
 
 /// The program's own block lies right below the thread pointer. `None` for a library.
