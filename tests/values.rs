@@ -65,6 +65,9 @@ fn c_values_follow_the_rules_of_c() {
             ("any(million[100:200] > 150 && million[100:200] < 150)", "0"),
             ("'values.c'::colour", "BLUE"),
             ("_Alignof(long double)", "16"),
+            ("((int (*)(int, int)) (long) operation)(2, 3.5)", "5"),
+            ("(void (*)(const char *, ...)) 0 == 0", "1"),
+            ("isnan(NAN) + isinf(-INFINITY) + ($r8b == $r8l)", "3"),
             ("mem_tabel", "!mem_table"),
             ("bits.lwo", "!low"),
             ("bits.negative = -16", "-16"),
@@ -358,4 +361,12 @@ fn a_condition_on_a_whole_array_looks_at_its_elements() {
     debugger.run("break step if any(seen < -8000)");
     debugger.run("run");
     debugger.expect(&[("turn", "8001")]);
+}
+
+#[test]
+fn a_thread_local_is_found_without_debug_information() {
+    let source = "__thread int before = 4, own = 5; int main(void) { asm(\"int3\"); }";
+    let mut debugger = Debugger::open(&build_text("bare.c", source, "gcc -fPIE -pie"));
+    debugger.run("run");
+    debugger.expect(&[("(int) own", "5"), ("(int) before", "4")]);
 }

@@ -106,7 +106,15 @@ impl Register {
             })
             .or_else(|| {
                 let mut all = whole_words().chain(word_parts().filter_map(Self::from_decoded));
-                all.find(|register| register.to_string() == name)
+                // Intel's r8b is gdb's r8l.
+                let is_named = |own: String| {
+                    own == name
+                        || own.starts_with('r')
+                            && own
+                                .strip_suffix('l')
+                                .is_some_and(|word| Some(word) == name.strip_suffix('b'))
+                };
+                all.find(|register| is_named(register.to_string()))
             })
     }
 

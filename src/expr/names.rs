@@ -10,7 +10,7 @@ use super::parser::{TYPE_WORDS, Vocabulary};
 use crate::debuggee::{Code, Debuggee, Frame};
 use crate::error::{bail, error, suggestion};
 use crate::symbols::Language;
-use crate::types::{Kind, Type};
+use crate::types::{FloatFormat, Kind, Type};
 use crate::value::{Absence, Place, Scope, Value, template_spellings};
 use crate::{Address, Error, Result, Session};
 
@@ -131,6 +131,10 @@ pub fn register_value(
 pub(super) fn constant(name: &str) -> Option<Value> {
     match name {
         "true" | "false" => Some(Value::integer(Type::boolean(), (name == "true").into())),
+        "NAN" | "INFINITY" => {
+            let number = if name == "NAN" { f32::NAN } else { f32::INFINITY };
+            Some(Value::new(Type::float(FloatFormat::Single), number.to_le_bytes()))
+        }
         "NULL" | "nullptr" => Some(Value::integer(Type::void().pointer_to(), 0)),
         _ => None,
     }

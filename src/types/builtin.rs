@@ -56,6 +56,10 @@ impl Type {
         Self::derived(1, Kind::Function(None))
     }
 
+    pub fn function(signature: super::Signature) -> Self {
+        Self::derived(1, Kind::Function(Some(signature.into())))
+    }
+
     pub fn mask(lanes: u32) -> Self {
         let bits = lanes.next_power_of_two().max(8);
         Self::new(format!("__mmask{bits}"), u64::from(bits / 8), Kind::Mask { lanes })

@@ -324,10 +324,7 @@ impl Scope<'_> {
         match symbol.kind {
             SymbolKind::ThreadLocal => {
                 let ty = if symbol.raw == "errno" { Type::int() } else { untyped };
-                Ok(Value::in_memory(
-                    ty,
-                    thread_local::address(*self, module, (symbol.address - module.bias).0)?,
-                ))
+                Ok(Value::in_memory(ty, thread_local::address(*self, module, symbol.address.0)?))
             }
             SymbolKind::Data => {
                 let mut libraries = self

@@ -1,5 +1,7 @@
 //! From tokens to a tree: C's grammar, with gdb's additions and those of Rust and Fortran.
 
+mod types;
+
 use std::rc::Rc;
 
 use lanedb_arch::register::Register;
@@ -15,9 +17,7 @@ use crate::{Error, Result};
 const LONGEST_EXPRESSION: usize = 64 * 1024;
 const DEEPEST_EXPRESSION: usize = 200;
 
-const TYPE_TAGS: [&str; 4] = ["struct", "union", "enum", "class"];
 const NAMED_CASTS: [&str; 3] = ["static_cast", "reinterpret_cast", "const_cast"];
-const QUALIFIERS: [&str; 4] = ["const", "volatile", "restrict", "mut"];
 pub(super) const TYPE_WORDS: [&str; 10] = [
     "signed", "unsigned", "char", "short", "int", "long", "__int128", "float", "double", "_Complex",
 ];
@@ -121,7 +121,7 @@ impl Parser<'_> {
         if depth > DEEPEST_EXPRESSION { Err(self.too_deep()) } else { Ok(Node { kind, at, depth }) }
     }
 
-    fn deeper(&mut self, rule: fn(&mut Self) -> Result<Node>) -> Result<Node> {
+    fn deeper<T>(&mut self, rule: fn(&mut Self) -> Result<T>) -> Result<T> {
         self.nesting += 1;
         let node =
             if self.nesting > DEEPEST_EXPRESSION { Err(self.too_deep()) } else { rule(self) };
@@ -389,85 +389,5 @@ impl Parser<'_> {
         let start = self.position();
         self.next += last + 1;
         Some(self.text[start..self.position()].trim_end())
-    }
-
-    /// A type that is the whole expression, as in `ptype struct point`.
-    fn type_alone(&mut self) -> Result<Option<Type>> {
-        let ty = self.type_name()?.filter(|_| matches!(self.peek(), Token::End));
-        self.next = if ty.is_some() { self.next } else { 0 };
-        Ok(ty)
-    }
-
-    fn type_between(&mut self, opener: &str, closer: &str) -> Result<Option<Type>> {
-        let start = self.next;
-        let ty =
-            if self.eat(opener) { self.type_name()?.filter(|_| self.eat(closer)) } else { None };
-        self.next = if ty.is_some() { self.next } else { start };
-        Ok(ty)
-    }
-
-    fn skip_qualifiers(&mut self) {
-        while self.eat_name(|name| QUALIFIERS.contains(&name)).is_some() {}
-    }
-
-    fn type_name(&mut self) -> Result<Option<Type>> {
-        let mut rust_pointers = 0;
-        while self.language == Language::Rust && rust_pointers < 8 && self.eat("*") {
-            rust_pointers += 1;
-            if self.eat_name(|name| QUALIFIERS.contains(&name)).is_none() {
-                return Ok(None);
-            }
-        }
-        self.skip_qualifiers();
-        let at = self.position();
-        let tag = self.eat_name(|name| TYPE_TAGS.contains(&name));
-        let words: Vec<_> =
-            std::iter::from_fn(|| self.eat_name(|name| TYPE_WORDS.contains(&name))).collect();
-        let name = if words.is_empty() { self.qualified_name() } else { Some(words.join(" ")) };
-        // Looking for a type can mean searching every library, so it waits until one could end here.
-        let after_stars = self.tokens[self.next..]
-            .iter()
-            .map(|token| &token.1)
-            .find(|token| !matches!(token, Token::Symbol("*" | "&")));
-        let may_end = tag.is_some()
-            || rust_pointers > 0
-            || !words.is_empty()
-            || self.language == Language::Rust
-            || match after_stars {
-                Some(Token::Symbol(next)) => [")", "}", "[", "(", ">"].contains(next),
-                Some(Token::Name(next)) => QUALIFIERS.contains(&next.as_str()),
-                other => matches!(other, Some(Token::End)),
-            };
-        let base = name
-            .as_ref()
-            .filter(|_| may_end)
-            .and_then(|name| self.vocabulary.type_named(name, tag.as_deref()));
-        if let (None, Some(tag), Some(name)) = (&base, &tag, &name) {
-            return Err(mistake(self.text, at, format!("no {tag} type named {name}")));
-        }
-        let base = base.map(|base| (0..rust_pointers).fold(base, |ty, _| ty.pointer_to()));
-        Ok(base.and_then(|base| self.derived_type(base)))
-    }
-
-    /// What follows a type's name: `*`, `[3]`, `(*)[3]`.
-    fn derived_type(&mut self, mut ty: Type) -> Option<Type> {
-        let start = self.next;
-        self.skip_qualifiers();
-        while self.next - start < DEEPEST_EXPRESSION && self.eat("*") {
-            ty = ty.pointer_to();
-            self.skip_qualifiers();
-        }
-        let before = self.next;
-        let is_pointer_to_array = self.eat("(") && self.eat("*") && self.eat(")");
-        self.next = if is_pointer_to_array { self.next } else { before };
-        let mut counts = Vec::new();
-        while self.next - start < DEEPEST_EXPRESSION && self.eat("[") {
-            let Token::Literal(count) = self.peek() else { return None };
-            counts.push(count.literal_integer()?);
-            self.next += 1;
-            self.eat("]").then_some(())?;
-        }
-        let ty = counts.into_iter().rev().fold(ty, |element, count| element.array_of(count));
-        Some(if is_pointer_to_array { ty.pointer_to() } else { ty })
     }
 }

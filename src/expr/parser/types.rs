@@ -1,0 +1,123 @@
+//! The names of types, as casts, `sizeof` and `ptype` take them.
+
+use super::{DEEPEST_EXPRESSION, Parser, TYPE_WORDS};
+use crate::Result;
+use crate::expr::lexer::Token;
+use crate::expr::syntax::mistake;
+use crate::symbols::Language;
+use crate::types::{Kind, Signature, Type};
+
+const TYPE_TAGS: [&str; 4] = ["struct", "union", "enum", "class"];
+const QUALIFIERS: [&str; 4] = ["const", "volatile", "restrict", "mut"];
+
+impl Parser<'_> {
+    /// A type that is the whole expression, as in `ptype struct point`.
+    pub(super) fn type_alone(&mut self) -> Result<Option<Type>> {
+        let ty = self.type_name()?.filter(|_| matches!(self.peek(), Token::End));
+        self.next = if ty.is_some() { self.next } else { 0 };
+        Ok(ty)
+    }
+
+    pub(super) fn type_between(&mut self, opener: &str, closer: &str) -> Result<Option<Type>> {
+        let start = self.next;
+        let ty =
+            if self.eat(opener) { self.type_name()?.filter(|_| self.eat(closer)) } else { None };
+        self.next = if ty.is_some() { self.next } else { start };
+        Ok(ty)
+    }
+
+    fn skip_qualifiers(&mut self) {
+        while self.eat_name(|name| QUALIFIERS.contains(&name)).is_some() {}
+    }
+
+    pub(super) fn type_name(&mut self) -> Result<Option<Type>> {
+        self.possible_type(false)
+    }
+
+    /// `is_expected` if nothing but a type can stand here.
+    fn possible_type(&mut self, is_expected: bool) -> Result<Option<Type>> {
+        let mut rust_pointers = 0;
+        while self.language == Language::Rust && rust_pointers < 8 && self.eat("*") {
+            rust_pointers += 1;
+            if self.eat_name(|name| QUALIFIERS.contains(&name)).is_none() {
+                return Ok(None);
+            }
+        }
+        self.skip_qualifiers();
+        let at = self.position();
+        let tag = self.eat_name(|name| TYPE_TAGS.contains(&name));
+        let words: Vec<_> =
+            std::iter::from_fn(|| self.eat_name(|name| TYPE_WORDS.contains(&name))).collect();
+        let name = if words.is_empty() { self.qualified_name() } else { Some(words.join(" ")) };
+        // Looking for a type can mean searching every library, so it waits until one could end here.
+        let after_stars = self.tokens[self.next..]
+            .iter()
+            .map(|token| &token.1)
+            .find(|token| !matches!(token, Token::Symbol("*" | "&")));
+        let may_end = tag.is_some()
+            || rust_pointers > 0
+            || is_expected
+            || !words.is_empty()
+            || self.language == Language::Rust
+            || match after_stars {
+                Some(Token::Symbol(next)) => [")", "}", "[", "(", ">"].contains(next),
+                Some(Token::Name(next)) => QUALIFIERS.contains(&next.as_str()),
+                other => matches!(other, Some(Token::End)),
+            };
+        let base = name
+            .as_ref()
+            .filter(|_| may_end)
+            .and_then(|name| self.vocabulary.type_named(name, tag.as_deref()));
+        if let (None, Some(tag), Some(name)) = (&base, &tag, &name) {
+            return Err(mistake(self.text, at, format!("no {tag} type named {name}")));
+        }
+        let base = base.map(|base| (0..rust_pointers).fold(base, |ty, _| ty.pointer_to()));
+        base.map_or(Ok(None), |base| self.derived_type(base))
+    }
+
+    /// What follows a type's name: `*`, `[3]`, `(*)[3]`, `(*)(int)`.
+    fn derived_type(&mut self, mut ty: Type) -> Result<Option<Type>> {
+        let start = self.next;
+        self.skip_qualifiers();
+        while self.next - start < DEEPEST_EXPRESSION && self.eat("*") {
+            ty = ty.pointer_to();
+            self.skip_qualifiers();
+        }
+        let before = self.next;
+        let is_pointer = self.eat("(") && self.eat("*") && self.eat(")");
+        self.next = if is_pointer { self.next } else { before };
+        if is_pointer && self.eat("(") {
+            return Ok(self.deeper(Self::parameters)?.map(|(parameters, is_variadic)| {
+                Type::function(Signature { result: ty, parameters, is_variadic }).pointer_to()
+            }));
+        }
+        let mut counts = Vec::new();
+        while self.next - start < DEEPEST_EXPRESSION && self.eat("[") {
+            let count = if let Token::Literal(count) = self.peek() {
+                count.literal_integer()
+            } else {
+                None
+            };
+            self.next += 1;
+            let Some(count) = count.filter(|_| self.eat("]")) else { return Ok(None) };
+            counts.push(count);
+        }
+        let ty = counts.into_iter().rev().fold(ty, |element, count| element.array_of(count));
+        Ok(Some(if is_pointer { ty.pointer_to() } else { ty }))
+    }
+
+    /// The types up to a `)`, and whether more arguments may follow them.
+    fn parameters(&mut self) -> Result<Option<(Vec<Type>, bool)>> {
+        let mut types = Vec::new();
+        loop {
+            if self.eat("..") && self.eat(".") || types.is_empty() && self.sees(")") {
+                return Ok(self.eat(")").then_some((types, true)));
+            }
+            let Some(ty) = self.possible_type(true)? else { return Ok(None) };
+            types.extend(Some(ty).filter(|ty| !matches!(ty.kind(), Kind::Void)));
+            if !self.eat(",") {
+                return Ok(self.eat(")").then_some((types, false)));
+            }
+        }
+    }
+}
