@@ -81,13 +81,16 @@ pub fn flow(operands: Operands, spot: Spot) -> Option<Flow> {
             else {
                 return Some(Flow::Mixed);
             };
-            lane * written.element_size as usize + (address - written.lanes[lane].address) as usize
+            lane * written.element_size as usize
+                + address.wrapping_sub(written.lanes[lane].address) as usize
         }
         Place::Register(..) if !spot.is_in_result_of(instruction) => return Some(Flow::Untouched),
         Place::Register(register, byte) => match Register::from_decoded(instruction.op0_register())
             .filter(|result| result.overlaps(register))
         {
-            Some(result) => match (extent(register).start + byte)
+            Some(result) => match extent(register)
+                .start
+                .saturating_add(byte)
                 .checked_sub(extent(result).start)
                 .filter(|&at| at < result.size())
             {
@@ -300,7 +303,10 @@ impl Step<'_> {
             (converts || lane_type.size() == result.size() || name.starts_with("pmul"))
                 .then_some(())?;
             Some((offset < operand_size(instruction, operand)).then_some(Spot {
-                place: self.place(operand, offset.min(operand_size(instruction, operand) - 1))?,
+                place: self.place(
+                    operand,
+                    offset.min(operand_size(instruction, operand).checked_sub(1)?),
+                )?,
                 lane_type,
             }))
         };
@@ -325,7 +331,7 @@ impl Step<'_> {
         let fits = |size: usize| self.offset + self.spot.lane_type.size() <= size;
         match (instruction.mnemonic(), &sources[..]) {
             (Pop, _) => Some(Flow::Copied(Spot {
-                place: Place::Memory(self.memory.as_ref()?.origin + self.offset as u64),
+                place: Place::Memory(self.memory.as_ref()?.origin.wrapping_add(self.offset as u64)),
                 ..self.spot
             })),
             (Lea, _) => {

@@ -63,30 +63,31 @@ impl Evaluator<'_> {
                 return Ok(scalar.number(self.scope()).map_err(|_| mismatch())?.to_value(ty));
             }
         };
-        if ty.size() > crate::value::LARGEST_VALUE {
+        if !element.is_scalar() || !(1..=crate::value::LARGEST_VALUE).contains(&ty.size()) {
             return Err(mismatch());
         }
-        let values = match value.ty.kind() {
+        match value.ty.kind() {
             Kind::Vector { .. } if value.ty.size() == ty.size() => {
-                return value.part(0, ty.clone()).fetched(self.scope());
+                value.part(0, ty.clone()).fetched(self.scope())
             }
             Kind::Array(array) => {
                 let given = array.count.filter(|&given| given <= count);
                 let given = given
                     .ok_or_else(|| error!("there are more values than the {count} that fit"))?;
-                let item = |index: u64| match index < given {
-                    true => value.part(index as i64 * array.stride, array.element.clone()),
-                    // As in C's initialisers, the rest is zero.
-                    false => Value::integer(Type::int(), 0),
-                };
-                (0..count).map(item).collect()
+                let item =
+                    |at: i64| value.part(at.wrapping_mul(array.stride), array.element.clone());
+                let start = lanes::join(element, (0..given as i64).map(item), self.scope())?;
+                let mut bytes = start.bytes(self.scope())?.to_vec();
+                // As in C's initialisers, the rest is zero.
+                bytes.resize(ty.size() as usize, 0);
+                Ok(Value::new(ty.clone(), bytes))
             }
             _ if ty.lanes().is_some() && !lanes::is_vector(value) => {
-                vec![self.operand(value.clone())?; count as usize]
+                let copies = std::iter::repeat_n(self.operand(value.clone())?, count as usize);
+                Ok(lanes::join(element, copies, self.scope())?.part(0, ty.clone()))
             }
-            _ => return Err(mismatch()),
-        };
-        Ok(lanes::join(element, &values, self.scope())?.part(0, ty.clone()))
+            _ => Err(mismatch()),
+        }
     }
 
     /// A copy of a record or of its base, or a list of numbers for its members in order.

@@ -471,17 +471,19 @@ impl<'a> Evaluator<'a> {
 
     fn conditional(&mut self, condition: &Node, chosen: &Node, otherwise: &Node) -> Result<Value> {
         let condition = self.operand_of(condition)?;
-        if lanes::mask_lanes(&condition).is_some() {
+        // Each branch is evaluated once: twice would repeat its effects, and double at each level.
+        let (value, other) = if lanes::mask_lanes(&condition).is_some() {
             let (a, b) = (self.operand_of(chosen)?, self.operand_of(otherwise)?);
             if let Some(blended) = lanes::blend(&condition, &a, &b, self.scope())? {
                 return Ok(blended);
             }
-        }
-        let (taken, other) =
-            if self.truth(condition)? { (chosen, otherwise) } else { (otherwise, chosen) };
-        let value = self.value(taken)?;
+            if self.truth(condition)? { (a, Ok(b)) } else { (b, Ok(a)) }
+        } else {
+            let (taken, other) =
+                if self.truth(condition)? { (chosen, otherwise) } else { (otherwise, chosen) };
+            (self.value(taken)?, self.dry(|evaluator| evaluator.operand_of(other)))
+        };
         // Numbers convert to the type common to both branches.
-        let other = self.dry(|evaluator| evaluator.operand_of(other));
         let is_number = |value: &Value| operators::common_type(&value.ty, &value.ty).is_ok();
         let Some(other) = other.ok().filter(|other| is_number(other) && is_number(&value)) else {
             return Ok(value);

@@ -1,5 +1,7 @@
 //! Lane-wise operators, masks and typed views of vectors.
 
+use std::borrow::Borrow;
+
 use lanedb_arch::lane::LaneType;
 use rustc_apfloat::Float;
 
@@ -46,10 +48,14 @@ fn split(vector: &Value, scope: Scope) -> Result<Vec<Value>> {
 }
 
 /// Scalars, each converted to `lane`, as one vector.
-pub fn join(lane: &Type, values: &[Value], scope: Scope) -> Result<Value> {
+pub fn join(
+    lane: &Type,
+    values: impl IntoIterator<Item = impl Borrow<Value>>,
+    scope: Scope,
+) -> Result<Value> {
     let mut bytes = Vec::new();
     for value in values {
-        bytes.extend(value.number(scope)?.to_value(lane).bytes(scope)?.iter());
+        bytes.extend(value.borrow().number(scope)?.to_value(lane).bytes(scope)?.iter());
     }
     Ok(Value::new(lane.vector_of(bytes.len() as u64), bytes))
 }
@@ -169,7 +175,7 @@ pub fn blend(
         let source = if bits.unbounded_shr(index as u32) & 1 == 1 { chosen } else { otherwise };
         source.lane(index).unwrap_or_else(|| source.clone())
     };
-    join(lane, &(0..count).map(pick).collect::<Vec<_>>(), scope).map(Some)
+    join(lane, (0..count).map(pick), scope).map(Some)
 }
 
 /// The lanes for which a mask or a vector is true. `None` for a scalar.

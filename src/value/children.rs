@@ -20,7 +20,7 @@ impl Value {
     /// The first `limit` members, elements or lanes, each with its label; or what it points to.
     pub fn children(&self, scope: Scope, limit: u64) -> Vec<(String, Result<Value>)> {
         let numbered = |first: i64, items: Vec<Result<Value>>| {
-            (first..).map(|index| format!("[{index}]")).zip(items).collect()
+            (i128::from(first)..).map(|index| format!("[{index}]")).zip(items).collect()
         };
         if let Some(vector) = self.as_vector(scope) {
             return numbered(0, (0..limit).map_while(|index| vector.lane(index)).map(Ok).collect());

@@ -239,7 +239,7 @@ impl Value {
         let (mut bytes, mut missing, mut places, mut end) =
             (vec![0; size as usize], Vec::new(), Vec::new(), 0);
         for (start, part) in parts.iter().filter(|part| part.0 < size) {
-            let range = *start..size.min(start + part.ty.size());
+            let range = *start..size.min(start.saturating_add(part.ty.size()));
             missing
                 .extend((end < range.start).then_some((end..range.start, Absence::OptimisedOut)));
             match (part.absence(), &part.bytes) {

@@ -110,7 +110,8 @@ impl Tracker<'_> {
                     .cpu()
                     .read(register)
                     .filter(|_| self.history.knows(register))?
-                    .get(offset..offset + bytes.len())?,
+                    .get(offset..)?
+                    .get(..bytes.len())?,
             )),
             Place::Memory(address) => {
                 self.history.read(address, &mut bytes).then(|| little_endian(&bytes))

@@ -121,7 +121,7 @@ impl Parser<'_> {
         if depth > DEEPEST_EXPRESSION { Err(self.too_deep()) } else { Ok(Node { kind, at, depth }) }
     }
 
-    fn deeper<T>(&mut self, rule: fn(&mut Self) -> Result<T>) -> Result<T> {
+    fn deeper<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.nesting += 1;
         let node =
             if self.nesting > DEEPEST_EXPRESSION { Err(self.too_deep()) } else { rule(self) };
@@ -173,7 +173,7 @@ impl Parser<'_> {
                 return Ok(left);
             };
             self.next += 1;
-            let right = self.binary(level + 1)?;
+            let right = self.deeper(|parser| parser.binary(level + 1))?;
             left = self.node(at, Syntax::Binary(operator, left.into(), right.into()))?;
         }
     }
