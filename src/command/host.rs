@@ -4,7 +4,7 @@ use std::io::Read;
 use std::process::{Command as Process, Stdio};
 
 use super::table::Command;
-use super::{Reply, first_word, path, required};
+use super::{Reply, path, required, words};
 use crate::error::{Context, bail};
 use crate::target::Memory;
 use crate::{Result, Session};
@@ -77,7 +77,8 @@ fn change_folder(session: &mut Session, folder: &str) -> Result<Reply> {
 }
 
 fn dump(session: &mut Session, arguments: &str) -> Result<Reply> {
-    let (file, range) = first_word(arguments);
+    let file = words(arguments).first().copied().unwrap_or_default();
+    let range = arguments.trim_start()[file.len()..].trim_start();
     let mut evaluator = session.evaluator();
     let [start, end] = evaluator.split_list(range)[..] else {
         bail!("give a file, a start and an end: dump memory out.bin table table+100")

@@ -40,6 +40,22 @@ fn first_word(text: &str) -> (&str, &str) {
         .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
+/// Splits at spaces that are not in quotes. As in gdb, the quotes stay.
+fn words(arguments: &str) -> Vec<&str> {
+    let (mut quote, mut is_escaped) = (None, false);
+    let separates = |character: char| {
+        match character {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' => is_escaped = true,
+            '"' | '\'' if quote.is_none() => quote = Some(character),
+            _ if quote == Some(character) => quote = None,
+            _ => return quote.is_none() && character.is_whitespace(),
+        }
+        false
+    };
+    arguments.split(separates).filter(|word| !word.is_empty()).collect()
+}
+
 /// `text`, unless it is empty.
 fn required<'a>(text: &'a str, what: &str) -> Result<&'a str> {
     Some(text)

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::table::{self, Command, Repeat};
-use super::{Reply, first_word, required};
+use super::{Reply, first_word, required, words};
 use crate::error::bail;
 use crate::source::SourceText;
 use crate::{Error, Output, Result, Session};
 
 const DEEPEST_NESTING: usize = 100;
+/// A command that calls itself could double its arguments at each level.
+const LONGEST_EXPANSION: usize = 1 << 20;
 const BLOCK_COMMANDS: [&str; 4] = ["commands", "define", "if", "while"];
 
 pub const COMMANDS: &[Command] = &[
@@ -58,7 +60,7 @@ impl Block {
         if line.is_empty() || line.starts_with('#') {
             return None;
         }
-        if table::parse(line).is_ok_and(|(command, _)| BLOCK_COMMANDS.contains(&command.name())) {
+        if Command::of_line(line).is_some_and(|command| BLOCK_COMMANDS.contains(&command.name())) {
             self.depth += 1;
         } else if line == "end" && self.depth > 0 {
             self.depth -= 1;
@@ -136,11 +138,12 @@ impl Session {
     fn execute_file(&mut self, path: &Path) -> Result<()> {
         let text = SourceText::read(path)?;
         let (mut block, mut joined) = (Block::default(), String::new());
-        for (number, line) in (1..).zip(&text.lines) {
-            if let Some(start) = line.strip_suffix('\\') {
+        // The added line ends a last one that has a backslash.
+        for (number, line) in (1..).zip(text.lines.iter().chain([&String::new()])) {
+            if let Some(start) = line.trim_end().strip_suffix('\\') {
                 joined += start;
             } else if let Some(statement) = block.add(&(std::mem::take(&mut joined) + line))
-                && !self.nested(|session| Ok(session.run_statement(&statement)))?
+                && !self.interrupter.check().map(|()| self.run_statement(&statement))?
             {
                 bail!("{}:{number}: the script stops at the command that failed", path.display());
             }
@@ -149,16 +152,6 @@ impl Session {
             bail!("{}: \"{}\" has no end", path.display(), split_block(&block.text).0);
         }
         Ok(())
-    }
-
-    fn nested<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.script.nesting >= DEEPEST_NESTING {
-            bail!("commands are nested deeper than the limit of {DEEPEST_NESTING}");
-        }
-        self.script.nesting += 1;
-        let result = self.interrupter.check().and_then(|()| work(self));
-        self.script.nesting -= 1;
-        result
     }
 
     /// Runs one command, and then those of the breakpoints that it ran into.
@@ -184,11 +177,22 @@ impl Session {
         ok
     }
 
+    /// Every command that runs another comes through here, so this is where nesting is limited.
     pub(super) fn dispatch(&mut self, statement: &str) -> Result<Reply> {
+        if self.script.nesting >= DEEPEST_NESTING {
+            bail!("commands are nested deeper than the limit of {DEEPEST_NESTING}");
+        }
+        self.script.nesting += 1;
+        let result = self.run_command(statement);
+        self.script.nesting -= 1;
+        result
+    }
+
+    fn run_command(&mut self, statement: &str) -> Result<Reply> {
         self.notice_rebuild();
         let (name, rest) = first_word(statement);
         if let Some(body) = self.script.defined.get(name) {
-            self.run_body(&statements(&with_arguments(body, rest)))?;
+            self.run_body(&statements(&with_arguments(body, rest)?))?;
             self.script.repeat = Some(statement.into());
             return Ok(Reply::NOTHING);
         }
@@ -205,9 +209,8 @@ impl Session {
     }
 
     fn run_body(&mut self, body: &[String]) -> Result<()> {
-        match self
-            .nested(|session| Ok(body.iter().all(|statement| session.run_statement(statement))))?
-        {
+        self.interrupter.check()?;
+        match body.iter().all(|statement| self.run_statement(statement)) {
             true => Ok(()),
             false => Err(Error::Message("the block stops at the command that failed".into())),
         }
@@ -220,12 +223,22 @@ impl Session {
     }
 }
 
-fn with_arguments(body: &str, arguments: &str) -> String {
-    let words: Vec<_> = arguments.split_whitespace().collect();
-    // From the last, so that $arg1 does not eat the start of $arg10.
-    let replace =
-        |body: String, (index, word): (usize, &&str)| body.replace(&format!("$arg{index}"), word);
-    words.iter().enumerate().rev().fold(body.replace("$argc", &words.len().to_string()), replace)
+fn with_arguments(body: &str, arguments: &str) -> Result<String> {
+    let (words, mut pieces) = (words(arguments), body.split("$arg"));
+    let mut text = String::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
+        let index = piece[..piece.len() - rest.len()].parse::<usize>().ok();
+        match (index.and_then(|index| words.get(index)), piece.strip_prefix('c')) {
+            (Some(word), _) => text.extend([word, rest]),
+            (_, Some(rest)) => text.extend([&words.len().to_string(), rest]),
+            _ => text.extend(["$arg", piece]),
+        }
+        if text.len() > body.len() + LONGEST_EXPANSION {
+            bail!("the arguments expand past the limit of {} MiB", LONGEST_EXPANSION >> 20);
+        }
+    }
+    Ok(text)
 }
 
 fn source(session: &mut Session, arguments: &str) -> Result<Reply> {

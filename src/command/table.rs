@@ -44,6 +44,11 @@ impl Command {
         Self { repeat, ..self }
     }
 
+    /// The built-in command that `line` would run.
+    pub fn of_line(line: &str) -> Option<&'static Self> {
+        parse(line).ok().map(|(command, _)| command)
+    }
+
     /// The usage up to its first argument.
     pub fn name(&self) -> &'static str {
         let is_literal = |c: char| c.is_ascii_lowercase() || c == '-' || c == ' ';
