@@ -28,6 +28,7 @@ struct State {
     /// In JSON, what has happened since the last command's object.
     notices: RefCell<Vec<String>>,
     quit_status: Cell<Option<u8>>,
+    write_failure: Cell<Option<io::Error>>,
 }
 
 impl Console {
@@ -37,6 +38,7 @@ impl Console {
             interrupter,
             notices: RefCell::default(),
             quit_status: Cell::new(None),
+            write_failure: Cell::new(None),
         }))
     }
 
@@ -87,9 +89,16 @@ impl Console {
     /// When nobody reads the output any more, as behind `head`, lanedb winds up.
     pub fn print(&self, text: &str) {
         let mut out = io::stdout().lock();
-        if out.write_all(text.as_bytes()).and_then(|()| out.flush()).is_err() {
+        if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+            self.0.write_failure.set(Some(error));
             self.0.interrupter.close();
         }
+    }
+
+    /// Fails if output was lost that somebody wanted, as on a full disk.
+    pub fn check_written(&self) -> io::Result<()> {
+        let failure = self.0.write_failure.take();
+        failure.filter(|error| error.kind() != io::ErrorKind::BrokenPipe).map_or(Ok(()), Err)
     }
 }
 

@@ -16,6 +16,7 @@ mod unattended;
 
 use std::process::ExitCode;
 
+use anyhow::Context;
 use cli::Cli;
 use console::Console;
 use lanedb::Interrupter;
@@ -23,17 +24,16 @@ use startup::Startup;
 
 fn main() -> ExitCode {
     let cli = Cli::from_command_line();
-    if let Some(text) = cli.generated_text() {
-        let written = std::io::Write::write_all(&mut std::io::stdout(), &text);
-        return if written.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
-    }
     if let Some(cli::Tool::Run(options)) = &cli.tool {
         return unattended::run(options, &cli.session);
     }
     if let Some(cli::Tool::Disasm(options)) = &cli.tool {
         return disasm::run(options, cli.session.json);
     }
-    match debug(cli) {
+    let interrupter = Interrupter::default();
+    let console = Console::new(cli.session.json, interrupter.clone());
+    let status = debug(cli, &console, interrupter);
+    match console.check_written().context("cannot write the output").and(status) {
         Ok(status) => status,
         Err(error) => {
             console::complain(&format!("{error:#}"));
@@ -42,22 +42,24 @@ fn main() -> ExitCode {
     }
 }
 
-fn debug(cli: Cli) -> anyhow::Result<ExitCode> {
+fn debug(cli: Cli, console: &Console, interrupter: Interrupter) -> anyhow::Result<ExitCode> {
+    if let Some(text) = cli.generated_text() {
+        console.print(&String::from_utf8_lossy(&text));
+        return Ok(ExitCode::SUCCESS);
+    }
     let startup = Startup::new(&cli)?;
-    let interrupter = Interrupter::default();
-    let console = Console::new(cli.session.json, interrupter.clone());
     if let Some(cli::Tool::Stacks { process }) = &cli.tool {
-        return stacks::run(process, &console).map(|()| ExitCode::SUCCESS);
+        return stacks::run(process, console).map(|()| ExitCode::SUCCESS);
     }
     if let Some(cli::Tool::Triage { paths }) = &cli.tool {
-        return Ok(triage::run(paths, &cli.session, &console));
+        return Ok(triage::run(paths, &cli.session, console));
     }
     let wants_lines = cli.session.batch || cli.session.no_tui || cli.session.json;
     if !wants_lines && panes::has_terminal() {
         return panes::run(startup, interrupter);
     }
     if !cli.session.batch {
-        return prompt::run(&startup, &console, interrupter);
+        return prompt::run(&startup, console, interrupter);
     }
     let ending = signals::watch(interrupter, || {})?;
     let mut session = console.session();
