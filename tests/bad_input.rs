@@ -176,3 +176,9 @@ fn a_dump_goes_to_a_quoted_path() {
     script(&format!("start\nset *(char *)$sp = 65\ndump memory '{}' $sp $sp+1", file.display()));
     assert_eq!(fs::read(file).unwrap(), b"A");
 }
+
+#[test]
+fn types_and_patterns_that_are_computed_stay_within_bounds() {
+    script("start\nfind $sp, +8, \"a\"[0:0]").has(&["give a range and values"]).exits(1);
+    script("set $p = (int *)8\nwhile 1\nset $p = &(*$p@1)\nend").has(&["64 dimensions"]).exits(1);
+}

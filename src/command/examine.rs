@@ -213,7 +213,8 @@ pub fn find(session: &mut Session, arguments: &str) -> Result<Reply> {
     let mut pattern = Vec::new();
     for text in wanted {
         let bytes = evaluator.evaluate_text(text)?.bytes(evaluator.scope())?;
-        pattern.extend(&bytes[..bytes.len() - usize::from(text.starts_with('"'))]);
+        let unterminated = bytes.strip_suffix(&[0]).filter(|_| text.starts_with('"'));
+        pattern.extend(unterminated.unwrap_or(&bytes));
     }
     if pattern.is_empty() || end < start {
         bail!("give a range and values: find table, +4096, 1030");

@@ -8,7 +8,7 @@ use super::{complex, lanes, names, operators, parts, text};
 use crate::debuggee::Frame;
 use crate::error::{bail, error};
 use crate::symbols::Language;
-use crate::types::{Kind, Type};
+use crate::types::{DEEPEST_TYPE, Kind, Type};
 use crate::value::{Content, Number, Place, Scope, Value};
 use crate::{Address, Error, ProcessId, Result, Session};
 
@@ -410,6 +410,10 @@ impl<'a> Evaluator<'a> {
                     .ok_or_else(|| error!("only values in memory can be extended with @"))?;
                 let count = u64::try_from(self.integer_of(right)?).ok().filter(|&count| count > 0);
                 let count = count.ok_or_else(|| error!("the count after @ must be positive"))?;
+                // A loop could feed the result back in, and make a type of any depth.
+                if parts::dimensions(&left.ty).len() >= DEEPEST_TYPE {
+                    bail!("an array has at most {DEEPEST_TYPE} dimensions");
+                }
                 Ok(Value::in_memory(left.ty.array_of(count), address))
             }
             Binary::LogicalAnd | Binary::LogicalOr => self.logical(operator, left, right),
