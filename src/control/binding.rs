@@ -14,9 +14,11 @@ const LOADER_HOOK: &str = "_dl_debug_state";
 
 /// The enabled breakpoints of one process, by address.
 pub(super) struct Binding {
-    modules: Rc<Modules>,
+    pub modules: Rc<Modules>,
     pub sites: BTreeMap<Address, Vec<(u32, Site)>>,
     pub loader_hooks: Vec<Address>,
+    /// In the loader's list, the last library that is known to need no trap.
+    pub last_link: Option<Address>,
 }
 
 /// Whether this is glibc's or musl's dynamic loader.
@@ -63,7 +65,7 @@ impl Session {
             .flat_map(|module| module.symbols_named(LOADER_HOOK))
             .map(|s| s.address)
             .collect();
-        Binding { modules, sites, loader_hooks }
+        Binding { modules, sites, loader_hooks, last_link: None }
     }
 
     /// Sets the traps and watches of every process, with those of `plan` in `focus`.

@@ -17,8 +17,7 @@ impl Session {
         let Some(binding) = self.breakpoints.bindings.get(&process) else { return Ok(hits) };
         let sites = binding.sites.get(&pc).cloned().unwrap_or_default();
         if binding.loader_hooks.contains(&pc) {
-            self.debuggee.doubt_modules(process);
-            self.breakpoints.armed = None;
+            self.on_loader_hook(process, pc);
         }
         let mut shown_depth = None;
         for (number, site) in sites {

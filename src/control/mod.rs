@@ -10,6 +10,7 @@ mod float_catch;
 mod function_call;
 mod hits;
 mod lines;
+mod loader;
 mod location;
 mod motion;
 mod rerun;

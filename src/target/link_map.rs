@@ -1,4 +1,4 @@
-//! The dynamic loader's list of libraries, for targets that have no memory map to name them.
+//! The dynamic loader's list of libraries.
 
 use std::path::PathBuf;
 
@@ -8,11 +8,15 @@ use super::Memory;
 use crate::Address;
 use crate::symbols::path_from_bytes;
 
-const MOST_LIBRARIES: usize = 4096;
+pub const MOST_LIBRARIES: usize = 4096;
 const MOST_DYNAMIC_ENTRIES: u64 = 512;
 const DT_DEBUG: u64 = 21;
 /// Where `r_debug` points to the first `link_map`.
-const FIRST_LINK: u64 = 8;
+pub const FIRST_LINK: u64 = 8;
+/// In a `link_map`, after the bias.
+pub const NAME: u64 = 8;
+pub const DYNAMIC: u64 = 16;
+pub const NEXT_LINK: u64 = 24;
 
 /// The public fields of the loader's `link_map`.
 pub(super) struct Link {
@@ -28,7 +32,7 @@ pub(super) fn libraries(memory: &impl Memory, dynamic: Address) -> Vec<Link> {
     while let Some(at) = next.filter(|&at| at.0 != 0 && seen.insert(at))
         && seen.len() <= MOST_LIBRARIES
         && let [Ok(bias), Ok(name), Ok(own_dynamic), Ok(following)] =
-            [0, 8, 16, 24].map(|field| memory.read_u64(at + field))
+            [0, NAME, DYNAMIC, NEXT_LINK].map(|field| memory.read_u64(at + field))
     {
         let link = Link { bias, name: Address(name), dynamic: Address(own_dynamic) };
         links.extend(Some(link).filter(|link| link.dynamic != dynamic));
@@ -46,7 +50,7 @@ fn first_link(memory: &impl Memory, dynamic: Address) -> Option<Address> {
     word(Address(debug) + FIRST_LINK).map(Address)
 }
 
-pub(super) fn path_at(memory: &impl Memory, address: Address) -> Option<PathBuf> {
+pub fn path_at(memory: &impl Memory, address: Address) -> Option<PathBuf> {
     let bytes = memory.read_up_to(address, libc::PATH_MAX as usize);
     let name = &bytes[..memchr::memchr(0, &bytes)?];
     (!name.is_empty()).then(|| path_from_bytes(name).into())

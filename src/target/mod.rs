@@ -3,7 +3,7 @@
 mod control;
 mod core_file;
 mod file;
-mod link_map;
+pub(crate) mod link_map;
 mod mapping;
 mod memory;
 mod remote;

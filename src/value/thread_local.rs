@@ -6,12 +6,9 @@ use super::Scope;
 use crate::error::error;
 use crate::symbols::{Module, Symbol};
 use crate::target::Memory;
+use crate::target::link_map::{FIRST_LINK, MOST_LIBRARIES, NEXT_LINK};
 use crate::{Address, Error, Result};
 
-/// In the loader's `r_debug` and in each `link_map`, as <link.h> declares them.
-const FIRST_MAP: u64 = 8;
-const NEXT_MAP: u64 = 24;
-const MOST_MAPS: usize = 100_000;
 /// The thread pointer leads to a vector with an entry for each module, after its length.
 const VECTOR_POINTER: u64 = 8;
 const VECTOR_ENTRY: u64 = 16;
@@ -58,9 +55,9 @@ fn library_block(scope: Scope, module: Module, pointer: Address) -> Option<Addre
     let symbol = |name: &str| {
         Some(modules.iter().find_map(|module| module.symbols_named(name).pop())?.address)
     };
-    let first = word(symbol("_r_debug")? + FIRST_MAP).map(Address);
-    let maps = std::iter::successors(first, |&map| word(map + NEXT_MAP).map(Address));
-    let map = maps.take(MOST_MAPS).find(|&map| word(map) == Some(module.bias))?;
+    let first = word(symbol("_r_debug")? + FIRST_LINK).map(Address);
+    let maps = std::iter::successors(first, |&map| word(map + NEXT_LINK).map(Address));
+    let map = maps.take(MOST_LIBRARIES).find(|&map| word(map) == Some(module.bias))?;
     // glibc describes its private fields for debuggers, as a size, a count and an offset.
     let field = |name: &str| word(map + (word(symbol(name)? + 4)? >> 32));
     if let Some(fixed) =

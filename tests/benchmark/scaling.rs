@@ -60,14 +60,16 @@ fn libraries(count: u64) -> Result<Sample, String> {
 }
 
 fn breakpoints(count: u64) -> Result<Sample, String> {
-    let each = |line: &dyn Fn(u64) -> String| (0..count).map(line).collect::<String>();
-    let source = each(&|n| format!("void f{n}(void) {{}}\n"))
+    const FUNCTIONS: u64 = 5000;
+    let each = |count, line: &dyn Fn(u64) -> String| (0..count).map(line).collect::<String>();
+    let source = each(FUNCTIONS, &|n| format!("void f{n}(void) {{}}\n"))
         + "int main(void) {\n"
-        + &each(&|n| format!("f{n}();\n"))
+        + &each(FUNCTIONS, &|n| format!("f{n}();\n"))
         + "}\n";
     let program = build_text("many.c", &source, "gcc -g");
     let script = program.with_extension("script");
-    std::fs::write(&script, each(&|n| format!("break f{n}\nignore $bpnum 1\n")) + "run\n").unwrap();
+    std::fs::write(&script, each(count, &|n| format!("break f{n}\nignore $bpnum 1\n")) + "run\n")
+        .unwrap();
     Job {
         expected: "exited normally".into(),
         ..plain(&[LANEDB, "-nx", "--batch", "-x", text(&script), text(&program)])
