@@ -210,11 +210,25 @@ fn unoptimised_code_names_its_pointers_and_indices() {
             "(in weights), in a global,",
             "starts aligned, but the access is 12 bytes into it",
         ]);
+        batch(&program, &["run row"]).has(&["reads rows[2][1073741824], "]);
+        batch(&program, &["run pointer"]).has(&["reads pointer[1073741824], "]);
         batch(&program, &["run own"])
             .has(&["the end of the thread-local own (40 bytes)", "lane 2 (index 10)"]);
         batch(&program, &["run shared"])
             .has(&["the end of main's shared (40 bytes)", "lane 2 (index 10)"]);
         batch(&program, &["run fill"])
             .has(&["in main at unoptimised.c:", "the system library's code"]);
+    }
+}
+
+#[test]
+fn an_array_without_a_shape_gets_no_invented_subscript() {
+    if have_cpu(&["avx512f"]) && have_tools(&["gfortran"]) {
+        let compiler = "gfortran -O3 -g -fopenmp -march=skylake-avx512";
+        batch(&build("faults/parallel.f90", compiler), &["run"]).has(&[
+            "table(800000000, 2), ",
+            "the end of its 160 bytes",
+            "was loaded from picks at byte 168.",
+        ]);
     }
 }

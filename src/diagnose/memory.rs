@@ -175,7 +175,11 @@ impl<'a> Access<'a> {
     }
 
     fn element_name(&self, address: Address) -> Option<String> {
-        self.object.as_ref()?.variable.as_ref()?.element_at(address)
+        let (variable, operand) = (self.object.as_ref()?.variable.as_ref()?, self.operand);
+        match operand.shape {
+            Shape::Indexed => variable.element_from(Address(operand.origin), address),
+            _ => variable.element_at(address),
+        }
     }
 
     fn summary(&self, number: usize, refusal: Refusal) -> String {
@@ -279,10 +283,19 @@ impl<'a> Access<'a> {
                     .as_ref()
                     .is_some_and(|o| o.kind != ObjectKind::Mapping || o.variable.is_some())
         }) {
-            Some(start) => format!(
-                "The buffer starts aligned, but the access is {} into it. Keep offsets to multiples of {required}",
-                bytes(address - start)
-            ),
+            Some(start) => {
+                let is_by_chance = required > 16
+                    && self.object.as_ref().is_some_and(|o| o.kind == ObjectKind::Heap);
+                format!(
+                    "The buffer starts aligned{}, but the access is {} into it. Keep offsets to multiples of {required}",
+                    if is_by_chance {
+                        " (aligned_alloc promises that, and malloc does not)"
+                    } else {
+                        ""
+                    },
+                    bytes(address - start)
+                )
+            }
             None => advice,
         };
         let summary = format!(

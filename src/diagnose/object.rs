@@ -92,8 +92,12 @@ impl Object {
         }
         // A pointer that a loop has moved on may stand just behind its object.
         let find = |back: u64| {
-            anchors.iter().find_map(|&(register, anchor)| {
+            let objects = anchors.iter().filter_map(|&(register, anchor)| {
                 Some((register, back > 0, Self::around(judge, anchor - back)?))
+            });
+            // A base such as the thread pointer only leads to the variable with its displacement.
+            objects.min_by_key(|(.., object)| {
+                object.variable.is_none() && object.kind != ObjectKind::Heap
             })
         };
         let (register, is_behind, mut object) = find(0).or_else(|| find(1))?;
@@ -106,6 +110,12 @@ impl Object {
         };
         let at_start =
             variables.into_iter().filter(leads_to_it).rev().max_by_key(|variable| variable.address);
+        let at_start = at_start.or_else(|| {
+            let is_worth_it = is_one_buffer && judge.scene.fault.is_some();
+            is_worth_it.then(|| {
+                variable::global_pointer(judge.scene, &[object.range.start, Address(unindexed)])
+            })?
+        });
         if let Some(object) = at_start
             .filter(|_| object.variable.is_none())
             .and_then(|variable| Self::of_variable(judge, variable))

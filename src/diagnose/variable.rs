@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Scene;
 use crate::debuggee::Frame;
 use crate::symbols::{Language, Symbol};
+use crate::target::Memory;
 use crate::types::{Kind, Type};
 use crate::value::{Content, Local, Scope, Value};
 use crate::{Address, ThreadId};
@@ -13,6 +14,9 @@ use crate::{Address, ThreadId};
 const FARTHEST_OWNER: usize = 256;
 const FARTHEST_INTRINSIC: usize = 8;
 const MOST_MEMBERS: usize = 64;
+const MOST_GLOBALS: usize = 20_000;
+/// That of a Fortran array of the highest rank.
+const LARGEST_DESCRIPTOR: u64 = 400;
 
 /// A variable that can be indexed.
 #[derive(Clone, Debug)]
@@ -50,10 +54,16 @@ impl ArrayVariable {
             } else {
                 first.ty.clone()
             };
+            // gfortran's `a.0` is the data of `a`, whose bounds and strides are not described.
+            let is_shapeless = is_fortran && matches!(element.kind(), Kind::Array(_));
             return Some(Self {
-                name,
+                name: name
+                    .split_once('.')
+                    .filter(|_| is_shapeless)
+                    .map_or(&*name, |it| it.0)
+                    .into(),
                 address: first.address()?,
-                dimensions: vec![(0, stride(&element))],
+                dimensions: if is_shapeless { Vec::new() } else { vec![(0, stride(&element))] },
                 size: None,
                 is_fortran,
             });
@@ -107,9 +117,28 @@ impl ArrayVariable {
 
     /// The element that holds `address`, or would if the array went on: `lut[1030]`.
     pub fn element_at(&self, address: Address) -> Option<String> {
-        let mut offset = (address - self.address) as i64;
+        self.element_in_row(address, address)
+    }
+
+    /// Like [`Self::element_at`], for an index that is added to `base`. If that stands for a row,
+    /// the element is named in that row, as the source has it: `m[2][1030]`.
+    pub fn element_from(&self, base: Address, address: Address) -> Option<String> {
+        let (first, stride) = self.dimensions.last().copied().unwrap_or_default();
+        let row = base + (first as u64).wrapping_mul(stride);
+        let is_row = !self.starts_at(base) && self.range().is_some_and(|all| all.contains(&row));
+        self.element_in_row(if is_row { row } else { address }, address)
+    }
+
+    fn element_in_row(&self, row: Address, address: Address) -> Option<String> {
+        let mut offset = (row - self.address) as i64;
+        if self.dimensions.is_empty() && self.size.is_none() {
+            return Some(format!("{} at byte {offset}", self.name));
+        }
         let mut indices = Vec::new();
-        for &(first, stride) in &self.dimensions {
+        for (number, &(first, stride)) in (1..).zip(&self.dimensions) {
+            if number == self.dimensions.len() {
+                offset = offset.wrapping_add((address - row) as i64);
+            }
             indices.push(offset.div_euclid(stride as i64).wrapping_add(first).to_string());
             offset = offset.rem_euclid(stride as i64);
         }
@@ -216,25 +245,46 @@ pub fn on_stack(
     })
 }
 
-pub fn global(scene: &Scene, symbol: Symbol) -> ArrayVariable {
-    let scope = Scope::of_frame(scene.debuggee, scene.frame);
+/// The name of `symbol` in the source, and its value if it is described.
+fn described(scope: Scope, symbol: Symbol) -> (String, Option<Value>) {
     // gcc numbers a function's static variables, and gfortran marks those of a module.
     let name = symbol.name();
     let name = name.rsplit("_MOD_").next().and_then(|name| name.split('.').next()).unwrap_or(&name);
-    let described = [scope.local(name), scope.global(name)]
-        .into_iter()
-        .flatten()
-        .flatten()
-        .find(|value| value.address() == Some(symbol.address));
+    let mut values = [scope.local(name), scope.global(name)].into_iter().flatten().flatten();
+    // An allocatable array's value is its data, to which the symbol's first word points.
+    let data = scope.memory().read_u64(symbol.address).ok().map(Address);
+    let is_it =
+        |value: &Value| value.address().is_some_and(|at| at == symbol.address || Some(at) == data);
+    (name.into(), values.find(is_it))
+}
+
+/// A global pointer, container or allocatable array whose data starts at one of `starts`.
+pub fn global_pointer(scene: &Scene, starts: &[Address]) -> Option<ArrayVariable> {
+    let scope = Scope::of_frame(scene.debuggee, scene.frame);
+    let module = scope.home_module()?;
+    let small =
+        module.data_symbols().filter(|symbol| (8..=LARGEST_DESCRIPTOR).contains(&symbol.size));
+    let leads_there =
+        |symbol: &Symbol| scene.word(symbol.address).is_some_and(|word| starts.contains(&word));
+    small.take(MOST_GLOBALS).filter(leads_there).find_map(|symbol| {
+        let (name, value) = described(scope, symbol);
+        ArrayVariable::new(name, &value?, scope)
+            .filter(|variable| starts.contains(&variable.address))
+    })
+}
+
+pub fn global(scene: &Scene, symbol: Symbol) -> ArrayVariable {
+    let scope = Scope::of_frame(scene.debuggee, scene.frame);
+    let (name, described) = described(scope, symbol);
     let plain = ArrayVariable {
-        name: name.into(),
+        name: name.clone(),
         address: symbol.address,
         dimensions: Vec::new(),
         size: Some(symbol.size),
         is_fortran: false,
     };
     described
-        .and_then(|value| ArrayVariable::whole(name.into(), &value, scope))
-        .filter(|variable| variable.size > Some(0))
+        .and_then(|value| ArrayVariable::whole(name, &value, scope))
+        .filter(|variable| variable.address == symbol.address && variable.size > Some(0))
         .unwrap_or(plain)
 }

@@ -95,6 +95,11 @@ impl Module {
         self.names_of([SymbolKind::Data, SymbolKind::ThreadLocal])
     }
 
+    pub fn data_symbols(&self) -> impl Iterator<Item = Symbol> {
+        let data = self.image.symbols().all().filter(|symbol| symbol.kind == SymbolKind::Data);
+        data.map(|symbol| symbol.moved_by(self.bias))
+    }
+
     /// The symbol that covers byte `offset` of the thread-local block.
     pub fn thread_local_at(&self, offset: u64) -> Option<Symbol> {
         self.image.symbols().all().find(|symbol| {

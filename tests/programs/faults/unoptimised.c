@@ -21,6 +21,7 @@ void widen(int *table) {
 void store(float *to) { _mm256_store_ps(to, _mm256_set1_ps(1)); }
 
 __thread int own[10];
+int rows[4][10], *pointer;
 
 void *overrun(void *table) {
     result = _mm256_i32gather_epi32(table, _mm256_setr_epi32(0, 9, 10, 0, 1 << 30, 0, 0, 0), 4);
@@ -36,6 +37,9 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "pick")) pick(guarded(PAGE), 20);
     if (!strcmp(argv[1], "widen")) widen(guarded(PAGE));
     if (!strcmp(argv[1], "store")) store(weights + 3);
+    if (!strcmp(argv[1], "row")) result = _mm256_i32gather_epi32(rows[2], _mm256_set1_epi32(1 << 30), 4);
+    pointer = malloc(40);
+    if (!strcmp(argv[1], "pointer")) result = _mm256_i32gather_epi32(pointer, _mm256_set1_epi32(1 << 30), 4);
     if (!strcmp(argv[1], "own")) overrun(own);
     if (!strcmp(argv[1], "shared") && !pthread_create(&worker, NULL, overrun, shared)) pthread_join(worker, NULL);
     if (!strcmp(argv[1], "fill")) memset(guarded(1000), 1, 1100 + argc);
