@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::{Debugger, batch, build, have_cpu, have_tools};
+use support::{Debugger, batch, build, build_text, have_cpu, have_tools};
 
 #[test]
 fn a_bad_index_is_traced_to_its_element_without_a_recording() {
@@ -99,4 +99,42 @@ fn a_recording_leads_back_to_where_a_nan_was_made() {
             ])
             .exits(0);
     }
+}
+
+#[test]
+fn horizontal_arithmetic_leads_to_the_lanes_that_it_has_read() {
+    if !have_cpu(&["avx2"]) {
+        return;
+    }
+    let source = "#include <immintrin.h>
+    __v8sf a = {1, 2, 3, 4, 5, 6, 7, 8}, b = {10, 20, 30, 40, 50, 60, 70, 80}, sums, dots;
+    __v8si wide = {1, 2, 3, 4, 5, 6, 70000, 8}, other = {9}, products;
+    __v16hi packed, shorts = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 3, 4};
+    int main(void) {
+        sums = _mm256_hadd_ps(a, b);
+        dots = _mm256_dp_ps(a, b, 0x62);
+        packed = (__v16hi)_mm256_packs_epi32((__m256i)other, (__m256i)wide);
+        products = (__v8si)_mm256_madd_epi16((__m256i)shorts, (__m256i)shorts);
+        asm volatile(\"int3\" ::: \"memory\");
+    }";
+    let mut debugger = Debugger::open(&build_text("across.c", source, "gcc -g -mavx2"));
+    for command in ["start", "record", "continue"] {
+        debugger.run(command);
+    }
+    for (lane, value, operands) in [
+        ("sums[7]", "150", &["70", "80"][..]),
+        ("sums[4]", "11", &["5", "6"]),
+        ("dots[5]", "850", &["6", "60", "7", "70"]),
+        ("packed[14]", "32767", &["70000"]),
+        ("products[5]", "25", &["3", "3", "4", "4"]),
+    ] {
+        let origin = debugger.run(&format!("origin {lane}"));
+        let mut ways =
+            origin["steps"].as_array().unwrap().iter().filter_map(|it| it["how"].as_str());
+        let how = ways.find(|how| how.starts_with("computed")).unwrap();
+        let found: Vec<_> = how.split(" and ").filter_map(|it| it.rsplit(" = ").next()).collect();
+        assert_eq!((origin["value"].as_str(), &found[..]), (Some(value), operands), "{origin}");
+    }
+    debugger.run("reverse-stepi");
+    debugger.expect(&[("main()", "!the past cannot be changed")]);
 }

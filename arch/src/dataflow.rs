@@ -3,6 +3,7 @@
 use iced_x86::{EncodingKind, Instruction, Mnemonic, OpKind};
 
 use crate::access::{MemoryOperand, enabled_lanes, memory_operands};
+use crate::crossing;
 use crate::decode::{mnemonic, register_uses};
 use crate::infer::operand_type;
 use crate::lane::{LaneKind, LaneType};
@@ -12,9 +13,8 @@ use crate::route::{Source, operand_size, route};
 
 /// Instructions whose result lanes each depend on several lanes of an operand.
 #[rustfmt::skip]
-const MIXES_LANES: [&str; 16] = [
-    "hadd", "hsub", "phadd", "phsub", "phminpos", "pack", "pconflict", "dp", "pdp", "aes", "sha",
-    "pclmul", "gf2p8affine", "pmultishift", "cvtne2", "pmadd",
+const MIXES_LANES: [&str; 11] = [
+    "phminpos", "pconflict", "pdp", "aes", "sha", "pclmul", "gf2p8affine", "pmultishift", "cvtne2", "pmadd52", "dpbf",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -282,6 +282,16 @@ impl Step<'_> {
                 Flow::Constant
             } else {
                 Flow::Untouched
+            });
+        }
+        if let Some(parts) = crossing::parts(instruction, name, lane, result.size()) {
+            let spot = |&(source, offset): &(usize, usize)| {
+                let operand = *sources.get(source)?;
+                Some(Spot { place: self.place(operand, offset)?, lane_type: typed(operand)? })
+            };
+            return Some(match parts.iter().map(spot).collect::<Option<Vec<_>>>() {
+                Some(spots) if spots.is_empty() => Flow::Constant,
+                spots => spots.map_or(Flow::Mixed, Flow::Computed),
             });
         }
         if converts

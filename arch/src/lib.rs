@@ -3,6 +3,7 @@
 
 pub mod access;
 mod architecture;
+mod crossing;
 pub mod dataflow;
 pub mod decode;
 pub mod emulate;

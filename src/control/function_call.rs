@@ -75,6 +75,7 @@ impl Session {
         language: Language,
     ) -> Result<Value> {
         self.debuggee.control_unseen()?;
+        self.debuggee.recording().map_or(Ok(()), |recording| recording.check_is_present())?;
         let target = self.debuggee.target();
         let (process, saved) =
             (target.thread(thread).ok_or(Error::NotRunning)?.process, target.cpu_state(thread)?);
