@@ -364,6 +364,16 @@ fn a_condition_on_a_whole_array_looks_at_its_elements() {
 }
 
 #[test]
+fn a_watched_name_keeps_its_meaning_in_other_namespaces() {
+    let source = "int level;
+    namespace inner { int level = 5; void work() { level++; } }
+    int main() { inner::work(); level = 9; }";
+    let program = build_text("meaning.cc", source, "g++ -g");
+    let commands = ["start", "watch level + 0 * $rbx", "continue"];
+    batch(&program, &commands).has(&["Old value = 0\nNew value = 9"]);
+}
+
+#[test]
 fn a_thread_local_is_found_without_debug_information() {
     let source = "__thread int before = 4, own = 5; int main(void) { asm(\"int3\"); }";
     let mut debugger = Debugger::open(&build_text("bare.c", source, "gcc -fPIE -pie"));

@@ -13,6 +13,7 @@ use super::{Breakpoints, Detail, Hit, Trigger};
 use crate::debuggee::{Debuggee, Frame, FrameId};
 use crate::error::bail;
 use crate::expr::{Evaluator, Expression};
+use crate::symbols::Function;
 use crate::target::{HardwareWatch, WATCH_SLOTS};
 use crate::value::{Format, Renderer, Value};
 use crate::{Address, Error, ProcessId, Result, Session, ThreadId};
@@ -57,6 +58,8 @@ pub struct Watch {
     /// `None` until the program runs, or has loaded the library with the variable.
     place: Option<(ProcessId, ThreadId)>,
     owner: Option<Owner>,
+    /// Where it was set. Its names keep the meaning that they have there.
+    function: Option<Function>,
     last: Sample,
 }
 
@@ -97,6 +100,7 @@ impl Watch {
             let code = session.debuggee.code_around(frame.process, frame.call.pc);
             std::array::from_fn(|number| session.values.register_lanes(&code, frame, number as u8))
         }));
+        let function = frame.as_ref().and_then(|frame| frame.function);
         let place = frame.map(|frame| (frame.process, frame.thread));
         let mut watch = Self {
             text: text.into(),
@@ -105,6 +109,7 @@ impl Watch {
             lane_types,
             place,
             owner,
+            function,
             last: Sample::default(),
         };
         watch.last = watch.sample(session)?;
@@ -146,7 +151,12 @@ impl Watch {
         let process = self.place.map_or(session.process(), |place| place.0);
         let frame = match self.place {
             Some(_) if self.is_local() => self.frame(&session.debuggee),
-            Some((_, thread)) => session.debuggee.frame(thread, 0).ok(),
+            Some((_, thread)) => {
+                let modules = session.debuggee.modules(process);
+                let function =
+                    self.function.filter(|it| modules.at(it.entry()) == Some(it.module()));
+                session.debuggee.frame(thread, 0).ok().map(|frame| Frame { function, ..frame })
+            }
             None => None,
         };
         let format = session.settings.format;

@@ -399,6 +399,7 @@ impl<'a> Evaluator<'a> {
             && word == "entry"
             && let Some(value) = self.scope().parameter_at_entry(name)
         {
+            self.uses_frame = true;
             return Ok(value);
         }
         let left = self.object(left)?;
