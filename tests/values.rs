@@ -380,3 +380,19 @@ fn a_thread_local_is_found_without_debug_information() {
     debugger.run("run");
     debugger.expect(&[("(int) own", "5"), ("(int) before", "4")]);
 }
+
+#[test]
+fn a_struct_in_pieces_keeps_the_members_that_are_known() {
+    let source = "typedef struct { float f; int i; double d; } Mixed;
+    volatile int sink;
+    __attribute__((noinline)) void leaf(void) { asm volatile(\"int3; nop\" ::: \"memory\"); }
+    static inline int inlined(Mixed m) { leaf(); leaf(); return m.i * sink; }
+    int main(int argc, char **argv) { Mixed m = {1.5f, argc, 3}; sink = inlined(m); }";
+    for compiler in installed(&["gcc -g -O2", "clang -g -O2"]) {
+        let mut debugger = Debugger::open(&build_text("pieces.c", source, compiler));
+        debugger.run("run");
+        debugger.run("continue");
+        debugger.run("up");
+        debugger.expect(&[("m.f", "1.5"), ("m.i", "1")]);
+    }
+}

@@ -85,8 +85,7 @@ impl<'a> Locator<'a> {
             is_kept_by_call: holder.is_some_and(|holder| self.outlasts_call(holder)),
             ..self
         };
-        let located =
-            |holder| this.pieces(holder, this.expression(holder, gimli::DW_AT_location)?, None);
+        let located = |holder| this.pieces(holder, this.expression(holder, gimli::DW_AT_location)?);
         if let Some(value) = holder.and_then(|holder| constant_value(holder, &ty)) {
             return Ok(value);
         }
@@ -138,7 +137,7 @@ impl<'a> Locator<'a> {
         if let Some(variable) = die.reference(name) {
             return integer(self.variable(variable).ok()?);
         }
-        let pieces = self.pieces(die, self.expression(die, name).ok()?, None).ok()?;
+        let pieces = self.pieces(die, self.expression(die, name).ok()?).ok()?;
         match pieces.first()?.location {
             // A string's length is given by where it is stored.
             Location::Address { address } if name != gimli::DW_AT_string_length => {
@@ -178,13 +177,29 @@ impl<'a> Locator<'a> {
         }
     }
 
+    /// Each piece is evaluated alone, so that one that is lost leaves the others.
     fn pieces(
         self,
         die: Die,
         expression: Expression<Reader>,
-        start: Option<u64>,
     ) -> Result<Vec<Piece<Reader>>, Failure> {
-        Ok(self.run(die, expression, start)?.result())
+        let mut operations = expression.operations(die.unit().encoding());
+        let (mut pieces, mut start) = (Vec::new(), 0);
+        while let Ok(Some(operation)) = operations.next() {
+            if let gimli::Operation::Piece { size_in_bits, .. } = operation {
+                let end = operations.offset_from(&expression);
+                match self.run(die, Expression(expression.0.range(start..end)), None) {
+                    Ok(evaluation) => pieces.extend(evaluation.result()),
+                    Err(_) => pieces.push(Piece {
+                        size_in_bits: Some(size_in_bits),
+                        bit_offset: None,
+                        location: Location::Empty,
+                    }),
+                }
+                start = end;
+            }
+        }
+        if pieces.is_empty() { Ok(self.run(die, expression, None)?.result()) } else { Ok(pieces) }
     }
 
     fn run(
@@ -203,7 +218,7 @@ impl<'a> Locator<'a> {
         let frame = || self.scope.frame.ok_or(Error::NotRunning);
         // Vendor operations, such as gcc's mark of an uninitialised variable, leave no value.
         let lost_if_unknown = |cause| {
-            if matches!(cause, gimli::Error::InvalidExpression(_)) {
+            if matches!(cause, gimli::Error::InvalidExpression(_) | gimli::Error::TypeMismatch) {
                 Failure::Lost
             } else {
                 cause.into()
@@ -246,7 +261,12 @@ impl<'a> Locator<'a> {
                     }))
                 }
                 Needs::RequiresBaseType(offset) => {
-                    evaluation.resume_with_base_type(value_type(die, offset)?)
+                    // clang goes on with untyped operands after it has widened a value.
+                    let is_clang = || die.producer().is_some_and(|name| name.contains("clang"));
+                    evaluation.resume_with_base_type(match value_type(die, offset)? {
+                        ValueType::I64 | ValueType::U64 if is_clang() => ValueType::Generic,
+                        other => other,
+                    })
                 }
                 Needs::RequiresEntryValue(inner) => evaluation
                     .resume_with_entry_value(entry_value::of_register(self.deeper()?, die, inner)?),
@@ -284,10 +304,15 @@ impl<'a> Locator<'a> {
                 | Register::Vector { number: 0 | 1, .. }
         );
         let as_called = || {
-            let inner = debuggee
-                .frames(frame.thread, 0..frame.level)
-                .ok()
-                .filter(|_| self.is_kept_by_call && !holds_results)?;
+            let inner = self
+                .is_kept_by_call
+                .then(|| debuggee.frames(frame.thread, 0..frame.level))?
+                .ok()?;
+            let called = inner.iter().rfind(|inner| !inner.is_inlined())?;
+            let returns_nothing = called.function.is_some_and(|function| {
+                function.die().origins().all(|die| die.attr(gimli::DW_AT_type).is_none())
+            });
+            (returns_nothing || !holds_results).then_some(())?;
             let running = inner.iter().rfind(|inner| !inner.call.is_return_address)?;
             debuggee.read_register(running, register).ok()?
         };

@@ -267,8 +267,9 @@ fn hot_paths(table: &mut Table) {
                 "break scan if {}",
                 if who == Lanedb { "any(v > 1023)" } else { "$xmm0.v4_float[3] > 1023" }
             );
+            // gdb 18 aborts where it prints this frame's argument.
             who.job(
-                &[&stop, "run"],
+                &["set print frame-arguments none", &stop, "run"][usize::from(who != Gdb)..],
                 &[text(&build("scan.c", "gcc -O2 -g -mavx512f")), &count.to_string()],
                 "Breakpoint 1, ",
             )
