@@ -14,3 +14,12 @@ void sum(const short *values, int count) {
     while (count--)
         if (values[count]) total += values[count];
 }
+
+int short_quarter(short x) { return x / 4; }
+int byte_half(signed char *x) { return *x / 2; }
+int indexed_eighth(short *x, int i) { return x[i] / 8; }
+int short_remainder(short *x) { return *x % 8; }
+int large_remainder(int x) { return x % (1 << 20); }
+long long wide_sixteenth(long long x) { return x / 16; }
+unsigned rotated(unsigned x) { return x >> 3 | x << 29; }
+float ratio(float x, float y) { return x / y; }
