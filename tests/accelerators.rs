@@ -182,6 +182,47 @@ fn without_libllvm_only_later_gpus_and_lanai_are_refused() {
 }
 
 #[test]
+fn offload_bundles_are_listed_alone_and_within_a_host_program() {
+    if !have_llvm() || !have_tools(&["clang-offload-bundler-19"]) {
+        return;
+    }
+    let objects = ["gfx700", "gfx90a"].map(|gpu| kernels(gpu, "-O2"));
+    let expected = objects.iter().flat_map(|object| texts(object)).collect::<Vec<_>>();
+    for options in [&[][..], &["--compress"]] {
+        let bundle = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let mut command = Command::new("clang-offload-bundler-19");
+        command.args(["--type=bc", "--input=/dev/null"]).args(options).arg(
+            "--targets=host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx700,\
+             hipv4-amdgcn-amd-amdhsa--gfx90a",
+        );
+        command.args(objects.iter().map(|object| format!("--input={}", object.display())));
+        command.arg(format!("--output={}", bundle.display()));
+        Transcript::of(command).exits(0);
+        assert_eq!(texts(&bundle), expected);
+
+        let twice = format!(".p2align 12\n.incbin {bundle:?}\n").repeat(2);
+        let host = build_text("host.s", &format!("ret\n.section .hip_fatbin\n{twice}"), "gcc -c");
+        assert_eq!(texts(&host), [&["ret".into()], &expected[..], &expected].concat());
+
+        let (bytes, last) = (fs::read(&bundle).unwrap(), objects[1].metadata().unwrap().len());
+        let cut = disasm_bytes(&[], &bytes[..bytes.len().saturating_sub(last as usize).max(100)]);
+        assert_ne!(cut.has(&["cut short"]).status, Some(0));
+    }
+}
+
+#[test]
+fn a_kernel_without_instructions_is_a_problem() {
+    if !have_llvm() {
+        return;
+    }
+    let source = "kernel void fine() {}\nkernel void hollow() { __builtin_unreachable(); }";
+    let compiler = "clang-19 -target amdgcn-amd-amdhsa -nogpulib -O2 -c -mcpu=gfx700";
+    disasm(&[], &build_text("hollow.cl", source, compiler))
+        .has(&["kernel fine", "kernel hollow has no instructions"])
+        .exits(1);
+}
+
+#[test]
 fn lanai_agrees_with_llvm_objdump() {
     if !have_llvm() {
         return;
@@ -208,6 +249,14 @@ fn lanai_divisions_are_explained() {
         function("slots_between").has(&["software multiply", "divide by 3, with the shift by 12"]);
         function("seventh").has(&["<software signed divide by 7>"]);
         function("wide").has(&["<software 64-bit unsigned remainder>"]);
+        function("short_quarter").has(&["<signed divide by 4>"]).lacks("unsigned divide");
+        function("byte_half").has(&["<signed divide by 2>"]).lacks("unsigned divide");
+        function("indexed_eighth").has(&["<signed divide by 8>"]).lacks("unsigned divide");
+        function("short_remainder").has(&["to a multiple of 8>"]).lacks("divide");
+        function("large_remainder").has(&["to a multiple of 1048576>"]).lacks("divide");
+        function("wide_sixteenth").has(&["64-bit signed divide by 16>"]).lacks("unsigned divide");
+        function("ratio").has(&["<software float divide>"]);
+        function("rotated").has(&["sh"]).lacks("divide").lacks("64-bit");
         function("rounds_down").has(&["sha"]).lacks("divide");
         function("biased_by_another").has(&["sha"]).lacks("divide");
     }

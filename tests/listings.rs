@@ -259,6 +259,26 @@ fn declared_data_and_padding_are_no_problem() {
 }
 
 #[test]
+fn a_stripped_library_is_decoded_afresh_at_each_function() {
+    let library = |between: &str| {
+        let function = ".cfi_startproc\npush %rax\nmov $0x6060606, %edi\nret\n.cfi_endproc\n";
+        let source = format!("{function}{between}\n{function}");
+        disasm(&[], &build_text("gaps.s", &source, "gcc -shared -nostdlib -s"))
+    };
+    for zeros in [".byte 0", ".byte 0, 0, 0", "nop\n.balign 64, 0"] {
+        let listing = library(zeros);
+        listing.has(&["(function without a name):", ".byte 0x00"]).lacks("add").exits(0);
+        assert_eq!(listing.text.matches("push rax").count(), 2);
+    }
+    let listing = library(".byte 6, 0x48, 0xb8");
+    listing.has(&["the first: unknown instruction outside any known function"]).exits(1);
+    assert_eq!(listing.text.matches("push rax").count(), 2);
+    library(".cfi_startproc\n.byte 0, 0, 6, 0xc3\n.cfi_endproc")
+        .has(&["add [rax], al", "unknown instruction at"])
+        .exits(1);
+}
+
+#[test]
 fn an_embedded_image_and_the_members_of_an_archive_are_listed() {
     let card = fs::read(k1om::program(k1om::GATHER)).unwrap();
     let host = fs::read(build_text("sum.c", SUM, "gcc -shared -fPIC")).unwrap();

@@ -43,8 +43,11 @@ pub fn run(options: &Options, is_json: bool) -> ExitCode {
         Err(error) => (UNUSABLE, error.to_string()),
         Ok(Err(error)) if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
         Ok(Err(error)) => (INCOMPLETE, format!("cannot write the listing: {error}")),
-        Ok(Ok(Account { problems: 0, .. })) => return ExitCode::SUCCESS,
-        Ok(Ok(account)) => (INCOMPLETE, format!("{}: {account}", options.file.display())),
+        Ok(Ok((_, None))) => return ExitCode::SUCCESS,
+        Ok(Ok((account, Some(problem)))) => {
+            let which = if account.problems > 1 { ", the first" } else { "" };
+            (INCOMPLETE, format!("{}: {account}{which}: {problem}", options.file.display()))
+        }
     };
     complain(&complaint);
     status.into()
@@ -61,21 +64,41 @@ fn open(options: &Options) -> lanedb::Result<Listing> {
     Ok(listing)
 }
 
-/// Writes on this thread while others decode.
-fn print(listing: &Listing, is_json: bool) -> io::Result<Account> {
-    let render = if is_json { as_json } else { as_text };
-    let (sender, pieces) = sync_channel::<String>(BACKLOG);
+/// Some lines in a row.
+#[derive(Default)]
+struct Piece {
+    text: String,
+    first_problem: Option<String>,
+}
+
+fn located(problem: &str, address: Option<Address>) -> String {
+    address.map_or(problem.into(), |address| format!("{problem} at {address}"))
+}
+
+/// Writes on this thread while others decode. Gives the total and the first problem.
+fn print(listing: &Listing, is_json: bool) -> io::Result<(Account, Option<String>)> {
+    let add = if is_json { as_json } else { as_text };
+    let render = |piece: &mut Piece, line: Line| {
+        if let Line::Problem { address, problem } = line {
+            piece.first_problem.get_or_insert_with(|| located(problem, address));
+        }
+        add(&mut piece.text, line)
+    };
+    let (sender, pieces) = sync_channel::<Piece>(BACKLOG);
     std::thread::scope(|scope| {
         let walk = scope.spawn(move || {
             listing.walk(&render, |piece| {
                 sender.send(piece).map_or_else(ControlFlow::Break, ControlFlow::Continue)
             })
         });
-        let mut out = io::stdout().lock();
-        pieces.into_iter().try_for_each(|piece| out.write_all(piece.as_bytes()))?;
+        let (mut out, mut first_problem) = (io::stdout().lock(), None);
+        for piece in pieces {
+            out.write_all(piece.text.as_bytes())?;
+            first_problem = first_problem.or(piece.first_problem);
+        }
         out.flush()?;
         let account = walk.join().ok().and_then(ControlFlow::continue_value);
-        account.ok_or_else(|| io::Error::other("decoding broke off"))
+        Ok((account.ok_or_else(|| io::Error::other("decoding broke off"))?, first_problem))
     })
 }
 
@@ -101,17 +124,20 @@ fn as_text(out: &mut String, line: Line) {
         Line::Image { name, arch } => format!("{name}: {arch}"),
         Line::Section { title, .. } => format!("Disassembly of {title}:"),
         Line::Symbol { address, name } => format!("{:016x} <{name}>:", address.0),
+        Line::Function { address } => format!("{:016x} (function without a name):", address.0),
         Line::Label { name, .. } => format!("{name}:"),
         Line::Source { file, line, source: None } => format!("; {file}:{line}"),
         Line::Source { file, line, source: Some(source) } => format!("; {file}:{line}  {source}"),
         Line::Relocation { address, r#type, target } => {
             format!("{:ADDRESS_WIDTH$}   {:x}: {type} {target}", "", address.0)
         }
-        Line::Problem { address: Some(address), problem } => format!("! {problem} at {address}"),
-        Line::Problem { address: None, problem } => format!("! {problem}"),
+        Line::Problem { address, problem } => format!("! {}", located(problem, address)),
         Line::Account { title, account } => format!("{title}: {account}"),
     };
-    if matches!(line, Line::Section { .. } | Line::Symbol { .. } | Line::Account { .. }) {
+    if matches!(
+        line,
+        Line::Section { .. } | Line::Symbol { .. } | Line::Function { .. } | Line::Account { .. }
+    ) {
         out.push('\n');
     }
     push_harmless(out, &text);

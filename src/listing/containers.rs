@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use lanedb_arch::Architecture;
 use lanedb_arch::listing::InstructionSet;
+use object::elf::{ELFMAG, EM_AMDGPU, EM_K10M};
 use object::read::archive::ArchiveFile;
 
 use super::{Listing, Section, Unit, accelerators};
 use crate::Result;
 use crate::error::{Context, bail, error, suggestion};
-use crate::symbols::{embedded_k1om_images, machine_name, map_file};
+use crate::symbols::{embedded_images, machine_name, map_file};
 
 /// The instruction set that `--arch` names.
 fn set_named(name: &str) -> Result<Arc<dyn InstructionSet>> {
@@ -49,13 +50,8 @@ fn contents(path: &Path) -> Result<&'static [u8]> {
 impl Listing {
     /// A file that holds nothing but instructions of the set called `arch`.
     pub fn raw(path: &Path, arch: &str) -> Result<Self> {
-        let unit = Unit {
-            name: path.display().to_string(),
-            set: set_named(arch)?,
-            sections: vec![Section::new("raw code".into(), 0, contents(path)?)],
-            symbols: Default::default(),
-            lines: Default::default(),
-        };
+        let (set, code) = (set_named(arch)?, Section::new("raw code".into(), 0, contents(path)?));
+        let unit = Unit::new(path.display().to_string(), set, vec![code]);
         Ok(Self { units: vec![unit], problems: Vec::new() })
     }
 
@@ -67,6 +63,9 @@ impl Listing {
         if listing.units.iter().all(|unit| unit.sections.is_empty()) {
             return Err(match listing.problems.first() {
                 Some(problem) => error!("{problem}"),
+                None if accelerators::is_bundle(bytes) => error!(
+                    "{name} is an offload bundle with no machine code for an AMD GPU; it may hold only LLVM IR"
+                ),
                 None => error!("{name} holds no code"),
             });
         }
@@ -74,24 +73,42 @@ impl Listing {
     }
 
     fn add_file(&mut self, path: &Path, name: &str, bytes: &'static [u8]) -> Result<()> {
-        if let Some(refusal) = accelerators::refusal(bytes) {
-            bail!("{refusal}");
-        }
         match bytes {
-            [0x7f, b'E', b'L', b'F', ..] => self.add_with_embedded(path, name, bytes),
             [b'!', b'<', ..] => self.add_archive(path, name, bytes),
-            _ => bail!("not an ELF file or an archive; for bare code, use --raw --arch NAME"),
+            _ => self.add_member(path, name, bytes),
         }
     }
 
-    fn add_with_embedded(&mut self, path: &Path, name: &str, bytes: &'static [u8]) -> Result<()> {
-        self.add_elf(path, name, bytes)?;
-        for offset in embedded_k1om_images(bytes) {
+    /// A file that is no archive.
+    fn add_member(&mut self, path: &Path, name: &str, bytes: &'static [u8]) -> Result<()> {
+        if let Some(refusal) = accelerators::refusal(bytes) {
+            bail!("{refusal}");
+        }
+        if bytes.starts_with(&ELFMAG) {
+            self.add_elf(path, name, bytes)?;
+            // The images within Catalyst's files have been listed as their kernels.
+            if accelerators::accelerator_of(bytes).is_some() {
+                return Ok(());
+            }
+        } else if !accelerators::is_bundle(bytes) {
+            bail!("not an ELF file or an archive; for bare code, use --raw --arch NAME");
+        }
+        self.add_embedded(path, name, bytes);
+        for (index, bundle) in accelerators::inflated_bundles(bytes).enumerate() {
+            let inner = format!("{name}, compressed bundle {}", index + 1);
+            let added = bundle.map(|bytes| self.add_embedded(path, &inner, bytes));
+            self.note_failure(name, added);
+        }
+        Ok(())
+    }
+
+    fn add_embedded(&mut self, path: &Path, name: &str, bytes: &'static [u8]) {
+        for offset in embedded_images(bytes, &[EM_K10M, EM_AMDGPU]) {
             let name = format!("{name}, image embedded at byte {offset}");
             let added = self.add_elf(path, &name, &bytes[offset..]);
             self.note_failure(&name, added);
         }
-        Ok(())
+        self.note_failure(name, accelerators::check_length(bytes));
     }
 
     fn add_archive(&mut self, path: &Path, name: &str, bytes: &'static [u8]) -> Result<()> {
@@ -109,7 +126,7 @@ impl Listing {
             };
             let name = format!("{name}({})", String::from_utf8_lossy(member.name()));
             let data = member.data(bytes).context("cut short");
-            let added = data.and_then(|data| self.add_with_embedded(path, &name, data));
+            let added = data.and_then(|data| self.add_member(path, &name, data));
             self.note_failure(&name, added);
         }
         Ok(())

@@ -40,20 +40,21 @@ impl Listing {
         if accelerators::is_catalyst(machine) {
             return self.add_catalyst::<Header>(path, name, bytes);
         }
-        let mut unit = Unit {
-            name: name.into(),
-            set: match machine {
-                elf::EM_AMDGPU => accelerators::set_of_code_object(bytes)?,
-                _ => set_of_machine(machine)?,
-            },
-            sections: Vec::new(),
-            symbols: Symbols::default(),
-            lines: SourceLines::default(),
+        let set = match machine {
+            elf::EM_AMDGPU => accelerators::set_of_code_object(bytes)?,
+            _ => set_of_machine(machine)?,
         };
+        let mut unit = Unit::new(name.into(), set, Vec::new());
+        unit.is_padded_with_zeros = [elf::EM_X86_64, elf::EM_K10M].contains(&machine);
+        let image = Images::default().open_slice(path, bytes).ok();
+        // In an object, the unwind information has yet to be relocated.
+        if unit.is_padded_with_zeros && header.e_type(endian) != elf::ET_REL {
+            unit.functions = image.map(Image::unwound_functions).unwrap_or_default();
+        }
         let mut problems = Vec::new();
         match ElfFile::<Header>::parse(bytes) {
             Ok(file) if file.sections().next().is_some() => {
-                let reader = Reader::new(file, Images::default().open_slice(path, bytes).ok());
+                let reader = Reader::new(file, image);
                 unit.sections = reader.sections(&mut problems);
                 (unit.symbols, unit.lines) = (reader.symbols(), reader.lines());
             }

@@ -25,6 +25,10 @@ pub enum Line<'a> {
         address: Address,
         name: &'a str,
     },
+    /// The start of a function that has unwind information but no symbol.
+    Function {
+        address: Address,
+    },
     /// The target of a jump within a function. Each function numbers its own.
     Label {
         address: Address,

@@ -3,6 +3,7 @@
 //! A container's reader makes [`Unit`]s of [`Section`]s. [`Listing::walk`] turns them into [`Line`]s.
 
 mod accelerators;
+mod blocks;
 mod containers;
 mod elf;
 mod line;
@@ -36,6 +37,17 @@ struct Unit {
     sections: Vec<Section>,
     symbols: Symbols,
     lines: SourceLines,
+    /// The code that has unwind information, in order.
+    functions: Vec<Range<u64>>,
+    /// Whether a run of zeros outside the functions is a linker's padding, and no code.
+    is_padded_with_zeros: bool,
+}
+
+impl Unit {
+    fn new(name: String, set: Arc<dyn InstructionSet>, sections: Vec<Section>) -> Self {
+        let (symbols, lines, functions) = Default::default();
+        Self { name, set, sections, symbols, lines, functions, is_padded_with_zeros: false }
+    }
 }
 
 /// A stretch of code that gets an account of its own.

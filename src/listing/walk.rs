@@ -1,6 +1,6 @@
 //! Turning sections into lines, on all cores.
 //!
-//! A section is cut into blocks at its symbols. A first pass over a block finds its labels and cuts
+//! A section is cut into blocks at its symbols and functions. A first pass over a block finds its labels and cuts
 //! it into pieces at instruction boundaries; a second writes the pieces side by side.
 
 use std::fmt::Write;
@@ -9,8 +9,8 @@ use std::ops::{ControlFlow, Range};
 use lanedb_arch::listing::{Decoded, Disassembler, Remark, Routine};
 use rayon::prelude::*;
 
+use super::blocks::{Block, blocks};
 use super::source_lines::Row;
-use super::symbols::Symbol;
 use super::{Account, Line, Listing, Section, Unit};
 use crate::Address;
 
@@ -19,25 +19,8 @@ const PIECE: usize = 16 << 10;
 /// The lines of this many pieces are held before they are delivered.
 const PIECES_AT_ONCE: usize = 32;
 const DATA_PER_LINE: usize = 8;
-
-/// The bytes from one symbol to the next.
-struct Block<'a> {
-    symbol: Option<&'a Symbol>,
-    range: Range<usize>,
-    /// The offsets that are jumped to from within the block, in order.
-    labels: Vec<usize>,
-    /// Where its pieces start.
-    cuts: Vec<usize>,
-    /// In order. Their offsets count from the start of the block.
-    remarks: Vec<Remark>,
-}
-
-impl Block<'_> {
-    fn remarks_in(&self, range: Range<usize>) -> impl Iterator<Item = &Remark> {
-        let index = |end| self.remarks.partition_point(|it| self.range.start + it.offset < end);
-        self.remarks[index(range.start)..index(range.end)].iter()
-    }
-}
+/// Functions start at multiples of at least this, where there is padding.
+const LEAST_ALIGNMENT: u64 = 4;
 
 enum Item {
     Instruction { branch: Option<u64>, data: Option<u64> },
@@ -106,7 +89,7 @@ impl<'a> Walk<'a> {
         deliver: &mut impl FnMut(T) -> ControlFlow<B>,
     ) -> ControlFlow<B, Account> {
         let mut account = Account { size: self.section.bytes.len(), ..Account::default() };
-        let mut blocks = batches(self.blocks(), |block| block.range.len());
+        let mut blocks = batches(blocks(self.unit, self.section), |block| block.range.len());
         for blocks in blocks.chunks_mut(PIECES_AT_ONCE) {
             blocks.par_iter_mut().for_each(|blocks| {
                 let mut disassembler = self.unit.set.disassembler();
@@ -131,19 +114,16 @@ impl<'a> Walk<'a> {
         ControlFlow::Continue(account)
     }
 
-    fn blocks(self) -> Vec<Block<'a>> {
-        let symbols = self.unit.symbols.within(self.section).iter();
-        let named = symbols.map(|it| (Some(it), (it.place - self.section.place) as usize));
-        let starts = [(None, 0)].into_iter().chain(named);
-        let ends = starts.clone().skip(1).map(|start| start.1).chain([self.section.bytes.len()]);
-        let blocks = starts.zip(ends).map(|((symbol, start), end)| Block {
-            symbol,
-            range: start..end,
-            labels: Vec::new(),
-            cuts: vec![start],
-            remarks: Vec::new(),
-        });
-        blocks.filter(|block| !block.range.is_empty()).collect()
+    /// The length of the zeros at `offset`, if they lie outside any function and lead up to one.
+    fn padding(self, block: &Block, offset: usize) -> Option<usize> {
+        let code = &self.section.bytes[offset..block.range.end];
+        if code[0] != 0 || offset < block.described_end || !self.unit.is_padded_with_zeros {
+            return None;
+        }
+        let zeros = code.iter().take_while(|&&byte| byte == 0).count();
+        let is_aligned = self.section.address_at(offset + zeros).is_multiple_of(LEAST_ALIGNMENT);
+        // One zero also starts an `add`.
+        (zeros == code.len() || zeros > 1 && is_aligned).then_some(zeros)
     }
 
     /// What lies at `offset`, and its length, which is never 0.
@@ -161,7 +141,9 @@ impl<'a> Walk<'a> {
         if left > 0 && block.symbol.is_some_and(|symbol| symbol.is_data) {
             return (Item::Data, left.min(code.len()).min(DATA_PER_LINE));
         }
-        let is_padding = || size > 0 && left == 0 && code.iter().all(|&byte| byte == 0);
+        if let Some(length) = self.padding(block, offset) {
+            return (Item::Data, length);
+        }
         let (item, length) = match disassembler.decode(code, address, text) {
             // Until it is relocated, the field of a target holds no address.
             Decoded::Instruction { length, .. }
@@ -173,7 +155,6 @@ impl<'a> Walk<'a> {
                 (Item::Instruction { branch, data }, length)
             }
             Decoded::Unknown { length } => (Item::Unknown, length),
-            Decoded::CutShort if is_padding() => (Item::Data, code.len()),
             Decoded::CutShort => (Item::CutShort, code.len()),
         };
         (item, length.clamp(1, code.len()))
@@ -185,6 +166,7 @@ impl<'a> Walk<'a> {
 
     fn survey(self, block: &mut Block, disassembler: &mut dyn Disassembler) {
         let Range { start, end } = block.range;
+        block.cuts.push(start);
         let mut starts_instruction = vec![false; end - start];
         let (mut offset, mut last_cut) = (start, start);
         while offset < end {
@@ -268,9 +250,13 @@ impl<Emit: FnMut(Line)> Writer<'_, Emit> {
         let before = section.place_at(range.start).saturating_sub(1);
         self.rows = unit.lines.from(before);
         self.last_line = self.line_at(before).filter(|_| range.start > block.range.start);
-        if let Some(symbol) = block.symbol.filter(|_| range.start == block.range.start) {
+        if range.start == block.range.start {
             let address = Address(section.address_at(range.start));
-            (self.emit)(Line::Symbol { address, name: symbol.name() });
+            match block.symbol {
+                Some(symbol) => (self.emit)(Line::Symbol { address, name: symbol.name() }),
+                None if block.is_nameless_function => (self.emit)(Line::Function { address }),
+                None => {}
+            }
         }
         let mut next_label = block.labels.partition_point(|&label| label < range.start);
         let mut offset = range.start;
@@ -299,9 +285,11 @@ impl<Emit: FnMut(Line)> Writer<'_, Emit> {
                     {
                         length += more;
                     }
-                    self.undecoded(offset..offset + length, "unknown instruction");
+                    self.undecoded(block, offset..offset + length, "unknown instruction");
                 }
-                Item::CutShort => self.undecoded(offset..offset + length, "instruction cut short"),
+                Item::CutShort => {
+                    self.undecoded(block, offset..offset + length, "instruction cut short")
+                }
             }
             for it in section.relocations_in(address.0, length) {
                 let address = Address(it.address);
@@ -393,11 +381,13 @@ impl<Emit: FnMut(Line)> Writer<'_, Emit> {
         }
     }
 
-    fn undecoded(&mut self, range: Range<usize>, problem: &str) {
+    fn undecoded(&mut self, block: &Block, range: Range<usize>, problem: &str) {
         let address = Some(Address(self.walk.section.address_at(range.start)));
         self.account.undecoded += range.len();
         self.account.problems += 1;
+        let is_between = block.described_end > 0 && range.start >= block.described_end;
+        let doubt = if is_between { " outside any known function, perhaps data," } else { "" };
         self.data(range);
-        (self.emit)(Line::Problem { address, problem });
+        (self.emit)(Line::Problem { address, problem: &format!("{problem}{doubt}") });
     }
 }

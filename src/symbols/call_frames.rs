@@ -56,16 +56,20 @@ impl<S: UnwindSection<Reader> + From<Reader>> Table<S> {
         self.section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset).ok()
     }
 
+    fn descriptions(&self) -> impl Iterator<Item = Description> {
+        let entries = self.section.entries(&self.bases).map_while(Result::ok);
+        let descriptions = entries.filter_map(|entry| match entry {
+            CieOrFde::Fde(partial) => partial.parse(S::cie_from_offset).ok(),
+            CieOrFde::Cie(_) => None,
+        });
+        // The linker puts dropped functions at zero.
+        descriptions.filter(|it| it.initial_address() != 0)
+    }
+
     fn search(&self, address: u64) -> Option<Description> {
         let index = self.index.get_or_init(|| {
-            let entries = self.section.entries(&self.bases).map_while(Result::ok);
-            let descriptions = entries.filter_map(|entry| match entry {
-                CieOrFde::Fde(partial) => partial.parse(S::cie_from_offset).ok(),
-                CieOrFde::Cie(_) => None,
-            });
-            // The linker puts dropped functions at zero.
-            let live = descriptions.filter(|it| it.initial_address() != 0);
-            live.map(|it| (it.initial_address()..it.end_address(), it.offset())).collect()
+            let all = self.descriptions();
+            all.map(|it| (it.initial_address()..it.end_address(), it.offset())).collect()
         });
         self.description(*index.covering(address).next()?)
     }
@@ -85,6 +89,22 @@ impl<S: UnwindSection<Reader> + From<Reader>> Table<S> {
             section: self.bytes,
             encoding: description.cie().encoding(),
         })
+    }
+}
+
+fn code_of(description: &Description) -> Range<u64> {
+    // A trampoline's starts a byte early, for unwinders that look up the return address less 1.
+    let early = u64::from(description.is_signal_trampoline());
+    description.initial_address().saturating_add(early)..description.end_address()
+}
+
+impl Image {
+    /// The code of each function in `.eh_frame`, which a stripped file keeps, in order.
+    pub(crate) fn unwound_functions(&'static self) -> Vec<Range<u64>> {
+        let all = self.call_frames().eh_frame.descriptions().map(|it| code_of(&it));
+        let mut all: Vec<_> = all.filter(|code| !code.is_empty()).collect();
+        all.sort_by_key(|code| code.start);
+        all
     }
 }
 
@@ -139,12 +159,8 @@ impl CallFrames {
     pub fn range_at(&self, address: u64) -> Option<Range<u64>> {
         let description =
             self.in_eh_frame(address).or_else(|| self.debug_frame().search(address))?;
-        // A trampoline's starts a byte early, for unwinders that look up the return address less 1.
-        let early = u64::from(description.is_signal_trampoline());
-        Some(
-            description.initial_address().saturating_add(early).min(address)
-                ..description.end_address(),
-        )
+        let code = code_of(&description);
+        Some(code.start.min(address)..code.end)
     }
 
     pub fn row_at(&self, address: u64) -> Option<UnwindRow> {

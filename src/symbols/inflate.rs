@@ -14,10 +14,10 @@ const LARGE_INPUT: usize = 32 << 20;
 const RELEASE_INTERVAL: Duration = Duration::from_millis(25);
 
 /// A compressed section, without its header.
-pub(super) struct Compressed {
-    kind: elf::CompressionType,
-    size: usize,
-    input: &'static [u8],
+pub(crate) struct Compressed {
+    pub kind: elf::CompressionType,
+    pub size: usize,
+    pub input: &'static [u8],
 }
 
 impl Compressed {

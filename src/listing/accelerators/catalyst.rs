@@ -151,7 +151,7 @@ impl Listing {
             }
         }
         let (symbols, lines) = (Symbols::new(symbols), Default::default());
-        self.units.push(Unit { name: name.into(), set, sections, symbols, lines });
+        self.units.push(Unit { symbols, lines, ..Unit::new(name.into(), set, sections) });
         Ok(())
     }
 }

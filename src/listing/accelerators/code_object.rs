@@ -14,6 +14,7 @@ use crate::Result;
 use crate::error::{Context, bail, error};
 use crate::listing::symbols::{Symbol, Symbols};
 use crate::listing::{Section, Unit};
+use crate::symbols::demangle;
 
 /// Before version 3, a kernel is a symbol of this type, and its descriptor precedes its code.
 const STT_AMDGPU_HSA_KERNEL: u8 = 10;
@@ -91,6 +92,8 @@ pub(in crate::listing) fn set_of_code_object(
 struct Kinds {
     with_inline_descriptor: FxHashSet<&'static str>,
     with_descriptor: FxHashSet<&'static str>,
+    /// Functions of size 0, in order.
+    sizeless: Vec<&'static str>,
     /// Local symbols of no type and size, which an assembler makes of labels.
     labels: FxHashSet<&'static str>,
 }
@@ -105,8 +108,12 @@ impl Kinds {
                 kinds.with_inline_descriptor.insert(name);
             } else if kind == elf::STT_NOTYPE && symbol.is_local() && symbol.size() == 0 {
                 kinds.labels.insert(name);
+            } else if kind == elf::STT_FUNC && symbol.size() == 0 && symbol.is_definition() {
+                kinds.sizeless.push(name);
             }
         }
+        kinds.sizeless.sort_unstable();
+        kinds.sizeless.dedup();
         kinds.labels.retain(|name| !kinds.with_descriptor.contains(name));
         kinds
     }
@@ -131,6 +138,7 @@ pub(in crate::listing) fn split_into_kernels(
     for section in &unit.sections {
         splitter.split(section, unit.symbols.within(section));
     }
+    splitter.name_empty_kernels();
     (unit.sections, unit.symbols) = (splitter.sections, Symbols::new(splitter.symbols));
     Ok(())
 }
@@ -181,6 +189,16 @@ impl Splitter<'_> {
         let shown = Symbol::new(name, place, size as u64, symbol.is_data);
         self.add(section, title(kind, shown.name(), self.set, size), range);
         self.symbols.push(shown);
+    }
+
+    /// A compiler leaves nothing of a kernel that it finds unreachable, not even `s_endpgm`.
+    fn name_empty_kernels(&mut self) {
+        let listed: FxHashSet<_> = self.symbols.iter().map(|symbol| symbol.raw).collect();
+        let is_empty =
+            |name: &&&str| self.kinds.with_descriptor.contains(*name) && !listed.contains(*name);
+        for name in self.kinds.sizeless.iter().filter(is_empty) {
+            self.problems.push(format!("kernel {} has no instructions", demangle(name)));
+        }
     }
 
     /// What lies between symbols is listed, unless it is only padding.

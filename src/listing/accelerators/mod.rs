@@ -1,5 +1,6 @@
 //! AMD's GPUs and Lanai, which are listed but never run.
 
+mod bundle;
 mod catalyst;
 mod code_object;
 mod isolated;
@@ -8,6 +9,7 @@ mod llvm;
 use std::fmt;
 use std::sync::Arc;
 
+pub(super) use bundle::{check_length, inflated_bundles, is_bundle};
 pub(super) use catalyst::is_catalyst;
 pub(super) use code_object::{set_of_code_object, split_into_kernels};
 use isolated::Processor;
@@ -51,9 +53,10 @@ pub(crate) fn refusal(bytes: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// What the ELF file that starts with `header` is for, if that is one of these.
+/// What the file that starts with `header` is for, if that is one of these.
 pub(crate) fn accelerator_of(header: &[u8]) -> Option<&'static str> {
     let machine = match *header {
+        _ if is_bundle(header) => elf::EM_AMDGPU.0,
         [_, _, _, _, _, 1, ..] => u16::from_le_bytes(*header.get(18..)?.first_chunk()?),
         _ => u16::from_be_bytes(*header.get(18..)?.first_chunk()?),
     };

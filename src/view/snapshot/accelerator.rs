@@ -31,7 +31,7 @@ fn piece(line: Line) -> Option<Piece> {
         note: note.into(),
     };
     Some(match line {
-        Line::Image { .. } | Line::Label { .. } => return None,
+        Line::Image { .. } | Line::Function { .. } | Line::Label { .. } => return None,
         Line::Section { address, size, .. } => Piece::Section { address, size },
         Line::Symbol { address, name } => Piece::Symbol { address, name: name.into() },
         Line::Source { file, line, .. } => {
