@@ -90,6 +90,16 @@ fn a_bad_pointer_or_a_zero_divisor_is_an_error_of_the_condition() {
 }
 
 #[test]
+fn a_bad_pointer_where_the_signal_is_blocked_leaves_the_handler_and_the_mask() {
+    #[rustfmt::skip]
+    let commands = [
+        "handle SIGSEGV nostop", "break visit if node->next->key == 1", "run blocked 3000000",
+        "print x", "delete", "continue",
+    ];
+    batch(&hot("-O0"), &commands).has(&["= 2999995", "handler: load", "spoiled 0"]);
+}
+
+#[test]
 fn a_displaced_instruction_faults_at_its_own_address() {
     #[rustfmt::skip]
     let commands = [

@@ -244,3 +244,13 @@ fn triage_reads_version_1_and_names_what_it_cannot_read() {
         .lacks("unfinished")
         .exits(1);
 }
+
+#[test]
+fn ignored_signals_neither_end_a_wait_nor_put_off_its_time_limit() {
+    let program = build("control/waits.c", "gcc -g -pthread");
+    let all = ["4 of 4 timed out"];
+    Transcript::of(Command::new(&program)).has(&all);
+    Transcript::of(run(&[], &program, &[])).has(&all);
+    batch(&program, &["run"]).has(&all);
+    batch(&program, &["catch nan", "run"]).has(&all);
+}

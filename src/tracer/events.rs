@@ -79,6 +79,7 @@ impl Tracer {
     }
 
     fn on_end(&mut self, thread: ThreadId, exit: Exit) {
+        self.waits.forget(thread);
         let Some(process) = self.tasks.remove(thread).map(|task| task.process) else { return };
         self.pending.retain(|report| report.thread != thread || outlives_thread(report.event));
         let Some(owner) = self.processes.get_mut(&process) else { return };
@@ -102,7 +103,12 @@ impl Tracer {
             self.tasks.set_state(thread, State::Running);
             return sys::restart(thread, motion, None);
         }
-        self.tasks.get(thread).ok_or(Errno::ESRCH)?.hide_interruption()
+        self.hide_interruption(thread)
+    }
+
+    fn hide_interruption(&mut self, thread: ThreadId) -> nix::Result<()> {
+        let task = self.tasks.get(thread).ok_or(Errno::ESRCH)?;
+        self.waits.on_stop(thread, task.registers()?).map_or(Ok(()), |new| task.set_registers(&new))
     }
 
     fn on_signal(&mut self, thread: ThreadId) -> nix::Result<()> {
@@ -114,8 +120,8 @@ impl Tracer {
             return Ok(());
         }
         let is_quiet = self.how.quiet_signals.contains(info.signal()) && !info.is_fault();
+        self.hide_interruption(thread)?;
         let task = self.tasks.get_mut(thread).ok_or(Errno::ESRCH)?;
-        task.hide_interruption()?;
         let is_ours = |resent: &SignalInfo| {
             resent.signal() == info.signal()
                 && info.sender() == Some(ProcessId(std::process::id() as i32))
@@ -172,6 +178,7 @@ impl Tracer {
     }
 
     fn on_system_call(&mut self, thread: ThreadId) -> nix::Result<()> {
+        self.pinning.undo();
         let is_entry =
             ptrace::syscall_info(sys::pid(thread))?.op == libc::PTRACE_SYSCALL_INFO_ENTRY;
         if is_entry {
@@ -182,7 +189,8 @@ impl Tracer {
             let result = (!is_entry).then_some(result);
             self.queue(thread, Event::SystemCall { number: number as u64, result });
         }
-        Ok(())
+        // This stop takes the place of the pause that has ended the call.
+        self.hide_interruption(thread)
     }
 
     /// The event is reported under the leader's id, whichever thread made the call.

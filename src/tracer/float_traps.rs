@@ -13,11 +13,10 @@ use nix::sys::ptrace;
 use rustc_hash::FxHashMap;
 
 use super::guardian::{Entry, Guardian, Repair};
-use super::proc_files::ProcessFiles;
 use super::sys::{self, Status};
-use super::{attach, inject, task};
+use super::{attach, signal_action, waits};
 use crate::signal::{Signal, SignalSet};
-use crate::{Address, ProcessId, ThreadId};
+use crate::{ProcessId, ThreadId};
 
 /// In an fxsave area, as 32-bit words.
 const X87_CONTROL: usize = 0;
@@ -100,7 +99,7 @@ impl FloatTraps {
             return;
         }
         // Its signal mask may be the temporary one of ppoll or sigsuspend, and it will stop again.
-        if task::was_interrupted(registers) {
+        if waits::was_interrupted(registers) {
             return;
         }
         let Ok((mut area, blocked)) =
@@ -160,7 +159,7 @@ impl FloatTraps {
         if is_trap {
             state.trapped_at = Some(registers[General::Rip]);
             if state.ignores_signal {
-                ignore_again(thread, Address(registers[General::Rsp]));
+                signal_action::ignore_again(thread, Signal::FPE);
             }
         }
         is_trap
@@ -182,17 +181,4 @@ impl FloatTraps {
     pub fn armed(&self) -> Vec<ThreadId> {
         self.threads.keys().copied().filter(|&thread| self.is_armed(thread)).collect()
     }
-}
-
-/// The kernel stops ignoring a signal once a fault has raised it. `stack` is the thread's.
-fn ignore_again(thread: ThreadId, stack: Address) -> Option<()> {
-    // Below the red zone; the handler is the first word of an action.
-    let action = stack - 256;
-    let exchange = |new: u64, old: u64| {
-        inject::system_call(thread, libc::SYS_rt_sigaction, &[libc::SIGFPE as u64, new, old, 8])
-            .ok()
-    };
-    exchange(0, action.0)?;
-    ProcessFiles(thread).write(action, &libc::SIG_IGN.to_le_bytes())?;
-    exchange(action.0, 0).map(drop)
 }

@@ -23,7 +23,7 @@ use nix::unistd::{ForkResult, Pid, fork, setsid};
 use super::float_traps::Loan;
 use super::space::Patch;
 use super::sys::{self, Motion, Status};
-use super::{attach, debug_registers, space, task};
+use super::{attach, debug_registers, space, waits};
 use crate::error::Context;
 use crate::{Address, ProcessId, Result, ThreadId};
 
@@ -274,7 +274,7 @@ fn repair_thread(thread: ThreadId, mut stop: Option<Status>, loan: Option<Loan>)
     while let Some(status) = stop {
         let _ = debug_registers::set(thread, &[]);
         loan.inspect(|loan| loan.give_back(thread));
-        if let Some(registers) = sys::general_state(thread).ok().and_then(task::uninterrupted) {
+        if let Some(registers) = sys::general_state(thread).ok().and_then(waits::uninterrupted) {
             let _ = sys::set_general_state(thread, &registers);
         }
         let (motion, signal) = match status {

@@ -12,6 +12,7 @@ mod pinning;
 mod proc_files;
 mod resume;
 mod shortcut;
+mod signal_action;
 mod snapshot;
 mod space;
 mod step;
@@ -19,6 +20,7 @@ mod stubs;
 mod supervisor;
 mod sys;
 mod task;
+mod waits;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -33,7 +35,7 @@ pub use snapshot::StackSnapshot;
 use space::AddressSpace;
 pub use supervisor::{Death, Incident, Scene, Suspect, supervise};
 use task::Tasks;
-pub(crate) use task::was_interrupted;
+pub(crate) use waits::was_interrupted;
 
 use crate::target::{Control, HardwareWatch, Mapping, Report, Resume};
 use crate::{Address, Interrupter, ProcessId, ThreadId};
@@ -53,6 +55,7 @@ pub struct Tracer {
     /// Whether a trap, a watch or a single step has been used, so that a SIGTRAP may be ours.
     has_trapped: bool,
     float_traps: FloatTraps,
+    waits: waits::Waits,
     passes: stubs::Passes,
     process_count: u32,
     pinning: pinning::Pinning,
@@ -87,6 +90,7 @@ impl Tracer {
             traps_are_stale: false,
             has_trapped: false,
             float_traps: FloatTraps::new(guardian.clone()),
+            waits: Default::default(),
             passes: stubs::Passes::default(),
             process_count: 0,
             pinning: Default::default(),

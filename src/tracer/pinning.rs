@@ -1,5 +1,5 @@
-//! Keeping a thread that is being stepped on the tracer's CPU. Otherwise each step wakes an idle
-//! CPU twice, which costs more than the step does.
+//! Keeping a thread that stops very often on the tracer's CPU. Otherwise each step or hit wakes an
+//! idle CPU twice, which costs more than the stop does.
 //!
 //! The program must not be able to tell, so the pin is gone before any of its threads can make a
 //! system call, and at each stop.
@@ -9,17 +9,19 @@ use std::rc::Rc;
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
 
+use super::Tracer;
 use super::guardian::Guardian;
-use super::{Tracer, sys};
+use super::sys::{self, Motion};
 use crate::ThreadId;
 
-/// Fewer steps than this in a row do not repay the move.
-const WORTHWHILE_STEPS: u32 = 8;
+/// Fewer stops than this in a row do not repay the move.
+const WORTHWHILE_STOPS: u32 = 8;
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
 #[derive(Default)]
 pub struct Pinning {
-    steps: u32,
+    /// How often a thread has been set going alone since a system call was last seen.
+    stops: u32,
     pin: Option<Pin>,
 }
 
@@ -28,6 +30,12 @@ impl Pinning {
         self.pin.is_some()
     }
 
+    /// Takes the pin away, and puts it back as soon as that is safe.
+    pub fn lift(&mut self) {
+        self.pin = None;
+    }
+
+    /// Takes the pin away until it is worthwhile again.
     pub fn undo(&mut self) {
         *self = Self::default();
     }
@@ -74,16 +82,28 @@ impl Drop for Pin {
 }
 
 impl Tracer {
-    /// Says that `thread` is about to run one instruction that is no system call.
-    pub(super) fn pin_for_step(&mut self, thread: ThreadId) {
+    /// Says that `thread` is about to run, and can be stopped before any system call. Returns
+    /// whether it is pinned, and so must be.
+    pub(super) fn offer_pin(&mut self, thread: ThreadId) -> bool {
         let has_changed = self.pinning.pin.as_ref().is_some_and(|pin| pin.thread != thread);
         // A thread that runs could ask for this one's affinity.
         if has_changed || !self.tasks.running().is_empty() {
-            return self.pinning.undo();
+            self.pinning.undo();
+            return false;
         }
-        self.pinning.steps = self.pinning.steps.saturating_add(1);
-        if self.pinning.steps == WORTHWHILE_STEPS {
+        self.pinning.stops = self.pinning.stops.saturating_add(1);
+        if self.pinning.stops >= WORTHWHILE_STOPS && !self.pinning.is_pinned() {
             self.pinning.pin = Pin::new(thread, self.guardian.clone());
+            if !self.pinning.is_pinned() {
+                self.pinning.undo();
+            }
         }
+        self.pinning.is_pinned()
+    }
+
+    /// Call this before `thread` is set going with `motion`.
+    pub(super) fn lift_pin_unless_safe(&mut self, thread: ThreadId, motion: Motion) {
+        let stays_in_sight = matches!(motion, Motion::Step | Motion::ToSystemCall);
+        self.pinning.pin.take_if(|pin| pin.thread != thread || !stays_in_sight);
     }
 }

@@ -33,9 +33,7 @@ impl Tracer {
         let arms = !self.how.float_traps.is_empty()
             && (motion == Motion::ToSystemCall
                 || motion == Motion::Step && !self.is_at_system_call(thread));
-        if motion != Motion::Step {
-            self.pinning.undo();
-        }
+        self.lift_pin_unless_safe(thread, motion);
         let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
         let State::Stopped(stop) = task.state() else { return Ok(()) };
         let Some(process) = self.processes.get_mut(&task.process) else { return Ok(()) };
@@ -210,6 +208,7 @@ impl Tracer {
                 Motion::Listen
             }
             _ if self.how.system_calls || !self.how.float_traps.is_empty() => Motion::ToSystemCall,
+            _ if self.waits.is_timed(thread) => Motion::ToSystemCall,
             _ => Motion::Continue,
         }
     }
@@ -237,8 +236,17 @@ impl Tracer {
         if let Some(thread) = stepper.filter(|&thread| self.needs_first_step(thread)) {
             return self.step(thread);
         }
-        for thread in ready(self) {
-            self.start(thread, self.free_motion(thread), true)?;
+        let free = ready(self);
+        for &thread in &free {
+            let motion = self.free_motion(thread);
+            let is_alone = free.len() == 1 && stepper.is_none() && motion != Motion::Listen;
+            let is_pinned = is_alone
+                && self.tasks.get(thread).is_some_and(|task| !task.resumes_in_kernel())
+                && self.offer_pin(thread);
+            if !is_pinned {
+                self.pinning.lift();
+            }
+            self.start(thread, if is_pinned { Motion::ToSystemCall } else { motion }, true)?;
         }
         stepper.map_or(Ok(()), |thread| self.step(thread))
     }
@@ -387,7 +395,7 @@ impl Control for Tracer {
     }
 
     fn stop(&mut self) -> Result<()> {
-        self.pinning.undo();
+        self.pinning.lift();
         self.halt(None)?;
         self.pending.retain(|report| report.event != Event::Stepped);
         self.processes

@@ -119,7 +119,7 @@ impl Tracer {
         if instruction.is_string_instruction() && trap_is_lifted && !is_for_user {
             return self.finish_string_instruction(thread, instruction);
         }
-        self.pin_for_step(thread);
+        self.offer_pin(thread);
         let finished = self.step_with_signals_held(thread, instruction, delivers)?;
         let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
         task.stepped_page = finished.then_some(pc.0 / PAGE_SIZE);

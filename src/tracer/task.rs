@@ -8,25 +8,10 @@ use lanedb_arch::state::GeneralState;
 use rustc_hash::FxHashMap;
 
 use super::sys::{self, Motion};
+use super::waits::RESTART_CODES;
 use crate::signal::{Signal, SignalInfo};
 use crate::target::HardwareWatch;
 use crate::{Address, ProcessId, ThreadId};
-
-/// The results with which the kernel restarts an interrupted system call.
-const RESTART_CODES: std::ops::RangeInclusive<i64> = -516..=-512;
-/// Restart, unless a signal handler runs: then the program gets EINTR.
-const ERESTARTNOHAND: i64 = -514;
-
-/// Calls that fail with EINTR at any stop, and so also at one that only the debugger caused.
-#[rustfmt::skip]
-const NEVER_RESTARTED: [i64; 18] = {
-    use libc::*;
-    [
-        SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait, SYS_semop,
-        SYS_semtimedop, SYS_io_getevents, SYS_accept, SYS_accept4, SYS_read, SYS_readv,
-        SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg,
-    ]
-};
 
 /// The kind of ptrace stop that a thread is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,27 +92,6 @@ impl Task {
         self.state == State::Stopped(Stop::InSystemCall)
             || self.system_call().is_some_and(|(_, result)| RESTART_CODES.contains(&result))
     }
-
-    /// See [`uninterrupted`].
-    pub fn hide_interruption(&self) -> nix::Result<()> {
-        uninterrupted(self.registers()?).map_or(Ok(()), |registers| self.set_registers(&registers))
-    }
-}
-
-/// Whether a system call has been cut short, and will start again or let a signal in.
-pub fn was_interrupted(registers: &GeneralState) -> bool {
-    let result = registers[General::Rax] as i64;
-    registers[General::OrigRax] as i64 >= 0
-        && (RESTART_CODES.contains(&result) || result == -i64::from(libc::EINTR))
-}
-
-/// The registers that keep an EINTR from a program that would not have seen it untraced. `None`
-/// if the stop has made no system call fail.
-pub fn uninterrupted(mut registers: GeneralState) -> Option<GeneralState> {
-    let has_failed = registers[General::Rax] as i64 == -i64::from(libc::EINTR)
-        && NEVER_RESTARTED.contains(&(registers[General::OrigRax] as i64));
-    registers[General::Rax] = ERESTARTNOHAND as u64;
-    has_failed.then_some(registers)
 }
 
 /// All traced threads, indexed by state so that one event costs the same among any number.

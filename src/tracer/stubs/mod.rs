@@ -22,6 +22,7 @@ use pages::FreeSpace;
 
 use super::guardian::{Entry, Guardian, Repair};
 use super::proc_files::ProcessFiles;
+use super::signal_action::{self, Action};
 use super::space::{AddressSpace, Patch};
 use super::sys::{self, Motion, Status};
 use super::task::{State, Stop, Task};
@@ -49,12 +50,18 @@ pub struct Installed {
 pub struct Stubs {
     by_site: BTreeMap<Address, (Rc<Installed>, Option<Entry>)>,
     counters: Option<Rc<Counters>>,
+    /// The program's handlers for the faults that a condition can cause.
+    handlers: Vec<(Signal, Action)>,
 }
 
 impl Stubs {
     /// Those of a forked child.
     pub fn inherited(&self, child: ProcessId, guardian: Option<&Rc<Guardian>>) -> Self {
-        let mut stubs = Self { counters: self.counters.clone(), ..Self::default() };
+        let mut stubs = Self {
+            counters: self.counters.clone(),
+            handlers: self.handlers.clone(),
+            ..Self::default()
+        };
         self.by_site.values().for_each(|(stub, _)| stubs.add(stub.clone(), child, guardian));
         stubs
     }
@@ -126,9 +133,22 @@ impl Tracer {
             self.halt(Some(id))?;
             self.install(thread, id, site, filter)?;
         }
+        self.note_handlers(thread);
         self.processes.get_mut(&id).ok_or(Error::NotRunning)?.filtered.insert(site);
         self.traps_are_stale = true;
         Ok(())
+    }
+
+    fn note_handlers(&mut self, thread: ThreadId) -> Option<()> {
+        let space = self.space_of(thread)?;
+        let task = self.tasks.get_mut(thread).filter(|task| can_call(task))?;
+        pages::check_allowed(thread).ok()?;
+        // The calls are single steps.
+        task.motion = Motion::Step;
+        let known = |signal| Some((signal, signal_action::handler(thread, signal)?));
+        space.borrow_mut().stubs.handlers =
+            [Signal::SEGV, Signal::BUS].into_iter().filter_map(known).collect();
+        Some(())
     }
 
     /// No thread of the process may be running.
@@ -232,6 +252,7 @@ impl Tracer {
         }
         let before = task.registers()?;
         let installed = space.stubs.all().find(|it| it.stub.holds(before[General::Rip])).cloned();
+        let handlers = installed.as_ref().map(|_| space.stubs.handlers.clone()).unwrap_or_default();
         drop(space);
         let Some(Installed { stub, .. }) = installed.as_deref() else { return Ok(false) };
         let fault = match status {
@@ -261,6 +282,10 @@ impl Tracer {
         if progress == Progress::Undecided || is_watch_on_stub {
             if !task.watches.is_empty() {
                 debug_registers::take_fired(thread)?;
+            }
+            if let Some(&(signal, known)) = handlers.iter().find(|it| it.0 == fault.signal()) {
+                signal_action::restore(thread, signal, known);
+                task.motion = Motion::Step;
             }
             return Ok(true);
         }

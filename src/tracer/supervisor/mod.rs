@@ -20,6 +20,7 @@ use super::attach::{is_zombie, status, threads_of};
 use super::float_traps::FloatTraps;
 use super::proc_files::ProcessFiles;
 use super::sys::{self, Motion, Status};
+use super::waits::Waits;
 use crate::signal::{Signal, SignalInfo, SignalSet};
 use crate::target::Exit;
 use crate::{ProcessId, Result, ThreadId};
@@ -69,6 +70,7 @@ struct Supervisor<'a> {
     explained: FxHashSet<ProcessId>,
     caught: Exceptions,
     float_traps: FloatTraps,
+    waits: Waits,
     /// Threads on their way past an instruction that has been caught.
     stepping: FxHashSet<ThreadId>,
 }
@@ -91,6 +93,7 @@ pub fn supervise(
         explained: FxHashSet::default(),
         caught,
         float_traps: FloatTraps::default(),
+        waits: Waits::default(),
         stepping: FxHashSet::default(),
     };
     let exit = supervisor.run();
@@ -141,6 +144,13 @@ impl Supervisor<'_> {
             return self.forget(thread);
         }
         let mut signal = None;
+        // The kernel wakes a traced thread even for a signal that it ignores.
+        if matches!(status, Status::Signal(_) | Status::SystemCall | Status::Paused)
+            && let Some(new) =
+                sys::general_state(thread).ok().and_then(|old| self.waits.on_stop(thread, old))
+        {
+            let _ = sys::set_general_state(thread, &new);
+        }
         match status {
             Status::Signal(Signal::TRAP) if was_stepping => {}
             Status::Signal(_) if is_float_trap => {
@@ -168,7 +178,7 @@ impl Supervisor<'_> {
             Status::Event(_) => self.on_birth(thread),
             Status::SystemCall | Status::Ended(_) => {}
         }
-        let is_watched = self.leak_checked.contains(&thread);
+        let is_watched = self.leak_checked.contains(&thread) || self.waits.is_timed(thread);
         let motion = match () {
             _ if !self.caught.is_empty() => self.arm(thread, status, signal.is_some()),
             _ if is_watched => Motion::ToSystemCall,
@@ -204,6 +214,7 @@ impl Supervisor<'_> {
     fn forget(&mut self, thread: ThreadId) {
         self.handled_faults.remove(&thread);
         self.leak_checked.remove(&thread);
+        self.waits.forget(thread);
         self.explained.remove(&ProcessId(thread.0));
     }
 

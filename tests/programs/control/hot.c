@@ -137,6 +137,17 @@ int main(int argc, char **argv) {
             divide(i);
         }
     }
+    if (!strcmp(scene, "blocked")) {
+        struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO};
+        sigset_t blocked;
+        sigfillset(&blocked);
+        sigaction(SIGSEGV, &action, NULL);
+        sigprocmask(SIG_SETMASK, &blocked, NULL);
+        loop(NULL);
+        sigprocmask(SIG_SETMASK, &action.sa_mask, &blocked);
+        spoiled = !sigismember(&blocked, SIGSEGV);
+        load(NULL);
+    }
     if (!strcmp(scene, "spin"))
         in_threads(2, spin);
     printf("spoiled %ld\n", spoiled);
