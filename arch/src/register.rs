@@ -1,6 +1,8 @@
 //! The names of registers, as users, DWARF and the decoder spell them.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::sync::LazyLock;
 
 use iced_x86::Register as Iced;
 
@@ -76,6 +78,22 @@ impl From<General> for Register {
     }
 }
 
+/// The general registers and their parts.
+static GENERAL_NAMES: LazyLock<HashMap<String, Register>> = LazyLock::new(|| {
+    let words = General::LISTED.into_iter().chain([General::OrigRax]).map(Register::from);
+    let parts = (Iced::AL as usize..=Iced::R15D as usize).flat_map(Iced::try_from);
+    let mut names = HashMap::new();
+    for register in words.chain(parts.filter_map(Register::from_decoded)) {
+        let name = register.to_string();
+        // Intel's r8b is gdb's r8l.
+        if let Some(word) = name.strip_suffix('l').filter(|_| name.starts_with('r')) {
+            names.insert(format!("{word}b"), register);
+        }
+        names.entry(name).or_insert(register);
+    }
+    names
+});
+
 impl Register {
     /// Finds a register by its name without `$` or `%`. `v3` is vector register 3 at
     /// `vector_size`, the widest that the target has.
@@ -86,8 +104,6 @@ impl Register {
             digits.parse().ok().filter(|&n: &u8| n < count && n.to_string() == digits)
         };
         let vector = |(prefix, size)| Some(Self::Vector { number: numbered(prefix, 32)?, size });
-        let whole_words = || General::LISTED.into_iter().chain([General::OrigRax]).map(Self::from);
-        let word_parts = || (Iced::AL as usize..=Iced::R15D as usize).flat_map(Iced::try_from);
         match name.as_str() {
             "pc" => return Some(General::Rip.into()),
             "sp" => return Some(General::Rsp.into()),
@@ -104,18 +120,7 @@ impl Register {
             .or_else(|| {
                 X87_FIELDS.iter().position(|f| f.0 == name).map(|i| Self::X87Field(i as u8))
             })
-            .or_else(|| {
-                let mut all = whole_words().chain(word_parts().filter_map(Self::from_decoded));
-                // Intel's r8b is gdb's r8l.
-                let is_named = |own: String| {
-                    own == name
-                        || own.starts_with('r')
-                            && own
-                                .strip_suffix('l')
-                                .is_some_and(|word| Some(word) == name.strip_suffix('b'))
-                };
-                all.find(|register| is_named(register.to_string()))
-            })
+            .or_else(|| GENERAL_NAMES.get(&name).copied())
     }
 
     /// The register that an instruction's operand names, if lanedb can show it.

@@ -1,5 +1,8 @@
 //! The table of commands, which drives parsing, abbreviations, completion and help.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
 use super::{
     Reply, breakpoints, code, cores, data, general, processes, running, script, settings, stack,
     variables,
@@ -87,9 +90,13 @@ pub(super) fn all() -> impl Iterator<Item = &'static Command> {
 
 /// Each name of each command.
 pub(super) fn names() -> impl Iterator<Item = (&'static str, &'static Command)> {
-    all().flat_map(|command| {
-        command.aliases.iter().copied().chain([command.name()]).map(move |name| (name, command))
-    })
+    static NAMES: LazyLock<Vec<(&str, &Command)>> = LazyLock::new(|| {
+        let names = |command: &'static Command| {
+            command.aliases.iter().copied().chain([command.name()]).map(move |name| (name, command))
+        };
+        all().flat_map(names).collect()
+    });
+    NAMES.iter().copied()
 }
 
 /// How far the start of a line matches a set of names of several words.
@@ -125,24 +132,22 @@ pub(super) fn match_words<'a, T: Copy>(
             .unwrap_or(length);
         let typed = &rest[..length];
         let head = |name: &'static str| name.split(' ').next().unwrap_or(name);
-        result.stuck_at = typed;
-        result.expected = candidates.iter().map(|candidate| head(candidate.0)).collect();
-        result.expected.sort_unstable();
-        result.expected.dedup();
-        let mut fitting = result
-            .expected
-            .iter()
-            .copied()
-            .filter(|word| !typed.is_empty() && word.starts_with(typed));
+        let heads_after = |start: &str| {
+            let fitting = candidates.iter().filter(|candidate| candidate.0.starts_with(start));
+            BTreeSet::from_iter(fitting.map(|candidate| head(candidate.0)))
+        };
+        let mut fitting = heads_after(typed).into_iter().filter(|_| !typed.is_empty());
         // If one word starts all the others, as `reg` might `registers`, it is the one meant.
         let shortest = fitting.next().filter(|first| {
             *first == typed
                 || fitting.all(|other| other.starts_with(first) && other.len() == first.len() + 1)
         });
-        let Some(word) = shortest else { return result };
+        let Some(word) = shortest else {
+            return Match { stuck_at: typed, expected: Vec::from_iter(heads_after("")), ..result };
+        };
         rest = rest[length..].trim_start_matches([' ', '\t']);
         result.matched = format!("{} {word}", result.matched).trim_start().into();
-        candidates.retain(|candidate| head(candidate.0) == word);
+        candidates.retain(|candidate| candidate.0.starts_with(word) && head(candidate.0) == word);
         result.found = candidates
             .iter()
             .find(|candidate| candidate.0 == word)
