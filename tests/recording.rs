@@ -347,3 +347,28 @@ fn a_rerun_records_the_last_stretch_before_the_fault() {
     batch(&program, &["record rerun", &run, "record rerun"])
         .has(&["does not stand at a fault", "went differently: it did not fault"]);
 }
+
+#[test]
+fn a_rerun_comes_back_to_the_same_hit_of_a_catchpoint() {
+    let text = "#include <math.h>
+    volatile float level[99], root;
+    int main(void) {
+        for (int i = 0; i < 99; i++)
+            level[i] = i % 40 == 39 ? -i : i;
+        for (int i = 0; i < 99; i++) root = sqrtf(level[i]);
+    }";
+    let program = build_text("roots.c", text, "gcc -g -O1 -fno-math-errno");
+    #[rustfmt::skip]
+    let commands = [
+        "break main", "catch nan", "run", "continue", "continue", "record rerun", "origin",
+        "record rerun", "print i", "record stop", "continue",
+    ];
+    batch(&program, &commands).has(&[
+        "came to the same fault",
+        "Catchpoint 2 (nan)",
+        "level[79] = -79 was stored",
+        "came to the same fault",
+        "$1 = 79",
+        "exited normally",
+    ]);
+}

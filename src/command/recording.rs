@@ -15,7 +15,11 @@ pub const COMMANDS: &[Command] = &[
         .or(&["rec", "record full"]),
     Command::new("record stop", "Drop the recording and return to the present", stop),
     Command::new("record goto begin|end|N", "Show the start, the present or step N", go_to),
-    Command::new("record rerun", "At a fault: run again and record the last stretch", rerun),
+    Command::new(
+        "record rerun",
+        "At a fault or a caught NaN: run again and record the last stretch",
+        rerun,
+    ),
     Command::new("info record", "Show what is recorded, and where in it you are", info),
     Command::new("reverse-continue", "Run backwards to a breakpoint or a watchpoint", |s, _| {
         back(s, false, |runner| runner.run_backwards())

@@ -1,4 +1,4 @@
-//! Running a program that has crashed again, to record the last stretch before its fault.
+//! Running a program again, to record the last stretch before its fault or its caught exception.
 //!
 //! One run counts the arrivals at a few landmarks: the faulting instruction and the functions on
 //! its stack. The next goes at full speed to the last arrival at each and records from there. If
@@ -7,9 +7,8 @@
 use lanedb_arch::register::General;
 use lanedb_arch::state::GeneralState;
 
-use super::{Breakpoints, Location, Reason, Stop, Trigger};
+use super::{Breakpoints, Catch, Detail, FloatCatch, Location, Reason, Stop, Trigger};
 use crate::error::bail;
-use crate::signal::Signal;
 use crate::{Address, Result, Session};
 
 /// How many of the innermost calls give a landmark.
@@ -22,7 +21,8 @@ const PATIENCE: u64 = 40_000;
 
 /// A fault, as far as it is compared between runs.
 struct Fault {
-    signal: Signal,
+    /// The signal, or what was caught.
+    event: String,
     thread_number: u32,
     registers: GeneralState,
 }
@@ -35,9 +35,9 @@ impl Fault {
     /// How `other`, the end of a later run, differs.
     fn difference(&self, other: Option<&Self>) -> Option<String> {
         let Some(other) = other else { return Some("it did not fault".into()) };
-        if (other.signal, other.pc()) != (self.signal, self.pc()) {
-            let (signal, pc) = (other.signal, other.pc());
-            return Some(format!("it got {signal} at {pc}, not {} at {}", self.signal, self.pc()));
+        if (&other.event, other.pc()) != (&self.event, self.pc()) {
+            let (event, pc) = (&other.event, other.pc());
+            return Some(format!("it got {event} at {pc}, not {} at {}", self.event, self.pc()));
         }
         if other.thread_number != self.thread_number {
             return Some(format!("the fault came in thread {}", other.thread_number));
@@ -51,15 +51,40 @@ impl Fault {
     }
 }
 
+/// The `catch nan` or `catch fp` that the program stands at.
+struct Caught {
+    number: u32,
+    catch: FloatCatch,
+    condition: Option<String>,
+    hits: u64,
+}
+
 impl Session {
+    fn caught(&self) -> Option<Caught> {
+        let Reason::Hit { hits } = &self.stop.as_ref()?.reason else { return None };
+        hits.iter().find_map(|hit| {
+            let Detail::Float { catch } = hit.detail else { return None };
+            let catchpoint = self.breakpoints.get(hit.number).ok();
+            let condition = catchpoint.and_then(|it| it.condition()).map(String::from);
+            Some(Caught {
+                number: hit.number,
+                catch,
+                condition,
+                hits: catchpoint.map_or(1, |it| it.hits),
+            })
+        })
+    }
+
     fn fault(&self) -> Option<Fault> {
-        let Stop { thread, reason: Reason::Signal { signal, .. } } = self.stop.clone()? else {
-            return None;
+        let Stop { thread, reason } = self.stop.clone()?;
+        let event = match reason {
+            Reason::Signal { signal, .. } if signal.is_crash() => signal.to_string(),
+            _ => format!("a catch of {}", reason.float_catch()?),
         };
         let target = self.debuggee.target();
         let (thread_number, registers) =
             (target.thread(thread)?.number, target.general_state(thread).ok()?);
-        signal.is_crash().then_some(Fault { signal, thread_number, registers })
+        Some(Fault { event, thread_number, registers })
     }
 
     /// Returns the stop that the last run ends with, and how that run differs from the first.
@@ -87,12 +112,37 @@ impl Session {
         let has_threads = self.debuggee.target().threads().len() > 1;
         let only = has_threads.then(|| format!("$_thread == {}", fault.thread_number));
 
+        let caught = self.caught();
         self.rest();
         let users = std::mem::take(&mut self.breakpoints);
-        let result = self.count_and_record(&fault, &landmarks, only);
+        self.breakpoints.ignored_sites.clone_from(&users.ignored_sites);
+        let result = self.count_and_record(&fault, caught.as_ref(), &landmarks, only);
         self.breakpoints = users;
         self.breakpoints.reset_hits();
-        Ok((result?, fault.difference(self.fault().as_ref())))
+        let mut stop = result?;
+        if let (Some(caught), Reason::Hit { hits }) = (caught, &mut stop.reason) {
+            hits.retain(|hit| matches!(hit.detail, Detail::Float { .. }));
+            hits.iter_mut().for_each(|hit| hit.number = caught.number);
+            if let Ok(catchpoint) = self.breakpoints.tally(caught.number) {
+                catchpoint.hits = caught.hits;
+            }
+            self.stop = Some(stop.clone());
+        }
+        Ok((stop, fault.difference(self.fault().as_ref())))
+    }
+
+    /// Starts the program with no breakpoint but the catchpoint, which waits for the same hit.
+    fn start_afresh(&mut self, caught: Option<&Caught>) -> Result<()> {
+        let ignored_sites = std::mem::take(&mut self.breakpoints.ignored_sites);
+        self.breakpoints = Breakpoints::default();
+        self.breakpoints.ignored_sites = ignored_sites;
+        self.start_program("")?;
+        if let Some(caught) = caught {
+            let catchpoint = self.breakpoints.add(Trigger::Event(Catch::Float(caught.catch)));
+            catchpoint.ignore_count = caught.hits.saturating_sub(1);
+            catchpoint.set_condition(caught.condition.clone());
+        }
+        Ok(())
     }
 
     fn add_landmark(
@@ -111,14 +161,15 @@ impl Session {
     fn count_and_record(
         &mut self,
         fault: &Fault,
+        caught: Option<&Caught>,
         landmarks: &[Address],
         only: Option<String>,
     ) -> Result<Stop> {
         self.notify("Running the program again, to count its way to the fault.".into());
-        self.start_program("")?;
+        self.start_afresh(caught)?;
         let numbers = landmarks.iter().map(|&address| self.add_landmark(address, u64::MAX, &only));
         let numbers = numbers.collect::<Result<Vec<_>>>()?;
-        let stop = self.run_past_signals(fault, None)?;
+        let stop = self.run_past_signals(None)?;
         if self.fault().is_none_or(|again| again.pc() != fault.pc()) {
             return Ok(stop);
         }
@@ -126,8 +177,7 @@ impl Session {
         let counts = counts.collect::<Result<Vec<_>>>()?;
 
         self.notify("Running it once more, to record the last stretch.".into());
-        self.breakpoints = Breakpoints::default();
-        self.start_program("")?;
+        self.start_afresh(caught)?;
         for (&address, count) in landmarks.iter().zip(counts) {
             let turns = if address == fault.pc() { &EARLIER_TURNS[..] } else { &[0] };
             for passes in turns.iter().filter_map(|turn| count.checked_sub(turn + 1)) {
@@ -136,9 +186,10 @@ impl Session {
         }
         loop {
             let is_recording = self.debuggee.timeline().is_some();
-            let stop = self.run_past_signals(fault, is_recording.then_some(PATIENCE))?;
-            let is_last = self.breakpoints.iter().next().is_none();
+            let stop = self.run_past_signals(is_recording.then_some(PATIENCE))?;
+            let is_last = self.breakpoints.iter().all(|it| it.location().is_none());
             match stop.reason {
+                Reason::Hit { .. } if stop.reason.float_catch().is_some() => return Ok(stop),
                 Reason::Hit { .. } if !is_recording => self.start_recording()?,
                 Reason::Hit { .. } => {}
                 Reason::Stepped { .. } if is_last && only.is_none() => {}
@@ -149,14 +200,14 @@ impl Session {
     }
 
     /// Runs freely or for `steps`. Other signals go to the program, as they did the first time.
-    fn run_past_signals(&mut self, fault: &Fault, steps: Option<u64>) -> Result<Stop> {
+    fn run_past_signals(&mut self, steps: Option<u64>) -> Result<Stop> {
         loop {
             let stop = self.drive(false, |runner| match steps {
                 Some(steps) => runner.step_instructions(steps, false),
                 None => runner.run_freely(),
             })?;
             match stop.reason {
-                Reason::Signal { signal, .. } if signal != fault.signal && !signal.is_crash() => {}
+                Reason::Signal { signal, .. } if !signal.is_crash() => {}
                 _ => return Ok(stop),
             }
         }
