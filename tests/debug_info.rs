@@ -222,13 +222,33 @@ fn gfortran() {
     check(&fortran(), "gfortran -gdwarf-4 -O0", &[GNU_PACKAGE, DWZ_SHARED]);
 }
 
-/// Where the debug sections lie in an ELF file.
-fn debug_sections(shop: &Workshop, file: &str) -> Vec<std::ops::Range<usize>> {
-    let row = Regex::new(r"\.(?:debug_|gnu_debug)\S+ +PROGBITS +\w+ (\w+) (\w+)").unwrap();
+/// Where the sections whose names match `pattern` lie in an ELF file.
+fn sections(shop: &Workshop, file: &str, pattern: &str) -> Vec<std::ops::Range<usize>> {
+    let row = Regex::new(&format!(r" \.(?:{pattern}) +[A-Z_0-9]+ +\w+ (\w+) (\w+)")).unwrap();
     let table = shop.run(&format!("readelf -SW {file} 2>/dev/null"));
     let number = |text: &str| usize::from_str_radix(text, 16).unwrap();
     let rows = row.captures_iter(&table).map(|row| (number(&row[1]), number(&row[2])));
     rows.filter(|&(_, size)| size > 0).map(|(start, size)| start..start + size).collect()
+}
+
+fn rounds() -> usize {
+    std::env::var("LANEDB_TEST_ROUNDS").map_or(12, |it| it.parse().unwrap())
+}
+
+/// Runs `commands` under a cap on time and memory.
+#[track_caller]
+fn assert_survives(shop: &Workshop, commands: &[String], case: &str) {
+    let mut limited = Command::new("sh");
+    let limits = "ulimit -t 20; ulimit -d 1000000; exec \"$0\" -nx \"$@\"";
+    limited.args(["-c", limits, env!("CARGO_BIN_EXE_lanedb")]).env_remove("DEBUGINFOD_URLS");
+    let first = self::commands(&["set debug-file-directory"]);
+    let last = self::commands(&["bt full", "info source", "finish", "next", "echo end"]);
+    let all = [&first, commands, &last].concat();
+    let Transcript { text, status } = Transcript::of(shop.batch_with(limited, &all));
+    let survived =
+        matches!(status, Some(0 | 1)) && text.ends_with("end") && !text.contains("panicked");
+    let tail = &text[text.floor_char_boundary(text.len().saturating_sub(2000))..];
+    assert!(survived, "{case}: {status:?}\n{tail}");
 }
 
 #[test]
@@ -236,10 +256,9 @@ fn damage_causes_no_crash_hang_or_huge_allocation() {
     if !have_tools(&TOOLS) || !have_tools(&["g++", "clang++", "rustc", "gfortran"]) {
         return;
     }
-    let rounds = std::env::var("LANEDB_TEST_ROUNDS").map_or(12, |it| it.parse().unwrap());
     let mut random = Random(1);
     for (program, compiler, (flags, script), files) in [
-        (cpp(), "g++ -g -O2", TYPE_UNITS, &["program"][..]),
+        (cpp(), "g++ -g3 -O2", TYPE_UNITS, &["program"][..]),
         (cpp(), "g++ -g -O2 -flto", DWZ_SHARED, &["program", "common"]),
         (c(), "gcc -g -O2", ZSTD, &["program"]),
         (cpp(), "g++ -gdwarf-4 -O2", SPLIT_TYPES, &["program", "program-area.dwo"]),
@@ -248,45 +267,119 @@ fn damage_causes_no_crash_hang_or_huge_allocation() {
         (fortran(), "gfortran -g", PLAIN, &["program"]),
     ] {
         let shop = program.build(compiler, (flags, script));
-        let commands = [
-            commands(&["set debug-file-directory"]),
-            program.commands,
-            commands(&["bt full", "info source", "echo end"]),
-        ]
-        .concat();
         for file in files {
-            let (path, sections) = (shop.path(file), debug_sections(&shop, file));
-            let whole = std::fs::read(&path).unwrap();
-            for round in 0..rounds {
+            let names = r"debug_\S+|gnu_debug\S+|eh_frame\S*|symtab|strtab";
+            let (path, sections) = (shop.path(file), sections(&shop, file, names));
+            let (whole, start) =
+                (std::fs::read(&path).unwrap(), self::sections(&shop, file, r"debug_\S+")[0].start);
+            for round in 0..rounds() {
                 let mut bytes = whole.clone();
+                let in_turn = &sections[round / 2 % sections.len()];
                 for _ in 0..=random.below(12) {
                     // Entries are hit most, and still every section is hit.
                     let pair = [(); 2].map(|()| &sections[random.below(sections.len())]);
-                    let section = pair.into_iter().max_by_key(|it| it.len()).unwrap();
+                    let large = pair.into_iter().max_by_key(|it| it.len()).unwrap();
+                    let section = if round % 2 == 0 { in_turn } else { large };
                     let (at, noise) =
                         (section.start + random.below(section.len()), random.bits() as u8);
                     bytes[at] = random.pick(&[0, 0xff, noise, bytes[at].wrapping_add(1)]);
                 }
+                if round % 5 == 4 {
+                    shorten(&mut bytes, in_turn, random.below(in_turn.len()));
+                }
                 if round % 8 == 7 {
-                    bytes.truncate(
-                        sections[0].start + random.below(whole.len() - sections[0].start),
-                    );
+                    bytes.truncate(start + random.below(whole.len() - start));
                 }
                 std::fs::write(&path, bytes).unwrap();
-                let mut limited = Command::new("sh");
-                let limits = "ulimit -t 20; ulimit -d 1000000; exec \"$0\" -nx \"$@\"";
-                limited
-                    .args(["-c", limits, env!("CARGO_BIN_EXE_lanedb")])
-                    .env_remove("DEBUGINFOD_URLS");
-                let Transcript { text, status } =
-                    Transcript::of(shop.batch_with(limited, &commands));
-                let survived = matches!(status, Some(0 | 1))
-                    && text.ends_with("end")
-                    && !text.contains("panicked");
-                assert!(survived, "{compiler} {flags}, {file}, round {round}: {status:?}\n{text}");
+                let case = format!("{compiler} {flags}, {file}, round {round}");
+                assert_survives(&shop, &program.commands, &case);
             }
             std::fs::write(&path, whole).unwrap();
         }
+    }
+}
+
+/// Gives a section another size in its header, where that follows its offset.
+fn shorten(file: &mut [u8], section: &std::ops::Range<usize>, size: usize) {
+    let stated = [section.start, section.len()].map(usize::to_le_bytes);
+    let at = file.windows(16).rposition(|bytes| bytes == stated.as_flattened()).unwrap();
+    file[at + 8..at + 16].copy_from_slice(&size.to_le_bytes());
+}
+
+/// Points references at their own entry, at the entry above it, or at any entry. That makes
+/// typedefs, arrays, signatures, bases, members and origins of themselves.
+#[test]
+fn entries_that_refer_to_themselves_end() {
+    if !have_tools(&["g++", "gfortran", "readelf"]) {
+        return;
+    }
+    #[rustfmt::skip]
+    let tangle = Program { sources: "src/tangle.cpp", truths: &[], commands: commands(&[
+        "break inner", "run", "info args", "up", "print all", "print all.nothing", "ptype all",
+        "print alignof(Many)", "print all.weigh()", "print by_value(all)", "print all + all",
+        "ptype callback", "whatis *callback", "print table", "print (Left *) &all", "print map",
+        "print sizeof(Alias)", "ptype/o Many", "watch all.rows", "complete print all.", "down",
+    ])};
+    let entry = Regex::new(r"^ <(\d+)><(\w+)>: Abbrev Number: \d+ \((\w+)").unwrap();
+    let reference = Regex::new(r"^ +<(\w+)> +DW_AT_\w+ *: \(ref4\)").unwrap();
+    let number = |text: &str| usize::from_str_radix(text, 16).unwrap();
+    let mut random = Random(2);
+    for (program, compiler) in [(tangle, "g++ -g -Og"), (fortran(), "gfortran -g")] {
+        let shop = program.build(compiler, PLAIN);
+        let (mut above, mut tag, mut references) = (Vec::new(), String::new(), Vec::new());
+        for line in shop.run("readelf -W --debug-dump=info program").lines() {
+            if let Some(parts) = entry.captures(line) {
+                above.truncate(parts[1].parse().unwrap());
+                above.push(number(&parts[2]));
+                tag = parts[3].into();
+            } else if let (Some(parts), [.., parent, own]) = (reference.captures(line), &above[..])
+            {
+                references.push((tag.clone(), number(&parts[1]), [*own, *parent]));
+            }
+        }
+        assert!(references.len() > 20, "{compiler}");
+        let (path, start) =
+            (shop.path("program"), sections(&shop, "program", "debug_info")[0].start);
+        let whole = std::fs::read(&path).unwrap();
+        let check = |case: String, changes: Vec<(usize, usize)>| {
+            let mut bytes = whole.clone();
+            for (at, target) in changes {
+                bytes[start + at..][..4].copy_from_slice(&(target as u32).to_le_bytes());
+            }
+            std::fs::write(&path, bytes).unwrap();
+            assert_survives(&shop, &program.commands, &format!("{compiler}: {case}"));
+        };
+        let tags: std::collections::BTreeSet<_> = references.iter().map(|it| &it.0).collect();
+        for (tag, way) in tags.into_iter().flat_map(|tag| [(tag, 0), (tag, 1)]) {
+            let chosen = references.iter().filter(|it| it.0 == *tag);
+            check(format!("{tag} {way}"), chosen.map(|it| (it.1, it.2[way])).collect());
+        }
+        for round in 0..rounds() {
+            let mut any = || &references[random.below(references.len())];
+            let changes = (0..references.len() / 10).map(|_| (any().1, any().2[round % 2]));
+            check(format!("round {round}"), changes.collect());
+        }
+    }
+}
+
+#[test]
+fn optimised_templates_read_alike_in_each_form() {
+    if !have_tools(&["g++", "clang++-19", "dwz"]) {
+        return;
+    }
+    let program = Program { sources: "src/tangle.cpp", commands: Vec::new(), truths: &[] };
+    // Looking up a type first leads into a shared unit that no other has given a language yet.
+    let commands = [
+        "ptype Alias",
+        "break observe",
+        "run",
+        "up",
+        "print kept",
+        "frame function main",
+        "print map",
+    ];
+    for (compiler, form) in [("g++ -g -O2", DWZ_SHARED), ("clang++-19 -g -O2", PLAIN)] {
+        program.build(compiler, form).batch(&commands).has(&["$1 = 2.5", "{[1] = 2}"]);
     }
 }
 

@@ -162,6 +162,20 @@ fn lines_agree_with_gdb() {
     assert!(differences.is_empty(), "{}", differences.concat());
 }
 
+/// gdb stops in a Fortran procedure before its arrays have their shapes, and lanedb where gdb
+/// does for the first statement.
+fn past_shapes(locations: &[String], command: &str) -> Vec<String> {
+    let first = support::line_of(FORTRAN, "do i");
+    let is_heading = |location: &str| {
+        location == "mesh::pull" || (1..first).any(|line| location == format!("{FORTRAN}:{line}"))
+    };
+    let moved = |location: &String| match is_heading(location) && command.contains("-O0") {
+        true => format!("{FORTRAN}:{first}"),
+        false => location.clone(),
+    };
+    locations.iter().map(moved).collect()
+}
+
 #[test]
 fn function_sites_agree_with_gdb() {
     if !have_tools(&["gdb"]) {
@@ -180,7 +194,8 @@ fn function_sites_agree_with_gdb() {
         };
         let names: Vec<_> = names.split(';').map(String::from).collect();
         let module = open(&program).unwrap();
-        for (name, expected) in names.iter().zip(gdb_sites(&program, &names)) {
+        for (name, expected) in names.iter().zip(gdb_sites(&program, &past_shapes(&names, command)))
+        {
             let found = addresses(&module.functions_named(name));
             if found != expected || found.is_empty() {
                 differences.push(format!("{command}: {name} at {found:?}, gdb: {expected:?}\n"));
@@ -211,7 +226,7 @@ fn line_sites_agree_with_gdb() {
         let count = fs::read_to_string(support::source(source)).unwrap().lines().count() as u32;
         let locations: Vec<_> = (1..=count).map(|line| format!("{source}:{line}")).collect();
         let module = open(&program).unwrap();
-        for (line, expected) in (1..).zip(gdb_sites(&program, &locations)) {
+        for (line, expected) in (1..).zip(gdb_sites(&program, &past_shapes(&locations, command))) {
             let found = addresses(&module.line_sites(source, line));
             // In optimised code gdb passes over some lines that do have code.
             let is_closer = command.contains("-O")

@@ -227,6 +227,50 @@ fn cpp_classes_and_containers() {
 }
 
 #[test]
+fn both_cpp_libraries_show_the_same() {
+    for compiler in installed(&["g++", "clang++-19", "clang++-19 -stdlib=libc++"]) {
+        stopped_at("containers.cpp", "// ready", &format!("{compiler} -std=c++20 -g")).expect(&[
+            ("numbers", "std::vector of length 3, capacity 3 = {1, 2, 3}"),
+            ("*second", "2"),
+            ("flags", "std::vector<bool> of length 2 = {true, false}"),
+            ("text", "\"a string too long to be stored inline\""),
+            ("brief", "\"hi\""),
+            ("view", "\"hi\""),
+            ("array", "{0.5, -1}"),
+            ("span", "std::span of length 3 = {1, 2, 3}"),
+            ("*some + *unique + *shared", "22"),
+            ("none", "std::optional [no contained value]"),
+            ("shared", "std::shared_ptr<int> (use count 2) = {get() = ADDRESS}"),
+            ("unset", "std::shared_ptr<int> (empty) = {get() = 0x0}"),
+            ("map", "std::map with 2 elements = {[\"one\"] = 1, [\"two\"] = 2}"),
+            ("small", "std::map with 2 elements = {[97 'a'] = 1, [98 'b'] = 2}"),
+            ("hashed", "std::unordered_map with 1 element = {[3] = \"three\"}"),
+            ("list", "std::list with 2 elements = {4, 5}"),
+            ("set[2999] + set[1234] + set.size()", "7233"),
+            ("deque[0] + deque[2000] + deque.size()", "6998"),
+        ]);
+    }
+    if have_tools(&["clang++-19"]) {
+        stopped_at("containers.cpp", "// ready", "clang++-19 -stdlib=libc++ -std=c++20 -g")
+            .expect(&[("wide", "\"wide\""), ("sizeof(std::string)", "24")]);
+    }
+}
+
+#[test]
+fn a_parallel_region_sees_the_variables_of_its_host() {
+    if !have_tools(&["gfortran"]) {
+        return;
+    }
+    let source = "module m\ncontains\nsubroutine k(a, n)\nreal :: a(n)\n\
+        !$omp parallel do num_threads(2)\ndo i = 1, 10\na(i) = 2\nend do\nend subroutine\nend module\n\
+        use m\nreal :: a(12)\ncall k(a, 12)\nend\n";
+    let program = build_text("region.f90", source, "gfortran -g -fopenmp");
+    let commands =
+        ["break m::k._omp_fn.0", "delete", "break region.f90:7 if i == n - 3", "run", "print N"];
+    batch(&program, &commands).has(&["1 at ", "m::k._omp_fn.0 () at region.f90:7", "$1 = 12"]);
+}
+
+#[test]
 fn rust_enums_and_containers() {
     stopped_at("values.rs", "// ready", "rustc -g").expect(&[
         ("shapes", "[Shape::Empty, Shape::Circle(1.5), Shape::Rectangle { width: 2, height: 3 }]"),

@@ -383,13 +383,15 @@ impl<'a> Evaluator<'a> {
                 Ok(Value::in_memory(Type::int(), Address(self.number(value)?.integer() as u64)))
             }
             // The iterator of a vector or a string holds nothing but a pointer.
-            _ => match value.member("_M_current", self.scope()) {
-                Some(pointer) => self.follow(pointer?),
-                None => {
-                    parts::refuse_lost_container(&value)?;
-                    bail!("a value of type {} is not a pointer", value.ty)
+            _ => {
+                match ["_M_current", "__i_"].iter().find_map(|it| value.member(it, self.scope())) {
+                    Some(pointer) => self.follow(pointer?),
+                    None => {
+                        parts::refuse_lost_container(&value)?;
+                        bail!("a value of type {} is not a pointer", value.ty)
+                    }
                 }
-            },
+            }
         }
     }
 

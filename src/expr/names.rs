@@ -148,13 +148,8 @@ pub(super) fn outside_frame(name: &str, scope: Scope) -> Option<Result<Value>> {
             frame.function.is_some_and(|f| f.die().name() == Some(function) || f.name() == function)
         };
         let frame = scope.debuggee.find_frame(scope.frame?.thread, is_meant)?;
-        // A register of another frame cannot be written through this one.
         let value = Scope::of_frame(scope.debuggee, &frame).local(variable)?;
-        Some(
-            value.map(
-                |value| if value.address().is_some() { value } else { value.at(Place::Nowhere) },
-            ),
-        )
+        Some(value.map(Value::seen_from_another_frame))
     };
     let respelled = || match scope.language() {
         Language::Rust => scope.global(name.strip_prefix("crate::")?),

@@ -172,7 +172,8 @@ impl Die {
         chain.take(MAX_ORIGINS)
     }
 
-    pub(super) fn declaration(self) -> Die {
+    /// The last of [`Self::origins`].
+    pub fn declaration(self) -> Die {
         self.origins().last().unwrap_or(self)
     }
 

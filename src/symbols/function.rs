@@ -26,8 +26,11 @@ impl Function {
     /// The qualified name, without parameters.
     pub fn name(&self) -> String {
         let symbol = || self.module.symbol_at(self.entry()).filter(|_| !self.is_inlined());
-        self.die
-            .qualified_name()
+        // gcc names the body of an OpenMP region after its host's linker name.
+        let region = self.die.name().filter(|name| name.contains("._omp_"));
+        region
+            .map(names::demangle)
+            .or_else(|| self.die.qualified_name())
             .or_else(|| self.die.linkage_name().map(names::demangle))
             .or_else(|| Some(symbol()?.name()))
             .unwrap_or_else(|| "??".into())

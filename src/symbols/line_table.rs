@@ -57,11 +57,14 @@ impl LineTable {
     }
 }
 
-/// Of the rows at the last address, the last statement, or else the last.
+/// Of the rows at the last address, the last statement, or else the last. One in the file that
+/// the instruction is from comes first: others are of inlined calls that have no code here.
 fn shown_last(rows: &[Row]) -> Option<Row> {
     let last = rows.last().filter(|last| !last.ends_sequence)?;
-    let mut peers = rows.iter().rev().take_while(|row| row.address == last.address);
-    Some(*peers.find(|row| row.is_statement && row.line != 0).unwrap_or(last))
+    let peers = rows.iter().rev().take_while(|row| row.address == last.address);
+    let mut statements = peers.filter(|row| row.is_statement && row.line != 0);
+    let in_same_file = statements.clone().find(|row| row.file == last.file);
+    Some(*in_same_file.or(statements.next()).unwrap_or(last))
 }
 
 /// The complete sequences of code that the linker kept. None is empty.

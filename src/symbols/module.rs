@@ -172,7 +172,11 @@ impl Module {
         let source = inner_call
             .and_then(Function::call_site)
             .or_else(|| Some(self.line_at(address)?.source));
-        CodeSite { address, function, source }
+        let is_own = |it: Function| it.declared_at().is_some_and(|at| !at.is_intrinsic_header());
+        let is_stray = source.as_ref().is_some_and(SourceLine::is_intrinsic_header)
+            && function.is_some_and(is_own);
+        let own_line = || self.last_own_line(self.code_range(address)?.start..=address);
+        CodeSite { address, function, source: is_stray.then(own_line).flatten().or(source) }
     }
 
     pub(crate) fn unwind_row(&self, address: Address) -> Option<UnwindRow> {

@@ -11,7 +11,7 @@ pub(crate) fn demangle(raw: &str) -> String {
 }
 
 fn try_demangle(raw: &str) -> Option<String> {
-    if let Ok(rust) = rustc_demangle::try_demangle(raw) {
+    if let (Ok(rust), false) = (rustc_demangle::try_demangle(raw), raw.contains("_GLOBAL__N_")) {
         // A C++ variable's name is valid in Rust's older scheme too, and reads the same.
         return Some(format!("{rust:#}"));
     }
@@ -261,7 +261,10 @@ impl<'a> Query<'a> {
         if raw == self.typed {
             return true;
         }
-        let Some(origin) = origin_of_clone(raw) else { return false };
+        let is_piece_meant = self.last.name.contains('.');
+        let Some(origin) = is_piece_meant.then_some(raw).or_else(|| origin_of_clone(raw)) else {
+            return false;
+        };
         if self.is_mangled {
             return origin == self.typed;
         }

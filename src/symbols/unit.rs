@@ -202,14 +202,15 @@ impl Unit {
         }
     }
 
-    /// A unit that imports this one. dwz puts the imports first.
+    /// A unit that imports this one. dwz puts the imports first, after any base types.
     fn importer(&'static self) -> Option<&'static Unit> {
         let finder = OffsetFinder::new([self.root().section_offset()]);
         let main = self.info.main();
         let slots = [main].into_iter().chain(main.supplement).flat_map(DebugInfo::units);
         let candidates = slots.filter(|slot| finder.occurs_in(slot.root_bytes()));
         candidates.filter_map(UnitSlot::own_unit).find(|unit| {
-            let children = unit.root().children();
+            let children =
+                unit.root().children().skip_while(|it| it.tag() == gimli::DW_TAG_base_type);
             let mut imports = children.map_while(|child| child.place_of(gimli::DW_AT_import));
             imports.any(|place| place == self.root().place())
         })

@@ -2,7 +2,7 @@
 
 use gimli::AttributeValue;
 
-use super::{DEEPEST_TYPE, FloatFormat, Kind, Type, is_set};
+use super::{FloatFormat, Kind, Type, is_set};
 use crate::symbols::Die;
 
 /// The kind of register that takes eight bytes of a value.
@@ -49,18 +49,21 @@ impl Type {
 
     /// Whether it is a C++ class that cannot be copied bit by bit.
     pub fn is_passed_by_reference(&self) -> bool {
-        self.is_non_trivial(DEEPEST_TYPE / 4)
+        let mut is_found = false;
+        self.visit_stored(|ty| {
+            let convention =
+                ty.record().and_then(|it| it.die.attr(gimli::DW_AT_calling_convention));
+            is_found |= match convention {
+                Some(AttributeValue::CallingConvention(it)) => it == gimli::DW_CC_pass_by_reference,
+                _ => ty.has_own_copying(),
+            };
+            convention.is_none()
+        });
+        is_found
     }
 
-    fn is_non_trivial(&self, depth: usize) -> bool {
-        let (Some(record), Some(depth)) = (self.record(), depth.checked_sub(1)) else {
-            return false;
-        };
-        if let Some(AttributeValue::CallingConvention(convention)) =
-            record.die.attr(gimli::DW_AT_calling_convention)
-        {
-            return convention == gimli::DW_CC_pass_by_reference;
-        }
+    fn has_own_copying(&self) -> bool {
+        let Some(record) = self.record() else { return false };
         let copies = |method: Die| {
             let Kind::Function(Some(signature)) = Type::from_entry(method).kind().clone() else {
                 return false;
@@ -79,9 +82,7 @@ impl Type {
             .methods()
             .filter(is_users)
             .any(|method| method.name().is_some_and(|name| name.starts_with('~')) || copies(method))
-            || record
-                .stored_fields()
-                .any(|field| field.is_virtual_table() || field.ty.is_non_trivial(depth))
+            || record.stored_fields().any(|field| field.is_virtual_table())
     }
 }
 

@@ -83,6 +83,10 @@ impl TypeReader<'_> {
         if let Some(known) = known.filter(|known| self.runtime.is_none() || !known.0.is_dynamic) {
             return known;
         }
+        // A type that is made of itself finds this in its place.
+        if self.runtime.is_none() {
+            KNOWN.with_borrow_mut(|known| known.insert(die.key(), Type(damaged().into())));
+        }
         let node = if self.depth < DEEPEST_TYPE {
             Self { depth: self.depth + 1, ..self }.node(die)
         } else {

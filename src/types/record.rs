@@ -4,6 +4,7 @@
 use std::cell::OnceCell;
 
 use gimli::AttributeValue;
+use rustc_hash::FxHashSet;
 
 use super::dwarf::{constant, is_set};
 use super::{DEEPEST_TYPE, Kind, Type};
@@ -235,20 +236,33 @@ impl Type {
 
     /// The alignment that the psABI gives it.
     pub fn alignment(&self) -> u64 {
-        self.alignment_within(DEEPEST_TYPE / 4)
+        let mut widest = 1;
+        self.visit_stored(|ty| {
+            let stated = ty.0.die.and_then(|die| constant(die, gimli::DW_AT_alignment, false));
+            widest = widest.max(match (stated, ty.kind()) {
+                (Some(stated), _) => stated as u64,
+                (_, Kind::Record(_) | Kind::Array(_)) => return true,
+                (_, Kind::Complex(part)) => part.size(),
+                _ => ty.size(),
+            });
+            false
+        });
+        widest.min(1 << 16)
     }
 
-    fn alignment_within(&self, depth: usize) -> u64 {
-        let stated = self.0.die.and_then(|die| constant(die, gimli::DW_AT_alignment, false));
-        let inner = |ty: &Type| depth.checked_sub(1).map_or(1, |depth| ty.alignment_within(depth));
-        let natural = || match self.kind() {
-            Kind::Record(record) => {
-                record.stored_fields().map(|field| inner(&field.ty)).max().unwrap_or(1)
+    /// Visits this type, and those of its members and elements if `enters` says so. A record is
+    /// entered once, since a damaged one may hold itself.
+    pub(super) fn visit_stored(&self, mut enters: impl FnMut(&Type) -> bool) {
+        let (mut waiting, mut seen) = (vec![self], FxHashSet::default());
+        while let Some(ty) = waiting.pop() {
+            match ty.kind() {
+                _ if !enters(ty) => {}
+                Kind::Record(record) if seen.insert(record.die.key()) => {
+                    waiting.extend(record.stored_fields().map(|field| &field.ty))
+                }
+                Kind::Array(array) => waiting.push(&array.element),
+                _ => {}
             }
-            Kind::Array(array) => inner(&array.element),
-            Kind::Complex(part) => part.size(),
-            _ => self.size(),
-        };
-        stated.map_or_else(natural, |stated| stated as u64).clamp(1, 1 << 16)
+        }
     }
 }

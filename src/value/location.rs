@@ -184,22 +184,25 @@ impl<'a> Locator<'a> {
         expression: Expression<Reader>,
     ) -> Result<Vec<Piece<Reader>>, Failure> {
         let mut operations = expression.operations(die.unit().encoding());
-        let (mut pieces, mut start) = (Vec::new(), 0);
+        let (mut pieces, mut start, mut last_end) = (Vec::new(), 0, 0);
+        let place = |bytes| {
+            let piece = without_wide_load(die, Expression(expression.0.range(bytes)));
+            Ok(self.run(die, piece, None)?.result())
+        };
         while let Ok(Some(operation)) = operations.next() {
-            if let gimli::Operation::Piece { size_in_bits, .. } = operation {
-                let end = operations.offset_from(&expression);
-                match self.run(die, Expression(expression.0.range(start..end)), None) {
-                    Ok(evaluation) => pieces.extend(evaluation.result()),
-                    Err(_) => pieces.push(Piece {
-                        size_in_bits: Some(size_in_bits),
-                        bit_offset: None,
-                        location: Location::Empty,
-                    }),
-                }
+            let end = operations.offset_from(&expression);
+            if let gimli::Operation::Piece { size_in_bits, bit_offset } = operation {
+                let found = place(start..last_end).ok().and_then(|mut found| found.pop());
+                pieces.push(Piece {
+                    size_in_bits: Some(size_in_bits),
+                    bit_offset,
+                    location: found.map_or(Location::Empty, |piece| piece.location),
+                });
                 start = end;
             }
+            last_end = end;
         }
-        if pieces.is_empty() { Ok(self.run(die, expression, None)?.result()) } else { Ok(pieces) }
+        if pieces.is_empty() { place(0..expression.0.len()) } else { Ok(pieces) }
     }
 
     fn run(
@@ -393,6 +396,16 @@ impl<'a> Locator<'a> {
             }
         })
     }
+}
+
+/// clang describes a spilled vector register as a load that is wider than DWARF's stack.
+/// Without the load, the expression gives the place.
+fn without_wide_load(die: Die, expression: Expression<Reader>) -> Expression<Reader> {
+    let [address @ .., load, 9..=u8::MAX, last] = expression.0.slice() else { return expression };
+    let address = Expression(expression.0.range_to(..address.len()));
+    let is_whole = || address.operations(die.unit().encoding()).all(|it| it.is_ok());
+    let is_load = [*load, *last] == [gimli::DW_OP_deref_size.0, gimli::DW_OP_stack_value.0];
+    if is_load && is_whole() { address } else { expression }
 }
 
 /// The entry that says where a variable is, or what: its own, or its abstract origin.

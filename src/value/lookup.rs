@@ -1,89 +1,13 @@
 //! Finding the variables, functions and types that a name means in a scope.
 
-use std::cell::RefCell;
-
 use gimli::DwTag;
 use lanedb_arch::register::General;
-use rustc_hash::FxHashMap;
 
 use super::location::{Locator, constant_value};
 use super::{Scope, Value, template_spellings, thread_local};
 use crate::symbols::{Die, Function, Language, Module, NameKind, Symbol, SymbolKind};
-use crate::types::{DEEPEST_TYPE, Kind, Type, is_set};
-use crate::{Address, FileAddress, Result};
-
-const MOST_KNOWN_PLACES: usize = 4096;
-
-/// A variable or parameter of a function.
-#[derive(Clone, Copy)]
-pub struct Local {
-    pub name: &'static str,
-    pub die: Die,
-    pub is_parameter: bool,
-}
-
-/// The children of a block, and those that only its abstract origin still has.
-fn declarations(block: Die) -> Vec<Die> {
-    let own: Vec<_> = block.children().collect();
-    let Some(origin) = block.reference(gimli::DW_AT_abstract_origin) else { return own };
-    let mut copies: Vec<_> =
-        own.into_iter().map(|die| (die.reference(gimli::DW_AT_abstract_origin), die)).collect();
-    // Parameters keep the order in which they were declared.
-    let mut all: Vec<_> = (origin
-        .children()
-        .filter(|die| die.tag() != gimli::DW_TAG_lexical_block))
-    .map(|die| {
-        copies.iter().position(|copy| copy.0 == Some(die)).map_or(die, |at| copies.remove(at).1)
-    })
-    .collect();
-    all.extend(copies.into_iter().map(|copy| copy.1));
-    all
-}
-
-/// What `function` declares around `pc`, from the innermost block outwards.
-fn visible_declarations(function: Function, pc: Address) -> Vec<Die> {
-    let pc = FileAddress((pc - function.module().bias).0);
-    let (mut blocks, mut waiting) = (Vec::new(), vec![function.die()]);
-    while let Some(block) = waiting.pop().filter(|_| blocks.len() < 16 * DEEPEST_TYPE) {
-        let declared = declarations(block);
-        let is_entered = |die: &&Die| match die.tag() {
-            gimli::DW_TAG_lexical_block => {
-                die.covers(pc).unwrap_or(function.language() != Language::Rust)
-            }
-            gimli::DW_TAG_GNU_formal_parameter_pack | gimli::DW_TAG_common_block => true,
-            _ => false,
-        };
-        waiting.extend(declared.iter().filter(is_entered));
-        blocks.push(declared);
-    }
-    blocks.into_iter().rev().flatten().collect()
-}
-
-/// The variables and parameters of `function` that are in scope at `pc`, innermost first.
-fn locals_at(function: Function, pc: Address) -> Vec<Local> {
-    type Place = ((usize, usize), Address);
-    thread_local! {
-        /// Backtraces and conditions ask about the same few places again and again.
-        static KNOWN: RefCell<FxHashMap<Place, Vec<Local>>> = RefCell::default();
-    }
-    let place = (function.die().key(), pc - function.module().bias);
-    KNOWN.with_borrow_mut(|known| {
-        if known.len() == MOST_KNOWN_PLACES {
-            known.clear();
-        }
-        known.entry(place).or_insert_with(|| read_locals(function, pc)).clone()
-    })
-}
-
-fn read_locals(function: Function, pc: Address) -> Vec<Local> {
-    let local = |die: Die| {
-        let is_parameter = die.tag() == gimli::DW_TAG_formal_parameter;
-        let is_variable = matches!(die.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_constant)
-            && !is_set(die, gimli::DW_AT_declaration);
-        (is_parameter || is_variable).then_some(Local { name: die.name()?, die, is_parameter })
-    };
-    visible_declarations(function, pc).into_iter().filter_map(local).collect()
-}
+use crate::types::{Kind, Type};
+use crate::{Address, Result};
 
 /// Splits `a::b<c::d>::e` before its last part.
 fn last_part(name: &str) -> &str {
@@ -95,13 +19,14 @@ fn last_part(name: &str) -> &str {
     top_level.last().map_or(name, |(at, _)| &name[at + 2..])
 }
 
+fn without_inline_namespaces(name: &str) -> String {
+    name.replace("__cxx11::", "").replace("std::__1::", "std::")
+}
+
 /// An entry's name as it is written in source: an enumerator of a plain enum has no enum's name.
 fn spellings(die: Die) -> Vec<String> {
-    let full = die
-        .qualified_name()
-        .unwrap_or_default()
-        .replace("(anonymous namespace)::", "")
-        .replace("__cxx11::", "");
+    let full = without_inline_namespaces(&die.qualified_name().unwrap_or_default())
+        .replace("(anonymous namespace)::", "");
     let outside_enum =
         die.parent().filter(|_| die.tag() == gimli::DW_TAG_enumerator).and_then(Die::name);
     let short = outside_enum.map(|name| full.replacen(&format!("{name}::"), "", 1));
@@ -151,54 +76,6 @@ impl Scope<'_> {
         if self.language() == Language::Fortran { name.to_lowercase() } else { name.into() }
     }
 
-    pub fn locals(&self) -> Vec<Local> {
-        self.frame
-            .zip(self.function())
-            .map(|(frame, function)| locals_at(function, frame.call.lookup_pc()))
-            .unwrap_or_default()
-    }
-
-    pub fn read_local(&self, local: Local) -> Result<Value> {
-        Locator::new(*self, self.home_module().ok_or(crate::Error::NotRunning)?).variable(local.die)
-    }
-
-    /// A variable of the frame, a member of its `this`, or an enumerator that it declares.
-    pub fn local(&self, name: &str) -> Option<Result<Value>> {
-        let (name, locals) = (self.canonical(name), self.locals());
-        let find = |name: &str| {
-            locals.iter().find(|local| local.name == name).map(|&local| self.read_local(local))
-        };
-        let member = || {
-            let this = find("this").or_else(|| find("__closure"))?.ok()?;
-            let object = this.target(*self).unwrap_or_else(|_| {
-                Value::absent(
-                    this.ty.pointee().cloned().unwrap_or(Type::void()),
-                    super::Absence::OptimisedOut,
-                )
-            });
-            object.member(&name, *self)
-        };
-        let enumerator = || {
-            let enums = self
-                .declared_here()
-                .into_iter()
-                .filter(|die| die.tag() == gimli::DW_TAG_enumeration_type);
-            enums
-                .flat_map(Die::children)
-                .find(|die| die.name() == Some(&name))
-                .and_then(enumerator_value)
-                .map(Ok)
-        };
-        find(&name).or_else(member).or_else(enumerator)
-    }
-
-    fn declared_here(&self) -> Vec<Die> {
-        self.frame
-            .zip(self.function())
-            .map(|(frame, function)| visible_declarations(function, frame.call.lookup_pc()))
-            .unwrap_or_default()
-    }
-
     /// The frame's module first.
     fn search_order(&self) -> Vec<Module> {
         let home = self.home_module();
@@ -209,7 +86,7 @@ impl Scope<'_> {
 
     /// Among `candidates`, the one that `name` means from inside the frame's namespaces.
     fn best(&self, name: &str, candidates: Vec<Die>) -> Option<Die> {
-        let name = name.replace("__cxx11::", "");
+        let name = without_inline_namespaces(name);
         let here = self.function().map(|function| function.name()).unwrap_or_default();
         let closeness = |spelling: &String| match name.strip_prefix("::") {
             Some(absolute) => (spelling == absolute).then_some(0),
@@ -437,7 +314,7 @@ impl Scope<'_> {
     }
 }
 
-fn enumerator_value(die: Die) -> Option<Value> {
+pub(super) fn enumerator_value(die: Die) -> Option<Value> {
     constant_value(
         die,
         &Type::from_entry(die.parent().filter(|_| die.tag() == gimli::DW_TAG_enumerator)?),

@@ -4,8 +4,11 @@ use super::location::{Locator, constant_value};
 use super::{Absence, Place, Scope, Value, number};
 use crate::error::{bail, error};
 use crate::target::Memory;
-use crate::types::{DEEPEST_TYPE, Field, FieldPlace, Kind, Type};
+use crate::types::{DEEPEST_TYPE, Field, FieldPlace, Kind, Record, Type};
 use crate::{Address, Result};
+
+/// A search ends after this many bases and anonymous members: a damaged class may be its own base.
+const MOST_BASES: usize = 1024;
 
 impl Value {
     /// The value with its type complete: a declared class is looked up, and an array gets the
@@ -107,7 +110,7 @@ impl Value {
     pub fn member(&self, name: &str, scope: Scope) -> Option<Result<Self>> {
         match self.ty.kind() {
             Kind::SignalInfo => self.signal_member(name).map(Ok),
-            _ => self.member_within(name, scope, DEEPEST_TYPE / 4),
+            _ => self.stored_member(name, scope),
         }
     }
 
@@ -122,19 +125,19 @@ impl Value {
         }
     }
 
-    fn member_within(&self, name: &str, scope: Scope, depth: usize) -> Option<Result<Self>> {
-        let (record, depth) = (self.ty.record()?, depth.checked_sub(1)?);
-        if let Some(field) = record.fields().iter().find(|field| field.is_named(name)) {
-            return Some(self.field(field, scope));
+    fn stored_member(&self, name: &str, scope: Scope) -> Option<Result<Self>> {
+        let mut waiting = vec![self.clone()];
+        for _ in 0..MOST_BASES {
+            let next = waiting.pop()?;
+            let Some(fields) = next.ty.record().map(Record::fields) else { continue };
+            if let Some(field) = fields.iter().find(|field| field.is_named(name)) {
+                return Some(next.field(field, scope));
+            }
+            waiting.extend(next.variant(scope).and_then(Result::ok).map(|variant| variant.1));
+            let unnamed = fields.iter().rev().filter(|field| field.name.is_empty());
+            waiting.extend(unnamed.filter_map(|field| next.field(field, scope).ok()));
         }
-        let unnamed = record
-            .fields()
-            .iter()
-            .filter(|field| field.name.is_empty())
-            .filter_map(|field| self.field(field, scope).ok());
-        let mut inner =
-            unnamed.chain(self.variant(scope).and_then(Result::ok).map(|variant| variant.1));
-        inner.find_map(|inner| inner.member_within(name, scope, depth))
+        None
     }
 
     /// The member at the end of a path such as `_M_impl._M_start`.
@@ -145,7 +148,7 @@ impl Value {
     /// The part of a C++ object that is its base class `base`, or the object itself.
     pub fn as_base(&self, base: &Type, scope: Scope) -> Option<Self> {
         let mut waiting = vec![self.clone()];
-        for _ in 0..DEEPEST_TYPE * 16 {
+        for _ in 0..MOST_BASES {
             let next = waiting.pop()?;
             if next.ty.record().is_some() && next.ty.full_name() == base.full_name() {
                 return Some(next);

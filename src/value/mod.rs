@@ -4,6 +4,7 @@ mod children;
 mod containers;
 mod entry_value;
 mod lane_choice;
+mod locals;
 mod location;
 mod lookup;
 mod members;
@@ -22,7 +23,7 @@ use std::rc::Rc;
 
 pub use containers::{Container, Content};
 use lanedb_arch::register::Register;
-pub use lookup::Local;
+pub use locals::Local;
 pub use number::{Number, with_format};
 pub use render::{Format, Renderer};
 pub use scalar::{lane_list, number_list, quote};
@@ -186,6 +187,11 @@ impl Value {
 
     pub fn at(self, place: Place) -> Self {
         Self { place, ..self }
+    }
+
+    /// A register of one frame cannot be written through another.
+    pub fn seen_from_another_frame(self) -> Self {
+        if self.address().is_some() { self } else { self.at(Place::Nowhere) }
     }
 
     pub fn address(&self) -> Option<Address> {

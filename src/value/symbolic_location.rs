@@ -175,7 +175,7 @@ impl Locator<'_> {
                 return Ok(generic(self.frame_base_term()?.plus(offset as u64)));
             }
             Operation::CallFrameCFA => return self.cfa_term(die).map(generic),
-            Operation::Deref { base_type, size, space: false } => {
+            Operation::Deref { base_type, size: size @ ..=8, space: false } => {
                 return typed(pop()?.0.load(size.into()), named(base_type)?);
             }
             Operation::Convert { base_type } => return typed(pop()?.0, named(base_type)?),

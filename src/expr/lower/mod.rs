@@ -62,6 +62,9 @@ impl Lowering<'_> {
         if let Some(constant) = names::constant(name).filter(|_| scope.local(name).is_none()) {
             return Symbolic::constant(&constant, scope);
         }
+        if scope.host_declaring(name).is_some() {
+            bail!("{name} is in another frame");
+        }
         let found = scope.symbolic(name).ok_or_else(|| error!("{name} is not known here"))??;
         if found.ty.as_vector().is_none() {
             return Ok(found);

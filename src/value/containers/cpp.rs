@@ -1,22 +1,16 @@
-//! The containers of libstdc++.
+//! The containers of C++. What is more than a name apart in the two libraries has its own files.
 
-use super::{Container, Content, Inspector};
+use super::nodes::Nodes;
+use super::{Container, Content, Inspector, libcxx, libstdcxx};
 use crate::Address;
 use crate::types::Type;
 use crate::value::Value;
 
-/// In a node of a tree: its colour, parent, left and right child, and then its value.
-const PARENT: u64 = 8;
-const LEFT: u64 = 16;
-const RIGHT: u64 = 24;
-const TREE_NODE_SIZE: u64 = 32;
-/// No balanced tree is higher. A damaged one may be a ring.
-const HIGHEST_TREE: usize = 128;
-const DEQUE_BLOCK_BYTES: u64 = 512;
-
 /// `name` is the type's, after `std::`.
 pub fn inspect(this: Inspector, name: &str) -> Option<Container> {
-    let (template, arguments) = name.trim_start_matches("__cxx11::").split_once('<')?;
+    let is_libcxx = name.starts_with("__1::");
+    let name = name.trim_start_matches("__1::").trim_start_matches("__cxx11::");
+    let (template, arguments) = name.split_once('<')?;
     let mut depth = 0;
     // A nested type, such as an iterator, has more after the closing bracket.
     let closes = |c| {
@@ -27,19 +21,25 @@ pub fn inspect(this: Inspector, name: &str) -> Option<Container> {
     let counted = |count: u64| {
         format!("std::{template} with {count} element{}", if count == 1 { "" } else { "s" })
     };
+    let nodes =
+        || if is_libcxx { libcxx::nodes(this, template) } else { libstdcxx::nodes(this, template) };
     match template {
-        "basic_string" => Container::new("", Content::Text(string(this, arguments)?)),
+        "basic_string" => {
+            let read = if is_libcxx { libcxx::string } else { libstdcxx::string };
+            Container::new("", Content::Text(read(this, arguments)?))
+        }
         "basic_string_view" => {
-            Container::new("", Content::Text(this.array("_M_str", this.number("_M_len")?)?))
+            let length = this.number("_M_len|__size_|__size")?;
+            Container::new("", Content::Text(this.array("_M_str|__data_|__data", length)?))
         }
         "vector" if arguments.starts_with("bool,") => bits(this),
         "vector" => {
-            let (start, size) =
-                (this.number("_M_impl._M_start")?, this.array("_M_impl._M_start", 1)?.ty.size());
+            const START: &str = "_M_impl._M_start|__begin_";
+            let (start, size) = (this.number(START)?, this.array(START, 1)?.ty.size());
             let count_to = |path| this.number(path)?.checked_sub(start)?.checked_div(size);
-            let (length, capacity) =
-                (count_to("_M_impl._M_finish")?, count_to("_M_impl._M_end_of_storage")?);
-            let elements = this.array("_M_impl._M_start", length).filter(|_| length <= capacity)?;
+            let length = count_to("_M_impl._M_finish|__end_")?;
+            let capacity = count_to("_M_impl._M_end_of_storage|__end_cap_.__value_|__cap_")?;
+            let elements = this.array(START, length).filter(|_| length <= capacity)?;
             Container::new(
                 format!("std::vector of length {length}, capacity {capacity}"),
                 Content::Elements(elements),
@@ -48,81 +48,79 @@ pub fn inspect(this: Inspector, name: &str) -> Option<Container> {
         "array" => Container::new(
             "",
             Content::Elements(
-                this.member("_M_elems").filter(|elements| elements.ty.record().is_none())?,
+                this.member("_M_elems|__elems_")
+                    .filter(|elements| elements.ty.record().is_none())?,
             ),
         ),
         "span" => {
             let fixed =
                 || this.value.ty.record()?.value_argument().filter(|&extent| extent != u64::MAX);
-            let length = this.number("_M_extent._M_extent_value").or_else(fixed)?;
+            let length = this.number("_M_extent._M_extent_value|__size_|__size").or_else(fixed)?;
             Container::new(
                 format!("std::span of length {length}"),
-                Content::Elements(this.array("_M_ptr", length)?),
+                Content::Elements(this.array("_M_ptr|__data_|__data", length)?),
             )
         }
         "optional" => {
-            let is_engaged = this.number("_M_payload._M_engaged")? != 0;
+            let is_engaged = this.number("_M_payload._M_engaged|__engaged_")? != 0;
             Container::new(
                 "std::optional",
                 Content::Optional(if is_engaged {
-                    Some(this.member("_M_payload._M_payload._M_value")?)
+                    Some(this.member("_M_payload._M_payload._M_value|__val_")?)
                 } else {
                     None
                 }),
             )
         }
         "unique_ptr" => {
-            // The pointer is the last of the tuple that it shares with the deleter.
-            let (offset, ty) =
-                this.value.ty.leaves(16)?.into_iter().rfind(|leaf| leaf.1.pointee().is_some())?;
-            Container::new(
-                format!("std::unique_ptr<{}>", this.type_argument(0)?),
-                Content::Pointer(this.value.part(offset as i64, ty)),
-            )
+            // In libstdc++, the pointer is the last of the tuple that it shares with the deleter.
+            let pointer = this.member("__ptr_.__value_|__ptr_").or_else(|| {
+                let leaves = this.value.ty.leaves(16)?;
+                let (offset, ty) = leaves.into_iter().rfind(|leaf| leaf.1.pointee().is_some())?;
+                Some(this.value.part(offset as i64, ty))
+            })?;
+            let title = format!("std::unique_ptr<{}>", this.type_argument(0)?);
+            Container::new(title, Content::Pointer(pointer))
         }
         "shared_ptr" | "weak_ptr" => {
-            let counts = this.member("_M_refcount._M_pi")?.target(this.scope).ok()?;
-            let uses = Inspector { value: &counts, ..this }.number("_M_use_count");
+            // Both libraries count after the virtual table's pointer; libc++ counts from 0.
+            let counts = Address(this.number("_M_refcount._M_pi|__cntrl_")?);
+            let uses =
+                this.word(counts + 8).map(|word| (word.0 as i32).wrapping_add(is_libcxx.into()));
             let state = uses.map_or("empty".into(), |uses| format!("use count {uses}"));
             Container::new(
                 format!("std::{template}<{}> ({state})", this.type_argument(0)?),
-                Content::Pointer(this.member("_M_ptr")?),
+                Content::Pointer(this.member("_M_ptr|__ptr_")?),
             )
         }
-        "list" | "deque" | "set" | "multiset" | "unordered_set" | "unordered_multiset" => {
-            let (count, first) = items(this, template)?;
+        "deque" => {
+            let read = if is_libcxx { libcxx::deque } else { libstdcxx::deque };
+            let (count, first) = read(this)?.items(this);
+            Container::new(counted(count), Content::Items { count, first })
+        }
+        "list" | "set" | "multiset" | "unordered_set" | "unordered_multiset" => {
+            let nodes = nodes()?;
+            let count = nodes.count;
+            let first = items(this, nodes, &[stored_type(this, 0)?]).concat();
             Container::new(counted(count), Content::Items { count, first })
         }
         "map" | "multimap" | "unordered_map" | "unordered_multimap" => {
-            let (count, pairs) = items(this, template)?;
-            Container::new(counted(count), this.entries(count, pairs, ["first", "second"])?)
+            let nodes = nodes()?;
+            let count = nodes.count;
+            let pairs = items(this, nodes, &[stored_type(this, 0)?, stored_type(this, 1)?]);
+            let first = pairs.into_iter().map(|pair| (pair[0].clone(), pair[1].clone())).collect();
+            Container::new(counted(count), Content::Entries { count, first })
         }
         _ => None,
     }
 }
 
-fn string(this: Inspector, arguments: &str) -> Option<Value> {
-    if let Some(characters) =
-        this.number("_M_string_length").and_then(|length| this.array("_M_dataplus._M_p", length))
-    {
-        return Some(characters);
-    }
-    // clang leaves the class to the library's debug information. Its layout is part of the ABI.
-    let address = this.value.address().filter(|_| {
-        arguments.starts_with("char,")
-            && this.value.ty.full_name().is_some_and(|name| name.contains("__cxx11"))
-    })?;
-    Some(Value::in_memory(
-        Type::character().array_of(this.word(address + 8)?.0),
-        this.word(address)?,
-    ))
-}
-
 fn bits(this: Inspector) -> Option<Container> {
-    let start = this.number("_M_impl._M_start._M_p")?;
-    let whole_bytes = this.number("_M_impl._M_finish._M_p")?.checked_sub(start)?;
-    let count =
-        whole_bytes.checked_mul(8)?.checked_add(this.number("_M_impl._M_finish._M_offset")?)?;
+    let start = this.number("_M_impl._M_start._M_p|__begin_")?;
+    let count = this.number("__size_").or_else(|| {
+        let whole_bytes = this.number("_M_impl._M_finish._M_p")?.checked_sub(start)?;
+        whole_bytes.checked_mul(8)?.checked_add(this.number("_M_impl._M_finish._M_offset")?)
+    })?;
     let bit = |index: u64| {
         Value::in_memory(Type::character(), Address(start) + index / 8)
             .bit_field((index % 8) as u32, 1, Type::boolean(), this.scope)
@@ -132,81 +130,32 @@ fn bits(this: Inspector) -> Option<Container> {
     Container::new(format!("std::vector<bool> of length {count}"), Content::Items { count, first })
 }
 
-/// The number of items in a container of nodes or blocks, and the first of them.
-fn items(this: Inspector, template: &str) -> Option<(u64, Vec<Value>)> {
-    let value_type = |path| Inspector { value: &this.member(path)?, ..this }.type_argument(1);
-    let next = |node: &Address| this.word(*node);
-    let (count, ty, header_size, nodes): (_, _, u64, Box<dyn Iterator<Item = Address>>) =
-        match template {
-            "deque" => return deque(this),
-            "list" => {
-                let nodes = std::iter::successors(
-                    this.number("_M_impl._M_node._M_next").map(Address),
-                    next,
-                );
-                (
-                    this.number("_M_impl._M_node._M_size")?,
-                    this.type_argument(0)?,
-                    16,
-                    Box::new(nodes),
-                )
-            }
-            _ if template.starts_with("unordered") => {
-                let nodes = std::iter::successors(
-                    this.number("_M_h._M_before_begin._M_nxt").map(Address),
-                    next,
-                );
-                (this.number("_M_h._M_element_count")?, value_type("_M_h")?, 8, Box::new(nodes))
-            }
-            _ => {
-                let leftmost = this.number("_M_t._M_impl._M_header._M_left").map(Address);
-                let nodes = std::iter::successors(leftmost, move |&node| next_in_tree(this, node));
-                (
-                    this.number("_M_t._M_impl._M_node_count")?,
-                    value_type("_M_t")?,
-                    TREE_NODE_SIZE,
-                    Box::new(nodes),
-                )
-            }
+/// The parts of the items in `nodes`, which have these types: one, or a key's and a value's.
+/// Compilers may only declare the pair that holds those two, so its layout is worked out here.
+fn items(this: Inspector, nodes: Nodes, types: &[(Type, Type)]) -> Vec<Vec<Value>> {
+    let alignment = types.iter().map(|(_, layout)| layout.alignment()).max().unwrap_or(1);
+    let parts = |node: Address| {
+        let mut end = nodes.header_size.next_multiple_of(alignment);
+        let part = |(ty, layout): &(Type, Type)| {
+            let start = end.checked_next_multiple_of(layout.alignment()).unwrap_or(0);
+            end = start.wrapping_add(layout.size());
+            Value::in_memory(ty.clone(), node + start)
         };
-    let offset = header_size.next_multiple_of(ty.alignment());
-    let nodes = nodes.take(this.limit.min(count as usize)).take_while(|node| node.0 != 0);
-    Some((count, nodes.map(|node| Value::in_memory(ty.clone(), node + offset)).collect()))
+        types.iter().map(part).collect()
+    };
+    let reached = nodes.addresses.take(this.limit.min(nodes.count as usize));
+    reached.take_while(|node| node.0 != 0).map(parts).collect()
 }
 
-fn next_in_tree(this: Inspector, node: Address) -> Option<Address> {
-    let link = |node: Address, which| this.word(node + which).filter(|other| other.0 != 0);
-    if let Some(right) = link(node, RIGHT) {
-        return std::iter::successors(Some(right), |&node| link(node, LEFT))
-            .take(HIGHEST_TREE)
-            .last();
-    }
-    let mut ancestors =
-        std::iter::successors(Some(node), |&node| link(node, PARENT)).take(HIGHEST_TREE);
-    link(
-        ancestors.find(|&child| {
-            link(child, PARENT).and_then(|parent| link(parent, RIGHT)) != Some(child)
-        })?,
-        PARENT,
-    )
-}
-
-fn deque(this: Inspector) -> Option<(u64, Vec<Value>)> {
-    let ty = this.type_argument(0).filter(|ty| ty.size() > 0)?;
-    let per_block = (DEQUE_BLOCK_BYTES / ty.size()).max(1);
-    let blocks = this.number("_M_impl._M_start._M_node")?;
-    let position = |end: &str| {
-        let field = |name: &str| this.number(&format!("_M_impl.{end}.{name}"));
-        (field("_M_node")?.checked_sub(blocks)? / 8)
-            .checked_mul(per_block)?
-            .checked_add(field("_M_cur")?.checked_sub(field("_M_first")?)? / ty.size())
+/// A type argument, and a type that has its size and alignment. clang may only declare libstdc++'s string.
+fn stored_type(this: Inspector, index: usize) -> Option<(Type, Type)> {
+    let ty = this.type_argument(index)?;
+    let layout = match ty.record().is_some_and(|record| record.is_declaration()) {
+        true if ty.full_name()?.starts_with("std::__cxx11::basic_string<char,") => {
+            Type::long().array_of(4)
+        }
+        true => return None,
+        false => ty.clone(),
     };
-    let (start, end) = (position("_M_start")?, position("_M_finish")?);
-    let item = |at: u64| {
-        Some(Value::in_memory(
-            ty.clone(),
-            this.word(Address(blocks) + at / per_block * 8)? + at % per_block * ty.size(),
-        ))
-    };
-    Some((end.checked_sub(start)?, (start..end).take(this.limit).map_while(item).collect()))
+    Some((ty, layout))
 }

@@ -1,6 +1,9 @@
-//! What the containers of C++'s libstdc++ and of Rust's standard library hold.
+//! What the containers of C++'s libstdc++ and libc++ and of Rust's standard library hold.
 
 mod cpp;
+mod libcxx;
+mod libstdcxx;
+mod nodes;
 mod rust;
 
 use super::{Scope, Value};
@@ -75,8 +78,9 @@ struct Inspector<'a> {
 }
 
 impl Inspector<'_> {
-    fn member(self, path: &str) -> Option<Value> {
-        self.value.path(path, self.scope)
+    /// `paths` has `|` between the names that libraries and their versions give to one member.
+    fn member(self, paths: &str) -> Option<Value> {
+        paths.split('|').find_map(|path| self.value.path(path, self.scope))
     }
 
     fn number(self, path: &str) -> Option<u64> {

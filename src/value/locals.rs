@@ -1,0 +1,177 @@
+//! The variables that a function can see without looking outside it.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use super::location::Locator;
+use super::lookup::enumerator_value;
+use super::{Scope, Value};
+use crate::debuggee::Frame;
+use crate::error::error;
+use crate::symbols::{Die, Function, Language};
+use crate::types::{DEEPEST_TYPE, Type, is_set};
+use crate::{Address, FileAddress, Result};
+
+const MOST_KNOWN_PLACES: usize = 4096;
+
+/// A variable or parameter of a function.
+#[derive(Clone, Copy)]
+pub struct Local {
+    pub name: &'static str,
+    pub die: Die,
+    pub is_parameter: bool,
+}
+
+/// The children of a block, and those that only its abstract origin still has.
+fn declarations(block: Die) -> Vec<Die> {
+    let own: Vec<_> = block.children().collect();
+    let Some(origin) = block.reference(gimli::DW_AT_abstract_origin) else { return own };
+    let mut copies: Vec<_> =
+        own.into_iter().map(|die| (die.reference(gimli::DW_AT_abstract_origin), die)).collect();
+    // Parameters keep the order in which they were declared.
+    let mut all: Vec<_> = (origin
+        .children()
+        .filter(|die| die.tag() != gimli::DW_TAG_lexical_block))
+    .map(|die| {
+        copies.iter().position(|copy| copy.0 == Some(die)).map_or(die, |at| copies.remove(at).1)
+    })
+    .collect();
+    all.extend(copies.into_iter().map(|copy| copy.1));
+    all
+}
+
+/// What `function` declares around `pc`, from the innermost block outwards.
+fn visible_declarations(function: Function, pc: Address) -> Vec<Die> {
+    let pc = FileAddress((pc - function.module().bias).0);
+    let (mut blocks, mut waiting) = (Vec::new(), vec![function.die()]);
+    while let Some(block) = waiting.pop().filter(|_| blocks.len() < 16 * DEEPEST_TYPE) {
+        let declared = declarations(block);
+        let is_entered = |die: &&Die| match die.tag() {
+            gimli::DW_TAG_lexical_block => {
+                die.covers(pc).unwrap_or(function.language() != Language::Rust)
+            }
+            gimli::DW_TAG_GNU_formal_parameter_pack | gimli::DW_TAG_common_block => true,
+            _ => false,
+        };
+        waiting.extend(declared.iter().filter(is_entered));
+        blocks.push(declared);
+    }
+    blocks.into_iter().rev().flatten().collect()
+}
+
+/// The variables and parameters of `function` that are in scope at `pc`, innermost first.
+fn locals_at(function: Function, pc: Address) -> Vec<Local> {
+    type Place = ((usize, usize), Address);
+    thread_local! {
+        /// Backtraces and conditions ask about the same few places again and again.
+        static KNOWN: RefCell<FxHashMap<Place, Vec<Local>>> = RefCell::default();
+    }
+    let place = (function.die().key(), pc - function.module().bias);
+    KNOWN.with_borrow_mut(|known| {
+        if known.len() == MOST_KNOWN_PLACES {
+            known.clear();
+        }
+        known.entry(place).or_insert_with(|| read_locals(function, pc)).clone()
+    })
+}
+
+fn read_locals(function: Function, pc: Address) -> Vec<Local> {
+    visible_declarations(function, pc).into_iter().filter_map(as_local).collect()
+}
+
+fn as_local(die: Die) -> Option<Local> {
+    let is_parameter = die.tag() == gimli::DW_TAG_formal_parameter;
+    let is_variable = matches!(die.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_constant)
+        && !is_set(die, gimli::DW_AT_declaration);
+    (is_parameter || is_variable).then_some(Local { name: die.name()?, die, is_parameter })
+}
+
+impl Scope<'_> {
+    pub fn locals(&self) -> Vec<Local> {
+        self.frame
+            .zip(self.function())
+            .map(|(frame, function)| locals_at(function, frame.call.lookup_pc()))
+            .unwrap_or_default()
+    }
+
+    pub fn read_local(&self, local: Local) -> Result<Value> {
+        Locator::new(*self, self.home_module().ok_or(crate::Error::NotRunning)?).variable(local.die)
+    }
+
+    /// A variable of the frame, a member of its `this`, an enumerator that it declares, or a
+    /// variable of its host.
+    pub fn local(&self, name: &str) -> Option<Result<Value>> {
+        let (name, locals) = (self.canonical(name), self.locals());
+        let find = |name: &str| {
+            locals.iter().find(|local| local.name == name).map(|&local| self.read_local(local))
+        };
+        let member = || {
+            let this = find("this").or_else(|| find("__closure"))?.ok()?;
+            let object = this.target(*self).unwrap_or_else(|_| {
+                Value::absent(
+                    this.ty.pointee().cloned().unwrap_or(Type::void()),
+                    super::Absence::OptimisedOut,
+                )
+            });
+            object.member(&name, *self)
+        };
+        let enumerator = || {
+            let enums = self
+                .declared_here()
+                .into_iter()
+                .filter(|die| die.tag() == gimli::DW_TAG_enumeration_type);
+            enums
+                .flat_map(Die::children)
+                .find(|die| die.name() == Some(&name))
+                .and_then(enumerator_value)
+                .map(Ok)
+        };
+        find(&name).or_else(member).or_else(enumerator).or_else(|| self.of_host(&name))
+    }
+
+    pub(super) fn declared_here(&self) -> Vec<Die> {
+        self.frame
+            .zip(self.function())
+            .map(|(frame, function)| visible_declarations(function, frame.call.lookup_pc()))
+            .unwrap_or_default()
+    }
+
+    /// The function whose variable `name` is, if the frame's own is nested in it, as the body of
+    /// an OpenMP region or an internal procedure of Fortran is.
+    pub fn host_declaring(&self, name: &str) -> Option<Die> {
+        let is_block =
+            |die: &Die| matches!(die.tag(), gimli::DW_TAG_lexical_block | gimli::DW_TAG_subprogram);
+        let outer = |die: &Die| die.declaration().parent().filter(is_block);
+        let name = self.canonical(name);
+        let is_it = |die: Die| as_local(die).is_some_and(|local| local.name == name);
+        let blocks =
+            std::iter::successors(outer(&self.function()?.die()), outer).take(DEEPEST_TYPE);
+        let mut declaring = blocks.skip_while(|block| !block.children().any(is_it));
+        let host = declaring.find(|block| block.tag() == gimli::DW_TAG_subprogram)?;
+        self.locals().iter().all(|local| local.name != name).then(|| host.declaration())
+    }
+
+    fn of_host(&self, name: &str) -> Option<Result<Value>> {
+        let (host, own) = (self.host_declaring(name)?, self.frame?);
+        let is_host =
+            |frame: &Frame| frame.function.is_some_and(|it| it.die().declaration() == host);
+        let on_own_stack =
+            self.debuggee.find_frame(own.thread, |it| it.level > own.level && is_host(it));
+        // A worker of OpenMP shares the variables of the one thread that has started the region.
+        let on_another = || {
+            let threads = self.debuggee.target().threads().into_iter();
+            let mut frames = threads
+                .filter(|thread| thread.process == own.process)
+                .filter_map(|thread| self.debuggee.find_frame(thread.id, is_host));
+            frames.next().filter(|_| frames.next().is_none())
+        };
+        let Some(frame) = on_own_stack.or_else(on_another) else {
+            let host = host.name().unwrap_or_default();
+            return Some(Err(error!("{name} belongs to {host}, whose frame cannot be told")));
+        };
+        let scope = Scope::of_frame(self.debuggee, &frame);
+        let local = scope.locals().into_iter().find(|local| local.name == name)?;
+        Some(scope.read_local(local).map(Value::seen_from_another_frame))
+    }
+}
