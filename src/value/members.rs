@@ -1,10 +1,12 @@
 //! The parts of values: members, variants and what pointers point to, with their true types.
 
+use std::ops::Range;
+
 use super::location::{Locator, constant_value};
 use super::{Absence, Place, Scope, Value, number};
 use crate::error::{bail, error};
 use crate::target::Memory;
-use crate::types::{DEEPEST_TYPE, Field, FieldPlace, Kind, Record, Type};
+use crate::types::{Array, DEEPEST_TYPE, Field, FieldPlace, Kind, Record, Type};
 use crate::{Address, Result};
 
 /// A search ends after this many bases and anonymous members: a damaged class may be its own base.
@@ -63,6 +65,31 @@ impl Value {
             _ => Self::in_memory(ty.clone(), Address(number::unsigned(&self.bytes(scope)?) as u64)),
         }
         .resolved(scope)
+    }
+
+    /// How many of the elements at `positions`, from the first on, have the same bytes.
+    pub(super) fn run_length(&self, array: &Array, positions: Range<u64>, scope: Scope) -> u64 {
+        const BLOCK: u64 = 4096;
+        let bytes_of = |position: u64| {
+            let element = self.element(array, position as i64, scope).ok();
+            element.filter(|it| it.ty.size() <= BLOCK && it.ty.is_contiguous())?.bytes(scope).ok()
+        };
+        let Some(first) = bytes_of(positions.start) else { return 1 };
+        let (size, mut next) = (first.len() as u64, positions.start + 1);
+        // Neighbours are read in growing blocks, which is many times quicker.
+        while size > 0 && array.stride == size as i64 && next < positions.end {
+            let count = (next - positions.start).min(positions.end - next).min(BLOCK / size);
+            let block =
+                self.part(array.stride.wrapping_mul(next as i64), array.element.array_of(count));
+            match block.bytes(scope) {
+                Ok(bytes) if bytes.chunks(first.len()).all(|element| *element == *first) => {
+                    next += count
+                }
+                _ => break,
+            }
+        }
+        let others = (next..positions.end).take_while(|&at| bytes_of(at).as_ref() == Some(&first));
+        next - positions.start + others.count() as u64
     }
 
     /// One member or base of a record.

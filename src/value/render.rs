@@ -322,7 +322,7 @@ impl<'a> Renderer<'a> {
         if count > 0 && value.absence().is_none() && array.element.size() > 0 {
             value.part(0, Type::character()).bytes(scope)?;
         }
-        let list = self.elements(count, |index| value.element(array, index as i64, scope));
+        let list = self.elements(value, array);
         Ok(match language {
             Language::Rust => format!("[{list}]"),
             Language::Fortran if matches!(array.element.kind(), Kind::Array(inner) if !inner.element.is_character()) =>
@@ -380,18 +380,11 @@ impl<'a> Renderer<'a> {
         })
     }
 
-    /// A list of `count` elements, with long runs folded, as far as the budget goes.
-    fn elements(&mut self, count: u64, element: impl Fn(u64) -> Result<Value>) -> String {
+    /// The elements of `value`, with long runs folded, as far as the budget goes.
+    fn elements(&mut self, value: &Value, array: &Array) -> String {
         /// Looking for the end of a run stops here, so that a huge array starts at once.
         const LONGEST_RUN: u64 = 100_000;
-        let scope = self.scope;
-        let bytes_of = |index| {
-            element(index)
-                .ok()
-                .filter(|e| e.ty.size() <= 4096 && e.ty.is_contiguous())?
-                .bytes(scope)
-                .ok()
-        };
+        let (count, scope) = (array.count.unwrap_or(0), self.scope);
         let mut parts = Vec::new();
         let mut index = 0;
         while index < count {
@@ -399,13 +392,12 @@ impl<'a> Renderer<'a> {
                 return parts.join(", ") + "...";
             }
             let budget = self.budget;
-            let text = element(index).and_then(|element| self.try_text(&element));
+            let text = value
+                .element(array, index as i64, scope)
+                .and_then(|element| self.try_text(&element));
             let Ok(text) = text.map_err(|error| parts.push(format!("<{error}>"))) else { break };
             self.budget = self.budget.min(budget - 1);
-            let first = bytes_of(index);
-            let same = (index + 1..count.min(index + LONGEST_RUN))
-                .take_while(|&i| first.is_some() && bytes_of(i) == first);
-            let run = same.count() as u64 + 1;
+            let run = value.run_length(array, index..count.min(index + LONGEST_RUN), scope);
             if run > REPEAT_THRESHOLD {
                 parts.push(format!("{text} <repeats {run} times>"));
                 let cost = if run == LONGEST_RUN { self.budget } else { REPEAT_THRESHOLD - 1 };
