@@ -109,7 +109,9 @@ impl Module {
     }
 
     fn names_of(&self, kinds: [SymbolKind; 2]) -> Vec<String> {
-        let symbols = self.image.symbols().all().filter(|symbol| kinds.contains(&symbol.kind));
+        // A list of names is not worth a download for each library.
+        let symbols =
+            self.image.symbols_at_hand().all().filter(|symbol| kinds.contains(&symbol.kind));
         let mut names: Vec<_> = symbols.map(|symbol| symbol.name()).collect();
         names.sort_unstable();
         names.dedup();
