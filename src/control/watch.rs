@@ -60,6 +60,7 @@ pub struct Watch {
     owner: Option<Owner>,
     /// Where it was set. Its names keep the meaning that they have there.
     function: Option<Function>,
+    is_by_location: bool,
     last: Sample,
 }
 
@@ -110,6 +111,7 @@ impl Watch {
             place,
             owner,
             function,
+            is_by_location: by_location,
             last: Sample::default(),
         };
         watch.last = watch.sample(session)?;
@@ -132,6 +134,15 @@ impl Watch {
 
     pub fn is_local(&self) -> bool {
         self.owner.is_some()
+    }
+
+    /// Whether its text means the same in another run: it has no local variable, no address and no
+    /// register or value of the debugger's.
+    pub fn names_globals(&self) -> bool {
+        !(self.is_local()
+            || self.is_by_location
+            || self.text.contains("0x")
+            || self.text.contains('$'))
     }
 
     pub(super) fn forget_process(&mut self) {

@@ -77,7 +77,7 @@ impl From<Site> for SiteView {
     }
 }
 
-fn catch_name(catch: &Catch) -> String {
+pub(super) fn catch_name(catch: &Catch) -> String {
     let name = |&number: &u64| {
         syscalls::Sysno::new(number as usize).map_or(number.to_string(), |call| call.name().into())
     };

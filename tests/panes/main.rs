@@ -15,6 +15,7 @@ mod support;
 mod terminal;
 mod timings;
 mod values;
+mod vectors;
 
 use std::path::PathBuf;
 

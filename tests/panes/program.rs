@@ -1,7 +1,7 @@
 //! The running program: its terminal, interrupting it, attaching to it and leaving it.
 
-use crate::support::{Running, build, line_of};
-use crate::terminal::{CTRL_C, Terminal};
+use crate::support::{Running, build, build_text, line_of};
+use crate::terminal::{CTRL_C, ESCAPE, Terminal};
 use crate::{TOUR, place, tour, tour_at};
 
 fn running(mode: &str) -> Terminal {
@@ -94,4 +94,27 @@ fn inside_a_library_the_source_is_that_of_the_call() {
 fn a_key_that_is_typed_ahead_waits_for_a_slow_run() {
     let mut terminal = tour_at("start of the sum");
     terminal.press(":call (int)usleep(400000)\rn").shows(&[&place("for (int i = 0; i < 3")]);
+}
+
+#[test]
+fn any_key_can_be_typed_to_the_program_after_ctrl_v() {
+    let mut terminal = running("converse");
+    terminal.shows(&["name?"]).press("\r\x16").shows(&["The next key"]).press(ESCAPE);
+    terminal.shows(&["name? ^[", "Keys go to the program"]).press("\x1bOP").shows(&["^[^[OP"]);
+}
+
+#[test]
+fn a_step_starts_the_program_but_not_a_second_time() {
+    let mut terminal = Terminal::open((120, 40), [tour()]);
+    terminal.shows(&["s start in main"]).press("n").shows(&["Stopped  at tour.c", "c continue"]);
+    terminal.press("c").shows(&["exited with code 54"]).press("n").shows(&["not being run"]);
+}
+
+#[test]
+fn the_headline_has_the_verdict_of_a_caught_nan_and_the_place_of_any_hit() {
+    let text = "volatile float zero, made;\nint main() {\nmade = zero / zero;\n}";
+    let mut terminal = Terminal::open((120, 40), [build_text("caught.c", text, "gcc -g")]);
+    terminal.shows(&["Ready"]).command("break main").command("break 3").command("catch nan");
+    terminal.press("r").shows(&["Breakpoint 1, 2  at caught.c:3"]);
+    terminal.press("c").shows(&["Caught  0 / 0 makes a NaN"]);
 }

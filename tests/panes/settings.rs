@@ -121,6 +121,22 @@ fn breakpoints_watches_and_formats_come_back_in_the_panes_only() {
 }
 
 #[test]
+fn catchpoints_and_watchpoints_on_globals_come_back() {
+    let home = tempdir().unwrap();
+    let catches = "throw,rethrow,catch,panic,fork,exec,nan,fp overflow,syscall pause mount";
+    let catches: String = catches.split(',').map(|event| format!("catch {event}\n")).collect();
+    let kept = "watch calls if calls == 2\ncatch syscall\ndisable $bpnum";
+    let commands =
+        format!("start\n{catches}{kept}\nwatch total\nwatch -l total\nwatch $rbx\necho set up");
+    open(&home, &["-ex", &commands], &[]).shows(&["set up", "c continue"]).press("qy").ends();
+
+    let mut second = open(&home, &[], &[]);
+    second.shows(&["11 breakpoints are back"]).press("9z");
+    second.shows(&["thrown", "rethrown", "caught", "panic", "fp overflow", "pause, mount"]);
+    second.press("r").shows(&["watchpoint 10: calls", "New value = 2"]);
+}
+
+#[test]
 fn a_state_file_that_cannot_be_used_is_reported() {
     let newer = r#"{"version": 2, "commands": [["break main"]]}"#;
     let home = home_with(&state_file(), newer);

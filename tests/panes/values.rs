@@ -11,11 +11,7 @@ fn locals_unfold_and_can_be_edited() {
     terminal.press("e").shows(&[":set var shape.corners[1].x = "]).press("11\r").shows_row("x 11");
     terminal.press("n").shows_row("width 10");
     assert!(terminal.cell("10   ").underline());
-    terminal
-        .press("z/many\r\r/[99]\r")
-        .shows(&["Enter shows more"])
-        .press("\r/[149]\r")
-        .shows_row("[149] 0");
+    terminal.press("z/many\r\r/[100\r\r/[149]\r").shows_row("▌ [149] 0");
 }
 
 #[test]
@@ -42,6 +38,7 @@ fn memory_shows_bytes_or_lanes_and_admits_what_it_cannot_read() {
     terminal.press("mbox.corners\r").shows_row("01 00 00 00 02 00 00 00 04 00 00 00 08 00 00 00");
     terminal.press("t").shows(&["Memory i32"]).shows_row("1 2 4 8");
     terminal.press("e-5\r").shows_row("-5 2 4 8");
+    terminal.press("Tmbox.name\r/hello\r").shows(&["hello, "]).press("t");
     terminal.press("m16\r").shows_row("▶ 10 ?? ?? ?? ??");
     terminal.press("mnosuch\r").shows(&["no symbol \"nosuch\""]);
 }

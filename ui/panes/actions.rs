@@ -10,8 +10,8 @@ use super::engine::Request;
 use super::keys::{Action, RowAction, ValueAction};
 use super::layout::{Divider, Needs};
 use super::pane::assembly::Outline;
-use super::pane::{Deed, PaneId};
-use super::picker::Picker;
+use super::pane::{Deed, PaneId, Row};
+use super::picker::{Part, Picker};
 use super::screen::Suspension;
 use super::scroll::Motion;
 
@@ -33,13 +33,17 @@ impl App {
         let snapshot = &self.model.snapshot;
         let is_alive = snapshot.frame.is_some() && !snapshot.has_crashed;
         match action {
+            Action::Command("next" | "step" | "stepi" | "nexti") if self.is_yet_to_run() => {
+                self.run_for_key("start".into())
+            }
             Action::Command(line) => self.run_for_key(line.into()),
             Action::Run if is_alive && !self.is_busy() => self.mode = Mode::Confirm(Loss::Restart),
             Action::Continue if snapshot.frame.is_some() => self.run_for_key("continue".into()),
             Action::Run | Action::Continue => self.run_for_key("run".into()),
             Action::AtCursor(RowAction::Select) if self.takes_typing() => {
                 self.bring_up(PaneId::Output);
-                (self.arrangement.focus, self.mode) = (PaneId::Output, Mode::Program);
+                (self.arrangement.focus, self.mode) =
+                    (PaneId::Output, Mode::Program { is_quoting: false });
             }
             Action::AtCursor(action) => self.act_at_cursor(action),
             Action::OnValue(action) => self.act_on_value(action),
@@ -67,8 +71,10 @@ impl App {
                 self.search_again(action == Action::PreviousMatch)
             }
             Action::Pick(catalogue) => {
-                if self.ask_for_key(Request::List(catalogue)) {
-                    self.mode = Mode::Picker(Picker::new(catalogue).into());
+                if self.is_free() {
+                    let (picker, order) = Picker::new(catalogue);
+                    self.effects.push(Effect::Ask(Request::List(order)));
+                    self.mode = Mode::Picker(picker.into());
                 }
             }
             Action::NextPane => self.move_focus(1),
@@ -85,6 +91,13 @@ impl App {
             Action::Quit if self.would_kill() => self.mode = Mode::Confirm(Loss::Quit),
             Action::Quit => self.has_quit = true,
         }
+    }
+
+    /// Whether a step starts the program. After a run it does not, since the key may still be held.
+    pub fn is_yet_to_run(&self) -> bool {
+        let snapshot = &self.model.snapshot;
+        let can_start = snapshot.program.is_some() && snapshot.foreign_machine.is_none();
+        can_start && snapshot.frame.is_none() && self.model.stop.is_none()
     }
 
     /// Whether Enter leads to the program's terminal.
@@ -196,12 +209,19 @@ impl App {
     }
 
     pub fn pick(&mut self) {
-        let Mode::Picker(picker) = std::mem::take(&mut self.mode) else { return };
-        if let Some(deed) = picker.deed() {
-            if self.arrangement.focus > PaneId::Assembly && matches!(deed, Deed::Visit(_)) {
-                self.focus_on(PaneId::Source);
-            }
-            self.carry_out(deed);
+        let Mode::Picker(picker) = &self.mode else { return };
+        let Some(deed) = picker.deed() else { return };
+        self.mode = Mode::Panes;
+        if self.arrangement.focus > PaneId::Assembly && matches!(deed, Deed::Visit(_)) {
+            self.focus_on(PaneId::Source);
+        }
+        self.carry_out(deed);
+    }
+
+    pub fn take_part(&mut self, part: Part) {
+        if let Mode::Picker(picker) = &mut self.mode {
+            picker.take(part);
+            self.work();
         }
     }
 
@@ -237,9 +257,22 @@ impl App {
         if let Some(deed) = focus.pane().steer(motion, self.view(focus)) {
             return self.carry_out(deed);
         }
+        if motion == Motion::Right && !self.has_cut_rows(focus) {
+            return;
+        }
         self.scroll_mut(focus).apply(motion);
         let is_upwards = motion == Motion::Up && self.scroll(focus).cursor > 0;
         self.leave_aside(if is_upwards { Motion::Up } else { Motion::Down });
+    }
+
+    /// Whether there is anything to see further right.
+    fn has_cut_rows(&self, pane: PaneId) -> bool {
+        let view = self.view(pane);
+        let is_cut = |row: &Row| {
+            row.margin.width() + row.text.width() > view.left + view.width
+                || row.text.spans.iter().any(|span| span.content.trim_end().ends_with('…'))
+        };
+        pane.pane().rows(view, self.scroll(pane).visible()).iter().any(is_cut)
     }
 
     /// Moves the cursor on if it is in a row that it may not stay in.

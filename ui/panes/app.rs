@@ -16,7 +16,7 @@ use super::engine::{Request, Update, is_move};
 use super::input::Input;
 use super::keys::Keymap;
 use super::layout::{self, Arrangement, Divider, Needs, Region, Shifts};
-use super::model::Model;
+use super::model::{LaneLook, Model};
 use super::pane::PaneId;
 use super::pane::assembly::Outline;
 use super::pane::console::Tone;
@@ -45,7 +45,10 @@ pub enum Mode {
     Panes,
     Line(Purpose),
     Picker(Box<Picker>),
-    Program,
+    /// After Ctrl-V, the next key goes to the program whatever it is.
+    Program {
+        is_quoting: bool,
+    },
     /// With the first row in view.
     Help(usize),
     Confirm(Loss),
@@ -229,15 +232,10 @@ impl App {
     pub fn update(&mut self, update: Update) {
         match update {
             Update::Output(output) => return self.note(output),
-            Update::Recalled(look) => return self.model.look = look,
+            Update::Recalled(look, breakpoints) => return self.recall(look, breakpoints),
             Update::Rows(snapshot) => return self.take_rows(*snapshot),
             Update::Done(snapshot) => self.conclude(*snapshot),
             Update::Completions { start, words } => self.command_line.complete(start, words),
-            Update::Listed(entries) => {
-                if let Mode::Picker(picker) = &mut self.mode {
-                    picker.fill(entries);
-                }
-            }
             Update::Located(Ok(address)) => {
                 self.model.memory_place = Some(address);
                 self.scroll_mut(PaneId::Memory).has_been_home = false;
@@ -251,6 +249,16 @@ impl App {
             self.execute(line, true);
         }
         self.release_input();
+    }
+
+    fn recall(&mut self, look: LaneLook, breakpoints: usize) {
+        self.model.look = look;
+        match breakpoints {
+            _ if self.message.is_some() => {}
+            0 => {}
+            1 => self.say("One breakpoint is back from last time."),
+            count => self.say(&format!("{count} breakpoints are back from last time.")),
+        }
     }
 
     pub fn note(&mut self, output: Output) {
@@ -363,7 +371,10 @@ impl App {
         let Some(job) = self.job.take() else { return };
         self.model.stop.take_if(|stop| match stop.reason {
             Reason::Exited { .. } => false,
-            _ => snapshot.frame.is_none() || stop.why.is_some() && !snapshot.has_crashed,
+            Reason::Signal { .. } if stop.why.is_some() => {
+                !snapshot.has_crashed || snapshot.frame.is_none()
+            }
+            _ => snapshot.frame.is_none(),
         });
         let last = self.take_snapshot(snapshot);
         let place = |it: &Snapshot| it.frame.as_ref().map(|frame| frame.address);
@@ -373,6 +384,7 @@ impl App {
                 .iter()
                 .flat_map(|it| &it.rows)
                 .chain(&it.results)
+                .chain(&it.vectors)
                 .map(|row| row.lane_type)
                 .collect::<Vec<_>>()
         };
@@ -385,7 +397,7 @@ impl App {
             self.model.earlier = last;
             self.search.hide();
             self.go_back();
-            if matches!(self.mode, Mode::Program) {
+            if matches!(self.mode, Mode::Program { .. }) {
                 self.mode = Mode::Panes;
             }
         }

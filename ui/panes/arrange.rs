@@ -68,7 +68,8 @@ impl App {
         self.needs.all_lanes = self.needs.all_lanes.max(all);
         self.needs.guilty_lanes = self.needs.guilty_lanes.max(guilty);
         self.needs.lacks_source =
-            self.model.snapshot.source.is_none() && !self.model.snapshot.listing.lines.is_empty();
+            self.model.snapshot.source.as_ref().is_none_or(|source| source.text.is_none())
+                && !self.model.snapshot.listing.lines.is_empty();
         let [_, middle, _] = status::split(self);
         let memory_width = self.view(PaneId::Memory).width;
         self.regions = self.arrangement.regions(middle, self.needs, &self.shifts);

@@ -8,6 +8,8 @@ use ratatui::symbols::merge::MergeStrategy;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Clear};
 
+use unicode_width::UnicodeWidthStr;
+
 use super::app::{App, Mode};
 use super::cells::{put, put_all, right_of, wrap};
 use super::layout::Region;
@@ -16,6 +18,7 @@ use super::scroll::Scroll;
 use super::theme::{Depth, Theme};
 use super::{help, status};
 
+const LEAST_SUBJECT: usize = 8;
 const RAISED_DIGITS: [&str; 10] = ["⁰", "¹", "²", "³", "⁴", "⁵", "⁶", "⁷", "⁸", "⁹"];
 
 pub fn draw(app: &App, frame: &mut Frame) {
@@ -37,7 +40,7 @@ pub fn draw(app: &App, frame: &mut Frame) {
     match &app.mode {
         Mode::Help(top) => help::draw(app, *top, frame),
         Mode::Picker(picker) => picker.draw(theme, middle, frame),
-        Mode::Program => place_program_cursor(app, frame),
+        Mode::Program { .. } => place_program_cursor(app, frame),
         _ => {}
     }
     status::draw_bottom(app, bottom, frame);
@@ -94,8 +97,13 @@ pub fn tabs(app: &App, region: &Region) -> Vec<(PaneId, Line<'static>, Rect)> {
         titles.remove(if is_last_shown { 0 } else { titles.len() - 1 });
     }
     let spare = usize::from(room.width).saturating_sub(titles.iter().map(|it| it.1.width()).sum());
-    let subject = region.shown.pane().subject(&app.model).map(|subject| format!("{subject} "));
-    let subject = subject.filter(|it| it.len() <= spare || titles.len() == 1 && spare > 8);
+    let subject = region
+        .shown
+        .pane()
+        .subject(&app.model, spare.saturating_sub(1).max(LEAST_SUBJECT))
+        .map(|subject| format!("{subject} "));
+    let subject =
+        subject.filter(|it| it.width() <= spare || titles.len() == 1 && spare > LEAST_SUBJECT);
     if let Some(shown) = titles.iter_mut().find(|title| title.0 == region.shown) {
         shown.1.extend(subject.map(Span::raw));
     }

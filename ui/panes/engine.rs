@@ -8,12 +8,12 @@ use std::thread::JoinHandle;
 use anyhow::anyhow;
 use lanedb::command::Reply;
 use lanedb::tracer::Streams;
-use lanedb::view::snapshot::{Observer, Snapshot, Wanted};
+use lanedb::view::snapshot::{MemorySearch, Observer, Snapshot, Wanted};
 use lanedb::{Address, Interrupter, Output, Session};
 
 use super::Event;
 use super::model::LaneLook;
-use super::picker::Catalogue;
+use super::picker::Order;
 use super::saved::Keeper;
 use crate::startup::Startup;
 
@@ -28,9 +28,12 @@ pub enum Request {
     /// Forgets the lines of a block that is still open. Answered by [`Update::Done`].
     AbandonBlock,
     Complete(String),
-    List(Catalogue),
+    /// Answered by [`Event::Listed`], while the engine goes on to other things.
+    List(Order),
     /// Finds the memory that an expression means.
     Locate(String),
+    /// Answered by [`Update::Located`] too.
+    Search(MemorySearch),
     /// Other rows are in view. Of several of these, only the newest is answered.
     Look(Box<Wanted>),
     /// Saves how lanes are shown. It has no answer.
@@ -48,10 +51,9 @@ pub enum Update {
         start: usize,
         words: Vec<String>,
     },
-    Listed(Vec<String>),
     Located(lanedb::Result<Address>),
-    /// From the program's saved state.
-    Recalled(LaneLook),
+    /// From the program's saved state, with the number of breakpoints that have come back.
+    Recalled(LaneLook, usize),
 }
 
 /// What the session starts from.
@@ -213,8 +215,16 @@ impl Server {
                     let (start, words) = session.complete(&line);
                     self.line.send(Update::Completions { start, words });
                 }
-                Some(Request::List(catalogue)) => {
-                    self.line.send(Update::Listed(catalogue.list(session)))
+                Some(Request::List(order)) => {
+                    let work = order.work(session, self.line.events.clone());
+                    let thread =
+                        std::thread::Builder::new().name("lister".into()).stack_size(STACK_SIZE);
+                    if let Err(error) = thread.spawn(work) {
+                        self.line.warn(&format!("cannot make the list: {error}"));
+                    }
+                }
+                Some(Request::Search(search)) => {
+                    self.line.send(Update::Located(session.search_memory(&search)))
                 }
                 Some(Request::Locate(text)) => {
                     self.line.send(Update::Located(session.locate(&text)))
@@ -250,7 +260,7 @@ impl Server {
             Some(Err(problem)) => return self.line.warn(&problem),
             _ => return,
         };
-        let present = session.setup_commands();
+        let (present, before) = (session.setup_commands(), session.breakpoint_count());
         for group in state.commands.iter().filter(|group| !present.contains(group)) {
             let (first, rest) = group.split_at(group.len().min(1));
             let exists = self.quietly(session, first);
@@ -262,7 +272,7 @@ impl Server {
         }
         self.wanted.pins = state.lanes.pins.clone();
         self.look = state.lanes;
-        self.line.send(Update::Recalled(self.look.clone()));
+        self.line.send(Update::Recalled(self.look.clone(), session.breakpoint_count() - before));
     }
 
     fn keep(&mut self, session: &Session) {

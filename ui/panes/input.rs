@@ -7,10 +7,14 @@ use super::app::{App, Effect, Loss, Mode};
 use super::command_line::{Edit, Purpose};
 use super::engine::Request;
 use super::help;
-use super::keys::{Action, RowAction};
+use super::keys::{Action, Key, RowAction};
 use super::pane::PaneId;
+use super::pane::memory::Start;
 use super::picker::Catalogue;
 use super::program_terminal::key_bytes;
+
+/// Sends the next key to the program, as in vi and in a terminal's own line editing.
+const QUOTE: Key = Key::Control('v');
 
 pub enum Input {
     Key(KeyEvent),
@@ -28,8 +32,11 @@ impl App {
             self.press(KeyCode::Esc.into());
             return self.press(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
         }
-        let is_text =
-            !matches!(self.mode, Mode::Panes) && !key.modifiers.contains(KeyModifiers::CONTROL);
+        let is_text = match self.mode {
+            Mode::Panes => false,
+            Mode::Program { is_quoting: true } => true,
+            _ => !key.modifiers.contains(KeyModifiers::CONTROL),
+        };
         match self.keymap.action(key).filter(|_| !is_text) {
             Some(action @ (Action::Interrupt | Action::Suspend | Action::Repaint)) => {
                 self.act(action)
@@ -45,6 +52,13 @@ impl App {
     }
 
     pub fn receive(&mut self, input: Input) {
+        // Enter may be waiting for a list, which the user has now given up on.
+        if self.waits_for_matches()
+            && matches!(self.mode, Mode::Picker(ref picker) if picker.is_loading())
+            && matches!(input, Input::Key(key) if key.code == KeyCode::Esc)
+        {
+            self.held.clear();
+        }
         if self.is_visibly_busy() {
             // The user has seen the delay and does something else, so earlier keys no longer hold.
             self.held.clear();
@@ -117,7 +131,7 @@ impl App {
         for letter in line.chars() {
             self.handle(match letter {
                 '\n' => KeyCode::Enter.into(),
-                '\t' if !matches!(self.mode, Mode::Program) => KeyCode::Char(' ').into(),
+                '\t' if !matches!(self.mode, Mode::Program { .. }) => KeyCode::Char(' ').into(),
                 _ => KeyCode::Char(letter).into(),
             });
         }
@@ -134,7 +148,11 @@ impl App {
                 KeyCode::Enter => self.pick(),
                 _ => picker.press(key),
             },
-            Mode::Program if key.code != KeyCode::Esc => {
+            Mode::Program { is_quoting: is_quoting @ false } if Key::of(key) == Some(QUOTE) => {
+                *is_quoting = true
+            }
+            Mode::Program { is_quoting } if *is_quoting || key.code != KeyCode::Esc => {
+                *is_quoting = false;
                 let bytes = key_bytes(key, self.model.output.lock().parser.screen());
                 self.scroll_mut(PaneId::Output).has_been_home = false;
                 self.effects.push(Effect::Type(bytes));
@@ -153,7 +171,7 @@ impl App {
                     Loss::Restart => self.run_for_key("run".into()),
                 }
             }
-            Mode::Program | Mode::Confirm(_) => self.mode = Mode::Panes,
+            Mode::Program { .. } | Mode::Confirm(_) => self.mode = Mode::Panes,
         }
     }
 
@@ -188,6 +206,9 @@ impl App {
     fn enter(&mut self, purpose: Purpose, line: String) {
         match (purpose, line.trim()) {
             (Purpose::Search, "") => self.search_again(false),
+            (Purpose::Search, _) if self.arrangement.focus == PaneId::Memory => {
+                self.search_memory(Start::AtCursor)
+            }
             (Purpose::Search, _) => self.report_search(),
             (Purpose::Command, _) if self.is_busy() => {
                 self.say("The command will run at the next stop; Ctrl-C cancels it.");

@@ -11,7 +11,7 @@ use super::pane::PaneId::{self, *};
 const THREE_COLUMNS: u16 = 100;
 const TWO_COLUMNS: u16 = 64;
 /// The width of Source when it only says that there is none.
-const EMPTY_SOURCE: u16 = 20;
+const EMPTY_SOURCE: u16 = 22;
 /// The widths from which the lower panes stand in two, three and four groups of tabs.
 const TWO_GROUPS: u16 = 110;
 const THREE_GROUPS: u16 = 190;
@@ -117,7 +117,7 @@ pub struct Needs {
     pub guilty_lanes: u16,
     /// An answer in the console that has not been put away.
     pub answer: u16,
-    /// Whether there is no line information, so that Assembly has better use for the columns.
+    /// Whether there is no source to show, so that Assembly has better use for the columns.
     pub lacks_source: bool,
 }
 

@@ -19,6 +19,7 @@ mod keys;
 mod layout;
 mod model;
 mod mouse;
+mod names;
 mod pane;
 mod picker;
 mod program_terminal;
@@ -67,6 +68,7 @@ enum Event {
     Background(Rgb),
     Engine(Update),
     Colours(colours::Page),
+    Listed(picker::Part),
     /// The program has written to its terminal.
     ProgramOutput,
     /// SIGTSTP has come.
@@ -187,7 +189,10 @@ impl Panes<'_> {
             self.app.has_work().then(|| self.app.work())?;
             return Some(if self.app.has_work() { FRAME } else { Duration::ZERO });
         };
-        let may_flood = matches!(event, Event::ProgramOutput | Event::Engine(Update::Output(_)));
+        let may_flood = matches!(
+            event,
+            Event::ProgramOutput | Event::Listed(_) | Event::Engine(Update::Output(_))
+        );
         // With the step key held, the next step starts at once, and this one must still be seen.
         let is_outcome = matches!(event, Event::Engine(Update::Done(_)));
         let app = &mut *self.app;
@@ -202,6 +207,7 @@ impl Panes<'_> {
                 app.model.theme = app.model.settings.theme(app.model.theme.depth, Some(colour))
             }
             Event::Engine(update) => app.update(update),
+            Event::Listed(part) => app.take_part(part),
             Event::Colours(page) => app.model.colours.add(page),
             Event::Suspend => app.effects.push(Effect::Suspend(Suspension::Process)),
             Event::End => app.has_quit = true,

@@ -62,7 +62,7 @@ impl App {
             }
             // A line that is being typed stays open.
             Mode::Line(_) => {}
-            Mode::Panes | Mode::Program => {
+            Mode::Panes | Mode::Program { .. } => {
                 self.mode = Mode::Panes;
                 self.click_in_panes(place);
             }

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 use std::path::Path;
+use std::sync::mpsc::SyncSender;
+use std::sync::{Arc, Weak};
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use lanedb::Session;
@@ -17,9 +19,10 @@ use ratatui::text::{Line, Span};
 use tui_input::Input;
 use tui_input::backend::crossterm::EventHandler;
 
-use super::cells::{plain, put, put_right, right_of};
+use super::cells::{plain, put, put_all, put_right, right_of, wrap};
 use super::command_line::draw_input;
 use super::draw;
+use super::names::own_name;
 use super::pane::Deed;
 use super::scroll::{Motion, Scroll};
 use super::theme::Theme;
@@ -35,88 +38,140 @@ pub enum Catalogue {
     Processes,
 }
 
-impl Catalogue {
-    /// The entries, the likeliest first. This runs on the engine's thread.
-    pub fn list(self, session: &Session) -> Vec<String> {
-        match self {
-            Self::Files => {
-                let files = session.source_files().into_iter();
-                let mut paths: Vec<String> = files.map(|it| it.to_string_lossy().into()).collect();
-                paths.sort_by_key(|path| path.starts_with("/usr/") || path.starts_with("/rustc/"));
-                paths
-            }
-            Self::Functions => session.function_names(),
-            Self::Processes => {
-                let newest_first = running_processes().into_iter().rev();
-                newest_first.map(|it| format!("{:<8}{}", it.id.0, it.command_line)).collect()
+/// A picker's wish for its entries.
+pub struct Order {
+    catalogue: Catalogue,
+    picker: Weak<()>,
+}
+
+/// Some of those entries, or `None` after the last.
+pub struct Part {
+    picker: Weak<()>,
+    entries: Option<Vec<String>>,
+}
+
+impl Order {
+    /// The work of listing, for a thread of its own. It ends early if the picker is closed.
+    pub fn work(
+        self,
+        session: &Session,
+        events: SyncSender<super::Event>,
+    ) -> impl FnOnce() + use<> {
+        let mut parts = match self.catalogue {
+            Catalogue::Files => session.source_files(),
+            Catalogue::Functions => session.function_names(),
+            Catalogue::Processes => Box::new(std::iter::once_with(processes)),
+        };
+        move || {
+            while self.picker.strong_count() > 0 {
+                let part = Part { picker: self.picker.clone(), entries: parts.next() };
+                let is_last = part.entries.is_none();
+                if events.send(super::Event::Listed(part)).is_err() || is_last {
+                    break;
+                }
             }
         }
     }
 }
+
+fn processes() -> Vec<String> {
+    let newest_first = running_processes().into_iter().rev();
+    newest_first.map(|it| format!("{:<8}{}", it.id.0, it.command_line)).collect()
+}
+
+/// A match's score, and the lengths of its own name and of all of it. The least is the best.
+type Rank = (Reverse<u32>, usize, usize);
 
 pub struct Picker {
     catalogue: Catalogue,
     input: Input,
     pattern: Pattern,
     matcher: Matcher,
-    /// `None` until the engine has sent them.
-    entries: Option<Vec<String>>,
+    entries: Vec<String>,
+    /// Held until the last entry has come. The thread that lists them stops when it is dropped.
+    order: Option<Arc<()>>,
     /// How many entries have been tried, and how many of those match.
     tried: usize,
     matching: usize,
-    /// The best matches, each with its score.
-    best: Vec<(Reverse<u32>, usize)>,
+    /// The best matches, each after its rank.
+    best: Vec<(Rank, usize)>,
     pub scroll: Scroll,
 }
 
 impl Picker {
-    pub fn new(catalogue: Catalogue) -> Self {
+    pub fn new(catalogue: Catalogue) -> (Self, Order) {
         let config = if catalogue == Catalogue::Files {
             Config::DEFAULT.match_paths()
         } else {
             Config::DEFAULT
         };
         let (input, pattern, entries, tried, matching, best, scroll) = Default::default();
-        Self {
-            catalogue,
-            matcher: Matcher::new(config),
-            input,
-            pattern,
-            entries,
-            tried,
-            matching,
-            best,
-            scroll,
-        }
+        let (matcher, order) = (Matcher::new(config), Arc::new(()));
+        let picker = Arc::downgrade(&order);
+        (
+            Self {
+                catalogue,
+                matcher,
+                input,
+                pattern,
+                entries,
+                order: Some(order),
+                tried,
+                matching,
+                best,
+                scroll,
+            },
+            Order { catalogue, picker },
+        )
     }
 
-    pub fn fill(&mut self, entries: Vec<String>) {
-        self.entries = Some(entries);
-        self.work();
+    /// Ignores what was ordered by an earlier picker.
+    pub fn take(&mut self, part: Part) {
+        match part.entries {
+            _ if part.picker.strong_count() == 0 => {}
+            Some(entries) => self.entries.extend(entries),
+            None => self.order = None,
+        }
     }
 
     pub fn has_work(&self) -> bool {
-        self.entries.as_ref().is_some_and(|entries| self.tried < entries.len())
+        self.tried < self.entries.len()
     }
 
+    pub fn is_loading(&self) -> bool {
+        self.order.is_some()
+    }
+
+    /// Whether Enter can be taken: all has been tried, or the user has chosen a row.
     pub fn is_done(&self) -> bool {
-        self.entries.is_some() && !self.has_work()
+        self.order.is_none() && !self.has_work() || self.scroll.cursor > 0
     }
 
     pub fn work(&mut self) {
-        let (entries, mut letters) = (self.entries.as_deref().unwrap_or_default(), Vec::new());
-        for (index, entry) in entries.iter().enumerate().skip(self.tried).take(ENTRIES_AT_A_TIME) {
-            let score = self.pattern.score(Utf32Str::new(entry, &mut letters), &mut self.matcher);
-            self.matching += usize::from(score.is_some());
-            self.best.extend(score.map(|score| (Reverse(score), index)));
+        let (mut letters, has_pattern) = (Vec::new(), !self.input.value().is_empty());
+        let chosen = self.best.get(self.scroll.cursor).filter(|_| self.scroll.cursor > 0).copied();
+        for (index, entry) in
+            self.entries.iter().enumerate().skip(self.tried).take(ENTRIES_AT_A_TIME)
+        {
             self.tried += 1;
+            let score = self.pattern.score(Utf32Str::new(entry, &mut letters), &mut self.matcher);
+            let Some(score) = score else { continue };
+            // Of equal matches, the shortest has the least that was not typed.
+            let (own, whole) = match self.catalogue {
+                _ if !has_pattern => (0, 0),
+                Catalogue::Functions => (own_name(entry).len(), entry.len()),
+                _ => (0, entry.len()),
+            };
+            self.matching += 1;
+            self.best.push(((Reverse(score), own, whole), index));
         }
-        // Of equal matches, the shortest has the least that was not typed.
-        let has_pattern = !self.input.value().is_empty();
-        self.best
-            .sort_by_key(|&(score, index)| (score, has_pattern.then_some(entries[index].len())));
+        self.best.sort();
         self.best.truncate(MOST_MATCHES);
         self.scroll.length = self.best.len();
+        // The cursor stays on the entry that it was moved to.
+        if let Some(row) = chosen.and_then(|chosen| self.best.binary_search(&chosen).ok()) {
+            self.scroll.select(row);
+        }
     }
 
     pub fn press(&mut self, key: KeyEvent) {
@@ -162,7 +217,7 @@ impl Picker {
     }
 
     fn entry(&self, row: usize) -> Option<&str> {
-        Some(&self.entries.as_ref()?[self.best.get(row)?.1])
+        Some(&self.entries[self.best.get(row)?.1])
     }
 
     /// An entry with its matching letters marked. The end of a path says more than its start.
@@ -207,10 +262,11 @@ impl Picker {
         let first_row = Rect { height: 1, ..draw::window(title, theme, area(screen), frame) }
             .intersection(screen);
         draw_input("› ", &self.input, theme, first_row, frame);
-        let count = match &self.entries {
-            Some(all) if self.has_work() => format!("matching… {}%", 100 * self.tried / all.len()),
-            Some(all) => format!("{} of {}", self.matching, all.len()),
-            None => "loading…".into(),
+        let all = self.entries.len();
+        let count = match self.order {
+            Some(_) => format!("loading… {all}"),
+            None if self.has_work() => format!("matching… {}%", 100 * self.tried / all),
+            None => format!("{} of {all}", self.matching),
         };
         let (buffer, mut matcher) = (frame.buffer_mut(), Matcher::new(self.matcher.config.clone()));
         put_right(
@@ -219,6 +275,20 @@ impl Picker {
             first_row,
             buffer,
         );
+        if self.best.is_empty() && self.is_done() {
+            let why = match self.catalogue {
+                Catalogue::Files => {
+                    "No match among the files of the program and of the library that it stands in."
+                }
+                Catalogue::Functions => {
+                    "No match. A library's functions are listed once the program has loaded it."
+                }
+                Catalogue::Processes => "No match among the processes that you may attach to.",
+            };
+            let area = right_of(list_area(screen), 2);
+            let rows = wrap(why, area.width.into()).into_iter();
+            put_all(rows.map(|row| Span::styled(row, theme.faint).into()), area, buffer);
+        }
         for (row, place) in self.scroll.visible().zip(list_area(screen).rows()) {
             if row == self.scroll.cursor {
                 buffer.set_style(place, theme.cursor_row.bold());

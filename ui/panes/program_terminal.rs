@@ -134,6 +134,13 @@ pub fn key_bytes(key: KeyEvent, screen: &vt100::Screen) -> Vec<u8> {
             char::from(letter as u8 & 0x1f).into()
         }
         KeyCode::Char(letter) => letter.into(),
+        KeyCode::Esc => "\x1b".into(),
+        KeyCode::F(number @ 1..=4) => format!("\x1bO{}", char::from(b'O' + number)),
+        KeyCode::F(number @ 5..=12) => {
+            format!("\x1b[{}~", [15, 17, 18, 19, 20, 21, 23, 24][usize::from(number - 5)])
+        }
+        KeyCode::BackTab => "\x1b[Z".into(),
+        KeyCode::Insert => "\x1b[2~".into(),
         KeyCode::Enter => "\r".into(),
         KeyCode::Tab => "\t".into(),
         KeyCode::Backspace => "\x7f".into(),

@@ -5,8 +5,10 @@ use std::ops::Range;
 use super::app::{App, Mode};
 use super::cells::{LAST_COLUMN, expanded};
 use super::command_line::Purpose;
+use super::engine::Request;
 use super::pane::PaneId;
 use super::pane::console::Tone;
+use super::pane::memory::{self, Start};
 use super::scroll::Scroll;
 
 const ROWS_AT_A_TIME: usize = 1000;
@@ -66,9 +68,6 @@ impl Search {
 
 impl App {
     pub fn open_search(&mut self) {
-        if self.arrangement.focus == PaneId::Memory {
-            return self.say("Memory cannot be searched here.");
-        }
         self.search.hide();
         (self.search.origin, self.search.has_failed) = (self.scroll(self.arrangement.focus), false);
         self.open_line(Purpose::Search, "");
@@ -86,6 +85,10 @@ impl App {
         self.search.has_failed = false;
         if !query.is_empty() {
             self.search.query = query;
+            if self.arrangement.focus == PaneId::Memory {
+                // The engine searches it, when the query is whole.
+                return;
+            }
             let has_cursor = self.arrangement.focus.pane().has_cursor();
             let origin = self.search.origin;
             self.scan_from(if has_cursor { origin.cursor } else { origin.top }, false);
@@ -93,14 +96,23 @@ impl App {
     }
 
     pub fn search_again(&mut self, is_backwards: bool) {
-        if self.search.query.is_empty() || self.arrangement.focus == PaneId::Memory {
+        if self.search.query.is_empty() {
             return self.open_search();
+        } else if self.arrangement.focus == PaneId::Memory {
+            return self.search_memory(if is_backwards { Start::Before } else { Start::After });
         }
         let Scroll { cursor, length, .. } = self.scroll(self.arrangement.focus);
         self.scan_from(
             if is_backwards { cursor + length.max(1) - 1 } else { cursor + 1 },
             is_backwards,
         );
+    }
+
+    pub fn search_memory(&mut self, start: Start) {
+        match memory::search(self.view(PaneId::Memory), &self.search.query, start) {
+            Ok(search) => self.search.is_shown = self.ask_for_key(Request::Search(search)),
+            Err(problem) => self.message = Some((problem, Tone::Error)),
+        }
     }
 
     pub fn report_search(&mut self) {

@@ -1,6 +1,6 @@
 //! The lines above and below the panes: what has happened, and what the user can do.
 
-use lanedb::control::{Detail, Reason};
+use lanedb::control::{Detail, Hit, Reason};
 use lanedb::target::Exit;
 use lanedb::view::StopView;
 use ratatui::Frame;
@@ -13,12 +13,16 @@ use super::app::{App, Loss, Mode};
 use super::cells::{plain, put, put_all, put_right, right_of, wrap};
 use super::command_line::{Purpose, draw_input};
 use super::keys::{Action, RowAction};
+use super::names::brief;
 use super::pane::{Hint, PaneId};
 use super::picker::Catalogue;
 use super::theme::Theme;
 use crate::text;
 
 const MOST_HEADLINE_ROWS: usize = 3;
+/// The columns for the function in the headline.
+const SHORTEST_NAME: usize = 16;
+const LONGEST_NAME: usize = 60;
 const MOST_CHOICES: usize = 200;
 /// For a message or for completions, which lie over the panes.
 const MOST_BOTTOM_ROWS: usize = 4;
@@ -66,6 +70,11 @@ fn stopped(stop: &StopView, theme: &Theme) -> (String, Style, String) {
         let line = frame.file.as_ref().zip(frame.line).map(|(file, line)| format!("{file}:{line}"));
         format!("at {}", line.unwrap_or(frame.address.to_string()))
     });
+    let is_plain = |hit: &Hit| {
+        matches!(hit.detail, Detail::Breakpoint)
+            && hit.lanes.is_empty()
+            && hit.condition_error.is_none()
+    };
     let (word, style, sentence) = match &stop.reason {
         Reason::Signal { signal, .. } => match &stop.why {
             Some(why) => (signal.to_string(), theme.fault, why.finding.summary.clone()),
@@ -76,21 +85,20 @@ fn stopped(stop: &StopView, theme: &Theme) -> (String, Style, String) {
         Reason::Hit { .. } if let Some(why) = &stop.why => {
             ("Caught".into(), theme.fault, why.finding.summary.clone())
         }
-        Reason::Hit { hits } => match &hits[..] {
-            [hit]
-                if matches!(hit.detail, Detail::Breakpoint)
-                    && hit.lanes.is_empty()
-                    && hit.condition_error.is_none() =>
-            {
-                (format!("Breakpoint {}", hit.number), theme.current, place)
-            }
-            _ => {
-                let said = text::headline(&stop.reason, None);
-                let lines = said.lines().map(|line| line.trim_end_matches([',', '.', ' ']));
-                let lines: Vec<_> = lines.filter(|line| !line.is_empty()).collect();
-                ("Stopped".into(), theme.current, lines.join("; "))
-            }
-        },
+        // Such as that of `start`, which the user has never seen.
+        Reason::Hit { hits } if hits.iter().all(|hit| is_plain(hit) && hit.temporary) => {
+            ("Stopped".into(), theme.current, place)
+        }
+        Reason::Hit { hits } if hits.iter().all(is_plain) => {
+            let numbers: Vec<_> = hits.iter().map(|hit| hit.number.to_string()).collect();
+            (format!("Breakpoint {}", numbers.join(", ")), theme.current, place)
+        }
+        Reason::Hit { .. } => {
+            let said = text::headline(&stop.reason, None);
+            let lines = said.lines().map(|line| line.trim_end_matches([',', '.', ' ']));
+            let lines: Vec<_> = lines.filter(|line| !line.is_empty()).collect();
+            ("Stopped".into(), theme.current, format!("{place}. {}", lines.join("; ")))
+        }
         Reason::Interrupted => ("Interrupted".into(), theme.current, place),
         Reason::Stepped { .. } | Reason::Arrived => ("Stopped".into(), theme.current, place),
         Reason::EndOfRecording { edge } => {
@@ -136,8 +144,13 @@ pub fn draw_top(app: &App, area: Rect, frame: &mut Frame) {
 
     let selected = snapshot.frame.as_ref().zip(snapshot.threads.current);
     let Some((selected, thread)) = selected.filter(|_| !app.model.is_running) else { return };
-    let function = Span::styled(plain(selected.function.as_deref().unwrap_or("")), theme.function);
     let thread = format!("  thread {}/{} ", thread + 1, snapshot.threads.total);
+    let room = usize::from(area.width).saturating_sub(used + 2 + thread.len());
+    let room = room.clamp(SHORTEST_NAME, LONGEST_NAME);
+    let function = Span::styled(
+        plain(&brief(selected.function.as_deref().unwrap_or(""), room)),
+        theme.function,
+    );
     let thread = Span::styled(thread, theme.faint);
     let choices = [Line::from(vec![function, thread.clone()]), thread.into()];
     if let Some(row) = area.rows().next_back() {
@@ -165,9 +178,12 @@ pub fn draw_bottom(app: &App, area: Rect, frame: &mut Frame) {
         Mode::Line(purpose) => return draw_line(app, *purpose, area, frame),
         Mode::Confirm(Loss::Quit) => question(" Quit and kill the program? "),
         Mode::Confirm(Loss::Restart) => question(" Leave this run and start again? "),
-        Mode::Program => {
+        Mode::Program { is_quoting: true } => {
+            Span::styled(" The next key goes to the program, whatever it is.", theme.strong).into()
+        }
+        Mode::Program { .. } => {
             let notice = Span::styled(" Keys go to the program. ", theme.strong);
-            line(notice, &[("Esc", "leave"), ("Ctrl-C", "interrupt")])
+            line(notice, &[("Esc", "leave"), ("Ctrl-C", "interrupt"), ("Ctrl-V Esc", "send Esc")])
         }
         Mode::Help(_) => {
             line("".into(), &[("↑↓", "scroll"), ("Esc", "close"), (":help", "lists the commands")])
@@ -200,6 +216,7 @@ fn suggestions(app: &App) -> Vec<Hint> {
         is_free && snapshot.program.is_none() && !has_process,
         &[(Action::Pick(Catalogue::Processes), "attach")],
     );
+    offer(is_free && app.is_yet_to_run(), &[(Action::Command("step"), "start in main")]);
     let focus = app.arrangement.focus;
     offer(
         is_free && (app.scroll(focus).length > 0 || focus == PaneId::Watches),
@@ -211,15 +228,24 @@ fn suggestions(app: &App) -> Vec<Hint> {
         is_free && snapshot.can_run,
         &steps.map(|(command, word)| (Action::Command(command), word)),
     );
+    let is_recorded = app.model.stop.as_ref().is_some_and(|stop| stop.recording.is_some());
+    offer(is_free && is_recorded, &[(Action::Command("reverse-next"), "back a line")]);
     offer(
         is_free && !snapshot.listing.lines.is_empty(),
         &[(Action::AtCursor(RowAction::Break), "break")],
     );
     offer(
-        is_free && snapshot.lanes.is_some(),
+        is_free && (snapshot.lanes.is_some() || !snapshot.vectors.is_empty()),
         &[(Action::AtCursor(RowAction::NextLaneType), "lane type")],
     );
-    offer(is_free && snapshot.can_run, &[(Action::Command("finish"), "finish")]);
+    let level = snapshot.stack.current.unwrap_or(0);
+    offer(is_free && level + 1 < snapshot.stack.total, &[(Action::Command("up"), "up")]);
+    offer(is_free && level > 0, &[(Action::Command("down"), "down")]);
+    offer(
+        is_free && snapshot.can_run && !snapshot.has_crashed,
+        &[(Action::Command("finish"), "finish")],
+    );
+    offer(is_free && snapshot.has_crashed && snapshot.is_launched, &[(Action::Run, "run again")]);
     offer(true, &[(Action::NextPane, "pane"), (Action::Zoom, "zoom"), (Action::Search, "search")]);
     offer(
         is_free,
@@ -228,6 +254,7 @@ fn suggestions(app: &App) -> Vec<Hint> {
             (Action::Pick(Catalogue::Files), "file"),
         ],
     );
+    offer(is_free && snapshot.can_run && !is_recorded, &[(Action::Command("record"), "record")]);
     hints
 }
 
@@ -270,6 +297,13 @@ fn draw_line(app: &App, purpose: Purpose, area: Rect, frame: &mut Frame) {
         (Purpose::Command, _) => (":", "Tab completes  ↑ history  Esc leaves".into()),
         (Purpose::Pin, _) => ("pin: ", "a register, a vector or an expression".into()),
         (Purpose::Memory, _) => ("memory at: ", "an address, a pointer or a variable".into()),
+        (Purpose::Search, _) if app.arrangement.focus == PaneId::Memory => {
+            match app.model.memory_type {
+                None => ("/", "text, or bytes as in 7f 45".into()),
+                Some(lane_type) if lane_type.is_float() => ("/", "numbers in a row, or nan".into()),
+                Some(_) => ("/", "numbers in a row".into()),
+            }
+        }
         (Purpose::Search, Some(rows)) => ("/", format!("searching… {rows} rows")),
         (Purpose::Search, None) if app.search.has_failed => ("/", "no match".into()),
         (Purpose::Search, None) => ("/", "↑↓ other matches".into()),

@@ -67,7 +67,10 @@ impl Listing {
 
     fn around(session: &Session, address: Address) -> Self {
         let code = session.debuggee.code_around(session.process(), address);
-        let lines = session.listing(session.process(), &code, true);
+        let mut lines = session.listing(session.process(), &code, true);
+        for (line, instruction) in lines.iter_mut().zip(&code.instructions) {
+            line.comment = session.constant_note(instruction).or(line.comment.take());
+        }
         // `vzeroupper` and its like touch registers that the function has no use for.
         let uses = code.instructions.iter().filter(|it| it.op_count() > 0).flat_map(register_uses);
         Self {
@@ -124,25 +127,6 @@ impl Session {
     /// The program, if it is for a GPU or for Lanai.
     pub(super) fn accelerator_file(&self) -> Option<&Path> {
         self.program.as_ref().filter(|it| it.accelerator.is_some()).map(|it| it.path.as_path())
-    }
-
-    /// The source files of the program, and of the selected frame's library.
-    pub fn source_files(&self) -> Vec<Arc<Path>> {
-        let modules = self.debuggee.modules(self.process());
-        let here = self.frame().ok().and_then(|frame| modules.at(frame.call.lookup_pc()));
-        let others = here.filter(|&module| Some(module) != modules.main());
-        modules.main().into_iter().chain(others).flat_map(|it| it.source_files()).collect()
-    }
-
-    /// The functions of all modules, the program's first.
-    pub fn function_names(&self) -> Vec<String> {
-        if let Some(path) = self.accelerator_file() {
-            return crate::listing::Listing::open(path)
-                .map(|it| it.function_names())
-                .unwrap_or_default();
-        }
-        let modules = self.debuggee.modules(self.process());
-        modules.iter().flat_map(|module| module.function_names()).collect()
     }
 
     /// Inside a library or an intrinsic, the call from the user's code says more than an empty pane.

@@ -1,18 +1,23 @@
 //! The rows that the Lanes pane has beside an instruction's operands.
 
+use iced_x86::Instruction;
 use lanedb_arch::access::{Shape, memory_operands};
+use lanedb_arch::infer::operand_type;
 use lanedb_arch::register::Register;
 use lanedb_arch::state::CpuState;
+use rustc_hash::FxHashSet;
 
 use crate::debuggee::Frame;
 use crate::diagnose::Finding;
 use crate::expr::register_value;
-use crate::value::Scope;
+use crate::types::Kind;
+use crate::value::{Local, Scope};
 use crate::view::{Diagnosis, LaneRow, LaneTable};
 use crate::{Result, Session};
 
 /// When more registers than this have changed, they are not the results of one step.
-const MOST_RESULTS: usize = 2;
+const MOST_RESULTS: usize = 3;
+const MOST_VARIABLES: usize = 32;
 
 /// An expression that is shown at every stop.
 #[derive(Clone, Debug)]
@@ -61,7 +66,27 @@ impl Session {
         expressions.iter().map(pin).collect()
     }
 
-    /// The vector registers that differ from `earlier`, unless they are among the `operands`.
+    pub(super) fn vector_variables(&self, frame: &Frame) -> Vec<LaneRow> {
+        let scope = Scope::of_frame(&self.debuggee, frame);
+        let is_yet_to_come = |local: &Local| {
+            let places = local.die.declared_at().zip(frame.source.as_ref());
+            !local.is_parameter
+                && places.is_some_and(|(own, now)| own.file == now.file && own.line >= now.line)
+        };
+        let row = |local: Local| {
+            let value = self.values.formatted(local.name, scope.read_local(local).ok()?, scope);
+            let is_mask = matches!(value.ty.kind(), Kind::Mask { .. });
+            let value = if is_mask { value } else { value.as_vector(scope)? };
+            let is_known = value.absence().is_none() && !is_yet_to_come(&local);
+            is_known.then(|| LaneRow::of_value(local.name, &value, scope).ok())?
+        };
+        // A name means the innermost variable that has it.
+        let mut seen = FxHashSet::default();
+        let visible = scope.locals().into_iter().filter(|local| seen.insert(local.name));
+        visible.filter_map(row).take(MOST_VARIABLES).collect()
+    }
+
+    /// The vector and mask registers that differ from `earlier`, unless they are among the `operands`.
     pub(super) fn results(
         &self,
         frame: &Frame,
@@ -71,7 +96,10 @@ impl Session {
         let Ok(now) = self.debuggee.target().cpu_state(frame.thread) else { return Vec::new() };
         let registers = now.vector.iter().flat_map(|state| state.registers());
         let changed: Vec<_> = registers
-            .filter(|&it| matches!(it, Register::Vector { .. }) && now.read(it) != earlier.read(it))
+            .filter(|&it| {
+                matches!(it, Register::Vector { .. } | Register::Mask(_))
+                    && now.read(it) != earlier.read(it)
+            })
             .collect();
         if !(1..=MOST_RESULTS).contains(&changed.len()) {
             return Vec::new();
@@ -90,8 +118,17 @@ impl Session {
             let lanes = |number| self.values.register_lanes(&code, frame, number);
             let value = register_value(&self.debuggee, frame, register, lanes).ok()?;
             let scope = Scope::of_frame(&self.debuggee, frame);
-            let row = LaneRow::of_value(&register.to_string(), &value, scope).ok()?;
-            let variable = self.register_variables(frame).name_of(register);
+            let mut row = LaneRow::of_value(&register.to_string(), &value, scope).ok()?;
+            if matches!(register, Register::Mask(_)) {
+                let before = code.instructions.iter().take_while(|it| it.ip() < frame.call.pc.0);
+                let writer = before
+                    .filter(|it| Register::from_decoded(it.op0_register()) == Some(register))
+                    .last();
+                row.cells.truncate(mask_lanes(writer, &row));
+            }
+            let held = self.register_variables(frame);
+            let variable =
+                held.name_of(register).or_else(|| held.name_of_copy(&now.read(register)?));
             Some(LaneRow { register: Some(register), variable, ..row })
         };
         changed
@@ -100,4 +137,15 @@ impl Session {
             .filter_map(row)
             .collect()
     }
+}
+
+/// As many lanes as the comparison that wrote a mask has, and never fewer than its bits need.
+fn mask_lanes(writer: Option<&Instruction>, mask: &LaneRow) -> usize {
+    let compared = |writer: &Instruction| {
+        let vector = Some(writer.op1_register()).filter(|it| it.is_vector_register())?;
+        Some(Register::from_decoded(vector)?.size() / operand_type(writer, 1)?.lane_type.size())
+    };
+    let needed =
+        mask.cells.iter().rposition(|cell| cell.bits == Some(1)).map_or(0, |last| last + 1);
+    writer.and_then(compared).unwrap_or(16).max(needed.next_power_of_two())
 }

@@ -2,8 +2,11 @@
 //! holds only those rows of long lists that are on the screen.
 
 mod accelerator;
+mod catalogues;
 mod code;
+mod constants;
 mod lanes;
+mod memory;
 mod registers;
 mod rows;
 mod setup;
@@ -12,10 +15,12 @@ mod variables;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use catalogues::Parts;
 pub use code::{Listing, SourceView, Standing, Visit};
 use lanedb_arch::register::General;
 use lanedb_arch::state::CpuState;
 pub use lanes::Pinned;
+pub use memory::{MemorySearch, MemoryView, Sought};
 pub use registers::RegisterRow;
 pub use rows::Rows;
 pub use variables::{TreePath, Unfolded, VariableRow};
@@ -24,8 +29,8 @@ use super::{BreakpointView, FrameView, LaneRow, LaneTable, ThreadView, Variable,
 use crate::control::Reason;
 use crate::debuggee::Frame;
 use crate::diagnose::{Finding, LaneState};
-use crate::target::{Mapping, Memory};
-use crate::{Address, PAGE_SIZE, Result, Session, ThreadId};
+use crate::target::Mapping;
+use crate::{Address, Session, ThreadId};
 
 /// What an interface has a use for. The ranges are rows of the long lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,13 +46,6 @@ pub struct Wanted {
     /// Expressions whose lanes are shown at every stop.
     pub pins: Vec<String>,
     pub memory: Range<Address>,
-}
-
-/// A stretch of memory. A byte that cannot be read is `None`.
-#[derive(Clone, Debug, Default)]
-pub struct MemoryView {
-    pub start: Address,
-    pub bytes: Vec<Option<u8>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -84,6 +82,8 @@ pub struct Snapshot {
     pub finding: Finding,
     /// Vector registers that have just changed, and are no operands now.
     pub results: Vec<LaneRow>,
+    /// The vectors and masks among the local variables that have been given a value.
+    pub vectors: Vec<LaneRow>,
     pub pins: Vec<Pinned>,
     pub stack: Rows<FrameView>,
     pub locals: Rows<VariableRow>,
@@ -150,6 +150,7 @@ impl Observer {
         if let Some(earlier) = &to.earlier_registers {
             to.results = session.results(frame, earlier, to.lanes.as_ref());
         }
+        to.vectors = session.vector_variables(frame);
         if !session.has_stepped() {
             self.mappings.clear();
         }
@@ -178,20 +179,6 @@ impl Observer {
 }
 
 impl Session {
-    /// Where an expression points, or else where its value lies.
-    pub fn locate(&mut self, expression: &str) -> Result<Address> {
-        self.only_looking(|session| {
-            let mut evaluator = session.evaluator();
-            let value = evaluator.evaluate_text(expression)?;
-            let is_pointer = value.ty.pointee().is_some()
-                || value.ty.size() == 8 && value.ty.integer_signedness().is_some();
-            value
-                .address()
-                .filter(|_| !is_pointer)
-                .map_or_else(|| evaluator.address(expression), Ok)
-        })
-    }
-
     /// The panes evaluate as often as they need to, so nothing that they evaluate may have effects.
     fn only_looking<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
         let before = (self.values.convenience.clone(), self.values.lane_types.clone());
@@ -204,18 +191,6 @@ impl Session {
 
     fn has_stepped(&self) -> bool {
         self.stop.as_ref().is_some_and(|stop| matches!(stop.reason, Reason::Stepped { .. }))
-    }
-
-    fn memory_view(&self, range: &Range<Address>) -> MemoryView {
-        let (memory, mut bytes) = (self.debuggee.memory(self.process()), Vec::new());
-        let mut at = range.start;
-        while at < range.end {
-            let length = (range.end - at).min(PAGE_SIZE - (at - at.page()));
-            let read = memory.read_up_to(at, length as usize);
-            bytes.extend((0..length as usize).map(|index| read.get(index).copied()));
-            at = at + length;
-        }
-        MemoryView { start: range.start, bytes }
     }
 
     fn stack_rows(&self, frame: &Frame, wanted: &Range<usize>) -> Rows<FrameView> {

@@ -82,6 +82,14 @@ impl Session {
     }
 }
 
+/// The start of the C string in `bytes`, in quotes, if that looks like text.
+pub(super) fn readable_text(bytes: &[u8]) -> Option<String> {
+    let text = bytes[..bytes.len().min(LONGEST_TEXT)].split(|&byte| byte == 0).next()?;
+    let is_printable = text.iter().all(|it| it.is_ascii_graphic() || it.is_ascii_whitespace());
+    (is_printable && text.len() >= SHORTEST_TEXT)
+        .then(|| quote(text, '"') + if text.len() == LONGEST_TEXT { "..." } else { "" })
+}
+
 fn pointee(
     scope: Scope,
     locals: &[(&str, Value)],
@@ -105,15 +113,9 @@ fn pointee(
     let modules = scope.modules();
     let name =
         local.or_else(|| modules.symbol_at(address).map(|it| with_offset(&it.name(), it.address)));
-    let text = bytes.split(|&byte| byte == 0).next().filter(|text| {
-        text.len() >= SHORTEST_TEXT
-            && text.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
-    });
     // The bytes of a pointer are often printable.
     let holds_pointer = || scope.memory().read_u64(Address(little_endian(&bytes))).is_ok();
-    let text = text
-        .filter(|_| !holds_pointer())
-        .map(|text| quote(text, '"') + if text.len() == LONGEST_TEXT { "..." } else { "" });
+    let text = readable_text(&bytes).filter(|_| !holds_pointer());
     if name.is_some() || text.is_some() {
         return Some(name.into_iter().chain(text).collect::<Vec<_>>().join(" "));
     }
@@ -122,6 +124,12 @@ fn pointee(
         known.push(mapping_at(&scope.debuggee.target().mappings(scope.process), address)?.clone());
     }
     Some(match &known.iter().find(holds_it)?.backing {
+        // Shared memory of no file goes by this name.
+        Backing::File { path, .. }
+            if file_name(path).starts_with("zero") && path.starts_with("/dev") =>
+        {
+            "[mmap]".into()
+        }
         Backing::File { path, .. } => format!("[{}]", file_name(path)),
         Backing::Anonymous => "[mmap]".into(),
         named => named.to_string(),

@@ -3,11 +3,16 @@
 use std::path::Path;
 
 use crate::Session;
-use crate::control::{Breakpoint, Location, Trigger};
+use crate::control::{Breakpoint, Catch, Location, Trigger, WatchKind};
+use crate::view::breakpoints::catch_name;
 
 impl Session {
     pub fn program_path(&self) -> Option<&Path> {
         self.program.as_ref().map(|program| program.path.as_path())
+    }
+
+    pub fn breakpoint_count(&self) -> usize {
+        self.breakpoints.iter().count()
     }
 
     /// One group of commands for each breakpoint, display and lane type. The later commands of a
@@ -29,11 +34,24 @@ impl Session {
     }
 
     fn breakpoint_commands(&self, breakpoint: &Breakpoint) -> Option<Vec<String>> {
-        let place = self.lasting_name(breakpoint.location()?)?;
         let mut lines = vec![match &breakpoint.trigger {
-            Trigger::Code(_) => format!("break {place}"),
-            Trigger::Print(_, arguments) => format!("dprintf {place},{arguments}"),
-            _ => return None,
+            Trigger::Code(location) => format!("break {}", self.lasting_name(location)?),
+            Trigger::Print(location, arguments) => {
+                format!("dprintf {},{arguments}", self.lasting_name(location)?)
+            }
+            Trigger::Runtime(_, "exception thrown") => "catch throw".into(),
+            Trigger::Runtime(_, "exception rethrown") => "catch rethrow".into(),
+            Trigger::Runtime(_, "exception caught") => "catch catch".into(),
+            Trigger::Runtime(_, event) => format!("catch {event}"),
+            Trigger::Event(Catch::SystemCall(calls)) if calls.is_empty() => "catch syscall".into(),
+            Trigger::Event(catch) => format!("catch {}", catch_name(catch).replace(',', "")),
+            // One that needs steps would slow the next run from its first instruction.
+            Trigger::Watch(watch) if !watch.names_globals() || !watch.is_hardware() => return None,
+            Trigger::Watch(watch) => match watch.kind {
+                WatchKind::Write => format!("watch {}", watch.text),
+                WatchKind::Read => format!("rwatch {}", watch.text),
+                WatchKind::Access => format!("awatch {}", watch.text),
+            },
         }];
         lines.extend(
             breakpoint.condition().map(|condition| format!("condition $bpnum {condition}")),

@@ -7,12 +7,16 @@ use lanedb_arch::lane::LaneType;
 
 use super::{Rows, Standing, Wanted};
 use crate::debuggee::Frame;
-use crate::value::{Format, Renderer, Scope, Value};
+use crate::symbols::Language;
+use crate::types::{Array, Kind, Type};
+use crate::value::{Content, Format, Renderer, Scope, Value};
 use crate::view::Variable;
 use crate::{Result, Session};
 
 /// No row of a pane has room for more elements than this.
 const ELEMENTS_IN_A_ROW: u64 = 64;
+/// A longer array unfolds into at most this many stretches, so that any element is a few keys away.
+const MOST_ELEMENTS: u64 = 100;
 /// Of a longer line, nobody would see the values.
 const LONGEST_LINE: usize = 1000;
 
@@ -25,6 +29,8 @@ pub type Unfolded = BTreeMap<TreePath, u64>;
 pub struct VariableRow {
     /// Its last label is the row's name.
     pub path: TreePath,
+    /// The row of the value that it is a part of.
+    pub parent: Option<usize>,
     /// How a command would name it.
     pub expression: String,
     pub value: String,
@@ -44,19 +50,68 @@ struct Node {
     row: VariableRow,
     value: Result<Value>,
     format: Format,
+    /// For a stretch of an array, the expression for all of it.
+    array: Option<String>,
 }
 
 impl Node {
     fn root(name: &str, value: Result<Value>, format: Format) -> Self {
         let row =
             VariableRow { path: vec![name.into()], expression: name.into(), ..Default::default() };
-        Self { row, value, format: Format { elements: ELEMENTS_IN_A_ROW, ..format } }
+        Self { row, value, format: Format { elements: ELEMENTS_IN_A_ROW, ..format }, array: None }
+    }
+
+    /// What a member's name or an index follows.
+    fn stem(&self) -> String {
+        let own = self.array.as_ref().unwrap_or(&self.row.expression);
+        let is_simple = own.chars().all(|it| it.is_alphanumeric() || "_$.:[]".contains(it));
+        if is_simple { own.clone() } else { format!("({own})") }
+    }
+
+    /// The first `limit` of them.
+    fn children(&self, value: &Value, scope: Scope, limit: u64) -> Vec<Self> {
+        if let Some(stretches) = self.stretches(value, scope) {
+            return stretches;
+        }
+        let children = value.children(scope, limit + 1).into_iter();
+        let mut children: Vec<_> =
+            children.map(|(label, value)| self.child(label, value, scope)).collect();
+        if children.len() as u64 > limit {
+            children.truncate(limit as usize);
+            children.iter_mut().rev().take(1).for_each(|last| last.row.has_more_after = true);
+        }
+        children
+    }
+
+    /// The parts of a long array, or of a container that keeps one.
+    fn stretches(&self, value: &Value, scope: Scope) -> Option<Vec<Self>> {
+        let value = referent(value, scope);
+        let whole = match value.container(scope, 0).map(|container| container.content) {
+            Some(Content::Elements(array) | Content::Text(array)) => array,
+            _ => value,
+        };
+        let Kind::Array(array) = whole.ty.kind() else { return None };
+        let count = array.count.filter(|&count| count > MOST_ELEMENTS)?;
+        let length = MOST_ELEMENTS.pow((count - 1).ilog(MOST_ELEMENTS));
+        let stretch = |start: u64| {
+            let (count, first_index) =
+                (length.min(count - start), array.first_index.wrapping_add(start as i64));
+            let ty = Type::array(Array { count: Some(count), first_index, ..array.clone() });
+            let (part, end) = (
+                whole.part(array.stride.wrapping_mul(start as i64), ty),
+                i128::from(first_index) + i128::from(count),
+            );
+            let mut node = self.child(format!("[{first_index}…{}]", end - 1), Ok(part), scope);
+            // Only in Fortran does a slice include its end.
+            let bound = end - i128::from(scope.language() == Language::Fortran);
+            node.row.expression = format!("{}[{first_index}:{bound}]", self.stem());
+            Self { array: Some(self.stem()), ..node }
+        };
+        Some((0..count).step_by(length as usize).map(stretch).collect())
     }
 
     fn child(&self, label: String, value: Result<Value>, scope: Scope) -> Self {
-        let parent = &self.row.expression;
-        let is_simple = parent.chars().all(|it| it.is_alphanumeric() || "_$.:[]".contains(it));
-        let whole = if is_simple { parent.clone() } else { format!("({parent})") };
+        let whole = self.stem();
         let expression = match label.chars().next() {
             Some('[') => {
                 whole
@@ -70,7 +125,7 @@ impl Node {
         };
         let path = [&self.row.path[..], &[label]].concat();
         let row = VariableRow { path, expression, display: self.row.display, ..Default::default() };
-        Self { row, value, format: self.format }
+        Self { row, value, format: self.format, array: None }
     }
 
     fn lane_type(&self, scope: Scope) -> Option<LaneType> {
@@ -83,7 +138,7 @@ impl Node {
             _ if !row.value.is_empty() => row,
             Err(error) => VariableRow { value: format!("<{error}>"), ..row },
             Ok(value) => VariableRow {
-                value: Renderer::new(scope, self.format).text(value),
+                value: Renderer::new(scope, self.format).text(&referent(value, scope)),
                 type_name: value.ty.to_string(),
                 lane_type: self.lane_type(scope),
                 has_children: value.has_children(),
@@ -91,6 +146,12 @@ impl Node {
             },
         }
     }
+}
+
+/// What a C++ reference stands for: its address would only take the room. Any other value as it is.
+fn referent(value: &Value, scope: Scope) -> Value {
+    let target = matches!(value.ty.kind(), Kind::Reference(_)).then(|| value.target(scope).ok());
+    target.flatten().unwrap_or_else(|| value.clone())
 }
 
 fn tree(
@@ -103,13 +164,8 @@ fn tree(
     let (mut waiting, mut nodes) = (roots, Vec::new());
     while let Some(node) = waiting.pop() {
         if let (Ok(value), Some(&limit)) = (&node.value, unfolded.get(&node.row.path)) {
-            let children = value.children(scope, limit + 1).into_iter();
-            let mut children: Vec<_> =
-                children.map(|(label, value)| node.child(label, value, scope)).collect();
-            if children.len() as u64 > limit {
-                children.truncate(limit as usize);
-                children.iter_mut().rev().take(1).for_each(|last| last.row.has_more_after = true);
-            }
+            let mut children = node.children(value, scope, limit);
+            children.iter_mut().for_each(|child| child.row.parent = Some(nodes.len()));
             waiting.extend(children.into_iter().rev());
         }
         nodes.push(node);
@@ -177,7 +233,8 @@ impl Session {
             };
             let value =
                 scope.read_local(local).map(|value| self.values.formatted(&name, value, scope));
-            if let Some(value) = value.ok().filter(is_worth_it) {
+            if let Some(value) = value.ok().map(|value| referent(&value, scope)).filter(is_worth_it)
+            {
                 values.push(Variable {
                     name,
                     value: Renderer::new(

@@ -8,11 +8,13 @@ use lanedb_arch::register::Register;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
+use super::super::names::{brief, own_name};
 use super::jumps::{Arrows, Jump};
 use super::{Deed, Home, Link, Model, Pane, Row, RowAction, Theme, View, breakpoints, code_marks};
 
 /// From this width, whole addresses are shown beside the offsets.
 const ROOM_FOR_ADDRESSES: usize = 68;
+const SHORTEST_NAME: usize = 8;
 const PREFIXES: [&str; 7] = ["lock", "rep", "repe", "repne", "bnd", "notrack", "repz"];
 
 /// The words among operands that are no registers.
@@ -36,7 +38,7 @@ impl Outline {
     pub fn new(listing: &Listing, hides_source: bool) -> Self {
         let mut length = 0;
         let row = |line: &ListingLine| {
-            length += 1 + usize::from(!hides_source && line.source.is_some());
+            length += 1 + usize::from(!hides_source && source_text(line).is_some());
             length - 1
         };
         let rows: Vec<_> = listing.lines.iter().map(row).collect();
@@ -46,6 +48,21 @@ impl Outline {
         let jumps = listing.lines.iter().zip(&rows).filter_map(jump).collect();
         Self { hides_source, rows, jumps }
     }
+}
+
+/// The source line that starts at this instruction, if its file has been found.
+fn source_text(line: &ListingLine) -> Option<&str> {
+    line.source.as_ref()?.text.as_deref()
+}
+
+/// The number of the source line that starts here, after its file if Source shows another.
+fn source_label(line: &ListingLine, model: &Model) -> Option<String> {
+    let (number, file) = (line.source.as_ref()?.line, &line.place.as_ref()?.file);
+    let shown = model.snapshot.source.as_ref().filter(|source| source.text.is_some());
+    Some(match shown.is_some_and(|source| source.place.file == *file) {
+        true => number.to_string(),
+        false => format!("{}:{number}", file_name(file)),
+    })
 }
 
 /// The instruction that `line` jumps to, if that is in the listing.
@@ -101,21 +118,44 @@ fn coloured<'a>(text: &'a str, theme: &Theme) -> Vec<Span<'a>> {
     pieces(text).map(span).collect()
 }
 
-/// A jump's target is named in place of its address.
-fn instruction<'a>(line: &'a ListingLine, model: &Model) -> Line<'a> {
+/// The function and the offset that `line` jumps to.
+fn destination<'a>(listing: &'a Listing, line: &'a ListingLine) -> Option<(&'a str, String)> {
+    let target = local_target(listing, line).map(|target| &listing.lines[target]);
+    if let Some((symbol, offset)) = target.and_then(|it| it.symbol.as_ref().zip(it.offset)) {
+        return Some((own_name(symbol), format!("+{offset}")));
+    }
+    let name = line.target.and(line.comment.as_ref())?.strip_prefix('<')?.strip_suffix('>')?;
+    let offset = name.rfind('+').filter(|&at| name[at + 1..].parse::<u64>().is_ok());
+    let (symbol, offset) = name.split_at(offset.unwrap_or(name.len()));
+    Some((symbol, offset.into()))
+}
+
+/// An instruction for `room` columns. A jump's target is named in place of its address.
+fn instruction<'a>(line: &'a ListingLine, model: &Model, room: usize) -> Line<'a> {
     let (listing, theme) = (&model.snapshot.listing, &model.theme);
-    let offset = local_target(listing, line).and_then(|target| listing.lines[target].offset);
-    let name = offset.map(|offset| Span::styled(format!("+{offset}"), theme.number));
-    let name = name.or_else(|| {
-        let comment = line.comment.as_ref().filter(|_| line.target.is_some())?;
-        Some(Span::styled(comment.strip_prefix('<')?.strip_suffix('>')?, theme.string))
-    });
-    let start =
-        name.as_ref().and(line.text.rfind(' ')).map_or(&*line.text, |end| &line.text[..=end]);
-    // `# 0x4020 <table>` has no need of its address.
-    let comment = line.comment.as_deref().map(|it| it.find('<').map_or(it, |name| &it[name..]));
-    let end = name.or(comment.map(|comment| Span::styled(format!("  {comment}"), theme.faint)));
-    coloured(start, theme).into_iter().chain(end).collect()
+    let mut shown = Line::default();
+    if let Some(((symbol, offset), end)) = destination(listing, line).zip(line.text.rfind(' ')) {
+        let name = brief(symbol, room.saturating_sub(end + 1 + offset.len()).max(SHORTEST_NAME));
+        shown.extend(coloured(&line.text[..=end], theme));
+        shown.extend([Span::styled(name, theme.string), Span::styled(offset, theme.number)]);
+    } else {
+        shown.extend(coloured(&line.text, theme));
+        // `# 0x4020 <table>` has no need of its address.
+        let comment = line
+            .comment
+            .as_deref()
+            .map(|it| it.find('<').filter(|_| it.starts_with('#')).map_or(it, |name| &it[name..]));
+        shown.extend(comment.map(|comment| Span::styled(format!("  {comment}"), theme.faint)));
+    }
+    // A line whose text is missing is not worth a row.
+    let label = source_label(line, model)
+        .filter(|_| source_text(line).is_none() && !model.outline.hides_source);
+    let gap =
+        |label: &String| room.checked_sub(shown.width() + label.len() + 1).filter(|&gap| gap >= 2);
+    if let Some((gap, label)) = label.and_then(|label| Some((gap(&label)?, label))) {
+        shown.push_span(Span::styled(format!("{:gap$}{label}", ""), theme.comment));
+    }
+    shown
 }
 
 fn is_linked(line: &ListingLine, link: &Link) -> bool {
@@ -140,20 +180,18 @@ impl Pane for Assembly {
         let tracks = outline.jumps.len().min((view.width / 21).clamp(1, 4));
         let chief = if view.has_focus { Some(view.cursor) } else { current };
         let arrows = Arrows::new(&outline.jumps, &rows, tracks, chief);
+        let margin =
+            digits + 4 + Line::from(arrows.beside(rows.start, theme.faint, theme.accent)).width();
+        let room = (view.left + view.width).saturating_sub(margin);
         let row = |row: usize| {
             let (line, is_source) = line_at(model, row)?;
             let arrows = arrows.beside(row, theme.faint, theme.accent);
-            let mut shown = match line.source.as_ref().filter(|_| is_source) {
-                Some(source) => {
-                    let text = match &source.text {
-                        Some(text) => {
-                            vec![format!("{} ", source.line).into(), Span::raw(text.trim_start())]
-                        }
-                        None => vec![
-                            format!("{}:{}", file_name(&line.place.as_ref()?.file), source.line)
-                                .into(),
-                        ],
-                    };
+            let mut shown = match source_text(line).filter(|_| is_source) {
+                Some(text) => {
+                    let text = vec![
+                        format!("{} ", source_label(line, model)?).into(),
+                        Span::raw(text.trim_start()),
+                    ];
                     Row::new(" ".repeat(digits + 4), Line::from(text).style(theme.comment))
                 }
                 None => {
@@ -162,7 +200,7 @@ impl Pane for Assembly {
                     let place = format!(" {:>digits$} ", position(line, view.width));
                     let margin = vec![mark, pointer, Span::styled(place, number)];
                     let is_linked = !view.has_focus && is_linked(line, &model.link);
-                    Row { tint, is_linked, ..Row::new(margin, instruction(line, model)) }
+                    Row { tint, is_linked, ..Row::new(margin, instruction(line, model, room)) }
                 }
             };
             shown.margin.extend(arrows);
@@ -178,8 +216,11 @@ impl Pane for Assembly {
         }
     }
 
-    fn subject(&self, model: &Model) -> Option<String> {
-        model.snapshot.listing.lines.get(model.snapshot.listing_focus?)?.symbol.clone()
+    fn subject(&self, model: &Model, room: usize) -> Option<String> {
+        Some(brief(
+            model.snapshot.listing.lines.get(model.snapshot.listing_focus?)?.symbol.as_ref()?,
+            room,
+        ))
     }
 
     fn home(&self, view: View) -> Home {

@@ -81,7 +81,7 @@ pub fn retype(action: RowAction, name: &str, now: LaneType) -> Option<Deed> {
 /// How a command names the operand.
 fn name(operand: Operand) -> Option<String> {
     match operand.role {
-        Role::Pinned => Some(operand.row.name.clone()),
+        Role::Pinned | Role::Variable => Some(operand.row.name.clone()),
         _ => operand.row.register.map(|register| format!("${register}")),
     }
 }
@@ -107,7 +107,7 @@ impl Pane for Lanes {
         }
     }
 
-    fn subject(&self, model: &Model) -> Option<String> {
+    fn subject(&self, model: &Model, _: usize) -> Option<String> {
         let instruction = model.snapshot.lanes.as_ref().and(model.snapshot.instruction.as_deref());
         let radix = match model.look.radix {
             Radix::Decimal => None,
@@ -172,8 +172,11 @@ impl Pane for Lanes {
         };
         let is_name =
             whole.chars().all(|letter| letter.is_alphanumeric() || "_$%".contains(letter));
-        let part = match (operand.row.register, operand.row.lane_type) {
-            (Some(_), Some(lane_type)) => format!("{whole}.{lane_type}[{lane}]"),
+        let part = match (
+            operand.row.register.is_some() || operand.role == Role::Variable,
+            operand.row.lane_type,
+        ) {
+            (true, Some(lane_type)) => format!("{whole}.{lane_type}[{lane}]"),
             _ if is_name => format!("{whole}[{lane}]"),
             _ => format!("({whole})[{lane}]"),
         };

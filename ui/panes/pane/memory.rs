@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use lanedb::Address;
 use lanedb::view::Cell;
-use lanedb::view::snapshot::{MemoryView, Wanted};
+use lanedb::view::snapshot::{MemorySearch, MemoryView, Sought, Wanted};
 use lanedb_arch::lane::{LaneKind, LaneType, little_endian};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -30,6 +30,54 @@ pub fn element(address: Address, lane_type: LaneType) -> String {
         (_, LaneKind::Signed) => format!("*({integer} *){address}"),
         _ => format!("*(unsigned {integer} *){address}"),
     }
+}
+
+/// Where a search starts, and so which way it goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    AtCursor,
+    After,
+    Before,
+}
+
+/// The search for `query`, read as the pane shows memory now.
+pub fn search(view: View, query: &str, start: Start) -> Result<MemorySearch, String> {
+    let grid = Grid::of(view).ok_or("There is no memory to search.")?;
+    let (cursor, stride) = (grid.address(view.cursor), grid.lane_type.size());
+    let words = || query.split([' ', ',']).filter(|word| !word.is_empty());
+    let sought = match view.model.memory_type {
+        Some(it) if it.is_float() && query.trim().eq_ignore_ascii_case("nan") => Sought::Nan(it),
+        Some(lane_type) => {
+            let lane = |word| {
+                lane_bytes(word, lane_type).ok_or_else(|| format!("\"{word}\" is no {lane_type}."))
+            };
+            Sought::Bytes(words().map(lane).collect::<Result<Vec<_>, _>>()?.concat())
+        }
+        None => {
+            let byte = |word: &str| u8::from_str_radix(word, 16).ok().filter(|_| word.len() == 2);
+            let bytes = words().map(byte).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty());
+            let quoted = query.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+            Sought::Bytes(bytes.unwrap_or_else(|| quoted.unwrap_or(query).into()))
+        }
+    };
+    let from = match start {
+        Start::AtCursor => cursor,
+        Start::After => cursor + stride as u64,
+        Start::Before => Address(cursor.0.saturating_sub(stride as u64)),
+    };
+    Ok(MemorySearch { sought, from, stride, is_backwards: start == Start::Before })
+}
+
+/// A number, or with `0x` its bits.
+fn lane_bytes(word: &str, lane_type: LaneType) -> Option<Vec<u8>> {
+    let (size, hex) = (lane_type.size(), word.strip_prefix("0x"));
+    let number = match hex {
+        Some(digits) => i128::from_str_radix(digits, 16).ok()?,
+        None if lane_type.is_float() => lane_type.float_bits(word.parse().ok()?).into(),
+        None => word.parse().ok()?,
+    };
+    let range = -(1 << (8 * size - 1))..1 << (8 * size);
+    range.contains(&number).then(|| number.to_le_bytes()[..size].into())
 }
 
 /// How addresses map to rows. The place that was asked for starts a row.
@@ -132,7 +180,7 @@ impl Pane for Memory {
             .unwrap_or_default()
     }
 
-    fn subject(&self, model: &Model) -> Option<String> {
+    fn subject(&self, model: &Model, _: usize) -> Option<String> {
         model.memory_type.map(|lane_type| lane_type.to_string())
     }
 
@@ -169,6 +217,7 @@ impl Pane for Memory {
             (Action::OnValue(ValueAction::Memory), "go to"),
             (Action::AtCursor(RowAction::NextLaneType), "lane type"),
             (Action::OnValue(ValueAction::Edit), "edit"),
+            (Action::Search, "search"),
         ]
     }
 }

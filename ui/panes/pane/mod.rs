@@ -5,7 +5,7 @@ mod breakpoints;
 pub mod console;
 mod jumps;
 pub mod lanes;
-mod memory;
+pub mod memory;
 pub mod output;
 mod registers;
 mod sheet;
@@ -107,6 +107,10 @@ impl<'a> Row<'a> {
     fn new(margin: impl Into<Line<'a>>, text: impl Into<Line<'a>>) -> Self {
         Self { margin: margin.into(), text: text.into(), ..Self::default() }
     }
+
+    fn into_text(self) -> Option<Cow<'a, str>> {
+        (!self.is_pending).then(|| self.text.to_string().into())
+    }
 }
 
 /// What a key or a click in a pane comes to.
@@ -147,8 +151,7 @@ pub trait Pane {
 
     /// The text of rows, for searching. `None` for one that the engine has yet to send.
     fn texts<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Option<Cow<'a, str>>> {
-        let text = |row: Row| (!row.is_pending).then(|| row.text.to_string().into());
-        self.rows(view, rows).into_iter().map(text).collect()
+        self.rows(view, rows).into_iter().map(Row::into_text).collect()
     }
 
     /// What is said when there are no rows.
@@ -156,8 +159,8 @@ pub trait Pane {
         "The program is not running.".into()
     }
 
-    /// What follows the title.
-    fn subject(&self, _model: &Model) -> Option<String> {
+    /// What follows the title, where there are `room` columns.
+    fn subject(&self, _model: &Model, _room: usize) -> Option<String> {
         None
     }
 

@@ -13,6 +13,7 @@ use super::Model;
 use crate::text::lane_sentences;
 use crate::text::lanes::Grid;
 
+const MOST_VARIABLES: usize = 4;
 const LONGEST_NAME: usize = 22;
 /// The most columns that are added to a lane where there is room to spare.
 const MOST_AIR: usize = 3;
@@ -22,6 +23,8 @@ pub enum Role {
     Operand,
     /// A register that the last step has changed.
     Result,
+    /// A local variable that is in none of those registers.
+    Variable,
     Pinned,
 }
 
@@ -34,14 +37,48 @@ pub struct Operand<'a> {
 
 impl Operand<'_> {
     fn label(&self) -> [String; 3] {
+        let (name, variable) = match (self.role, self.row.variable.as_deref()) {
+            (Role::Variable, _) => ("", self.row.name.as_str()),
+            (Role::Result, None) => (self.row.name.as_str(), "changed"),
+            (_, variable) => (self.row.name.as_str(), variable.unwrap_or_default()),
+        };
         let pin = if self.role == Role::Pinned { "◆ " } else { "" };
-        let role = (self.role == Role::Result).then_some("changed");
         [
-            format!("{pin}{}", shortened(&self.row.name, LONGEST_NAME)),
+            format!("{pin}{}", shortened(name, LONGEST_NAME)),
             self.row.lane_type.map(|lane_type| lane_type.to_string()).unwrap_or_default(),
-            shortened(self.row.variable.as_deref().or(role).unwrap_or_default(), LONGEST_NAME),
+            shortened(variable, LONGEST_NAME),
         ]
     }
+}
+
+/// The variables as they were before the last step, if that stayed in the function.
+fn earlier_variables(model: &Model) -> Option<&[LaneRow]> {
+    let (before, now) = (model.earlier.frame.as_ref()?, model.snapshot.frame.as_ref()?);
+    (before.function == now.function && before.level == now.level).then_some(&model.earlier.vectors)
+}
+
+/// The vector variables that are worth a row beside `shown`: those that the line names or that
+/// have just changed, and others too if the instruction has no lanes. A verdict is left alone.
+fn variables<'a>(model: &'a Model, shown: &[Operand]) -> Vec<&'a LaneRow> {
+    let snapshot = &model.snapshot;
+    if model.stop.as_ref().is_some_and(|stop| stop.why.is_some()) && snapshot.lanes.is_some() {
+        return Vec::new();
+    }
+    let is_shown = |row: &LaneRow| {
+        shown.iter().any(|it| it.row.variable.as_ref().unwrap_or(&it.row.name) == &row.name)
+    };
+    let is_of_interest = |row: &LaneRow| {
+        let is_same = |earlier: &LaneRow| earlier.name == row.name && earlier.cells == row.cells;
+        earlier_variables(model).is_some_and(|earlier| !earlier.iter().any(is_same))
+            || snapshot.line_values.iter().any(|value| value.name == row.name)
+    };
+    let mut rows: Vec<_> =
+        snapshot.vectors.iter().enumerate().filter(|it| !is_shown(it.1)).collect();
+    rows.retain(|it| snapshot.lanes.is_none() || is_of_interest(it.1));
+    rows.sort_by_key(|it| !is_of_interest(it.1));
+    rows.truncate(MOST_VARIABLES);
+    rows.sort_by_key(|it| it.0);
+    rows.into_iter().map(|it| it.1).collect()
 }
 
 pub fn operands(model: &Model) -> Vec<Operand<'_>> {
@@ -52,7 +89,13 @@ pub fn operands(model: &Model) -> Vec<Operand<'_>> {
     let own = own.map(|row| Operand { row, role: Role::Operand });
     let results = snapshot.results.iter().filter(|row| !is_pinned(row));
     let results = results.map(|row| Operand { row, role: Role::Result });
-    own.chain(results).chain(pins().map(|row| Operand { row, role: Role::Pinned })).collect()
+    let mut all: Vec<_> = own.chain(results).collect();
+    let first_pin = all.len();
+    all.extend(pins().map(|row| Operand { row, role: Role::Pinned }));
+    let variables =
+        variables(model, &all).into_iter().map(|row| Operand { row, role: Role::Variable });
+    all.splice(first_pin..first_pin, variables);
+    all
 }
 
 /// Where a row of the pane has the lanes of an operand.
@@ -233,11 +276,15 @@ impl Section<'_> {
         let styles = [
             theme.register,
             theme.faint,
-            row.variable.as_ref().map_or(theme.faint, |_| theme.function.bold()),
+            if row.variable.is_some() || operand.role == Role::Variable {
+                theme.function.bold()
+            } else {
+                theme.faint
+            },
         ];
         let (texts, parts) = (operand.label(), (0..3).filter(|&at| self.labels[at] > 0));
         let label = parts.map(|at| padded(&texts[at], self.labels[at] + 1, styles[at])).collect();
-        let earlier = self.earlier_lanes(row);
+        let earlier = self.earlier_lanes(operand);
         let selected = self.selected.filter(|it| it.0 == index).map(|it| it.1);
         self.line(label, block, selected, |lane| {
             let (cell, state) = (&row.cells[lane], self.states.get(lane));
@@ -256,8 +303,13 @@ impl Section<'_> {
         })
     }
 
-    /// What a register's lanes held before the last step.
-    fn earlier_lanes(&self, row: &LaneRow) -> Vec<u64> {
+    /// What the lanes of a register or a variable held before the last step.
+    fn earlier_lanes(&self, Operand { row, role }: Operand) -> Vec<u64> {
+        if role == Role::Variable {
+            let is_it = |it: &&LaneRow| it.name == row.name && it.lane_type == row.lane_type;
+            let earlier = earlier_variables(self.model).and_then(|all| all.iter().find(is_it));
+            return earlier.iter().flat_map(|it| &it.cells).map_while(|cell| cell.bits).collect();
+        }
         let earlier = self.model.snapshot.earlier_registers.as_ref().zip(row.register);
         match (earlier.and_then(|(state, register)| state.read(register)), row.lane_type) {
             (Some(bytes), Some(lane_type)) => lane_type.split(&bytes).collect(),

@@ -162,15 +162,20 @@ impl Pane for Source {
     fn absence(&self, model: &Model) -> String {
         match &model.snapshot.source {
             Some(SourceView { place, text: None }) => {
-                format!("Cannot find {}; name its folder with :directory", place.file.display())
+                let (name, folder) =
+                    (file_name(&place.file), place.file.parent().unwrap_or(&place.file));
+                format!(
+                    "Cannot find {name}; name its folder with :directory. It was compiled in {}",
+                    folder.display()
+                )
             }
             Some(_) => "The file is empty.".into(),
             None if model.snapshot.listing.lines.is_empty() => "No source.".into(),
-            None => "This code has no line information; it was built without -g.".into(),
+            None => "No line information: this code was built without -g, or stripped.".into(),
         }
     }
 
-    fn subject(&self, model: &Model) -> Option<String> {
+    fn subject(&self, model: &Model, _: usize) -> Option<String> {
         let caller = caller(model).filter(|_| model.snapshot.visit.is_none());
         let note = caller.map(|level| format!(" · the call in frame {level}"));
         Some(file_name(&model.snapshot.source.as_ref()?.place.file) + &note.unwrap_or_default())

@@ -8,6 +8,7 @@ use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
 use super::super::cells::{padded, shortened};
+use super::super::names::brief;
 use super::{Action, Deed, Hint, Home, Pane, Row, RowAction, Theme, View, pointer, rows_of};
 
 pub struct Stack;
@@ -18,15 +19,24 @@ pub fn name_width<'a>(frames: impl Iterator<Item = &'a FrameView>, room: usize) 
     widths.max().unwrap_or(0).min((room * 3 / 5).max(12))
 }
 
+/// Without the tags that Python gives an extension, as in `_umath.cpython-311-x86_64-linux-gnu.so`.
+fn library_name(path: &str) -> String {
+    let name = file_name(path.as_ref());
+    match name.split_once('.') {
+        Some((stem, tags)) if tags.starts_with("cpython-") => format!("{stem}.so"),
+        _ => name,
+    }
+}
+
 /// A frame's function, place and arguments.
 pub fn describe(frame: &FrameView, name_width: usize, theme: &Theme) -> Vec<Span<'static>> {
     if frame.signal_frame {
         return vec![Span::styled("<signal handler called>", theme.notable)];
     }
-    let name = shortened(frame.function.as_deref().unwrap_or("??"), name_width);
+    let name = brief(frame.function.as_deref().unwrap_or("??"), name_width);
     let place = match (&frame.file, frame.line, &frame.library) {
         (Some(file), Some(line), _) => format!("  {file}:{line}"),
-        (.., Some(library)) => format!("  {} in {}", frame.address, file_name(library.as_ref())),
+        (.., Some(library)) => format!("  {}  {}", library_name(library), frame.address),
         _ => format!("  {}", frame.address),
     };
     let mut spans = vec![padded(&name, name_width, theme.function.bold()), place.into()];
@@ -48,7 +58,11 @@ impl Pane for Stack {
             let number = Span::styled(format!(" #{level:<digits$} "), theme.faint);
             let margin = vec![pointer(stack.current == Some(level), theme), number];
             let mut row = Row::new(margin, describe(frame, names, theme));
-            let arguments = frame.arguments.iter().map(|it| format!(" {}={}", it.name, it.value));
+            let arguments = frame
+                .arguments
+                .iter()
+                .filter(|it| it.value != "...")
+                .map(|it| format!(" {}={}", it.name, it.value));
             let left = room.saturating_sub(row.margin.width() + row.text.width() + 1);
             let arguments = shortened(&arguments.collect::<String>(), left);
             row.text.extend(

@@ -1,5 +1,6 @@
 //! Locals and Watches: values as trees.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use lanedb::view::snapshot::{Rows, Snapshot, VariableRow, Wanted};
@@ -78,13 +79,23 @@ impl Variables {
             Span::styled(shortened(value, room), style),
             Span::styled(more, theme.accent),
         ]);
-        let gap = view.width.checked_sub(line.width() + row.type_name.width() + 1);
-        let gap = gap.filter(|&gap| gap >= 2 && row.type_name.len() <= view.width / 2);
-        line.extend(
-            gap.map(|gap| Span::styled(format!("{:gap$}{}", "", row.type_name), theme.faint)),
-        );
         Row::new("", line)
     }
+
+    /// Rows without their types.
+    fn untyped_rows<'a>(self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>> {
+        let list = self.list(&view.model.snapshot);
+        let names = rows.clone().filter_map(|row| list.get(row)).map(indented_name);
+        let name_width = names.map(|(indent, name)| indent + name.width()).max().unwrap_or(0);
+        rows_of(list, rows, |_, row| self.row(row, name_width.min(LONGEST_NAME) + 1, view))
+    }
+}
+
+/// Puts a type at the right edge, if the value leaves room for it.
+fn add_type(line: &mut Line, name: &str, view: View) {
+    let gap = (view.left + view.width).checked_sub(line.width() + name.width() + 1);
+    let gap = gap.filter(|&gap| gap >= 2 && name.len() <= view.width / 2);
+    line.extend(gap.map(|gap| Span::styled(format!("{:gap$}{name}", ""), view.model.theme.faint)));
 }
 
 impl Pane for Variables {
@@ -93,10 +104,16 @@ impl Pane for Variables {
     }
 
     fn rows<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>> {
-        let list = self.list(&view.model.snapshot);
-        let names = rows.clone().filter_map(|row| list.get(row)).map(indented_name);
-        let name_width = names.map(|(indent, name)| indent + name.width()).max().unwrap_or(0);
-        rows_of(list, rows, |_, row| self.row(row, name_width.min(LONGEST_NAME) + 1, view))
+        let (list, mut shown) =
+            (self.list(&view.model.snapshot), self.untyped_rows(view, rows.clone()));
+        for (row, index) in shown.iter_mut().zip(rows) {
+            add_type(&mut row.text, list.get(index).map_or("", |it| &it.type_name), view);
+        }
+        shown
+    }
+
+    fn texts<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Option<Cow<'a, str>>> {
+        self.untyped_rows(view, rows).into_iter().map(Row::into_text).collect()
     }
 
     fn absence(&self, model: &Model) -> String {
@@ -136,18 +153,20 @@ impl Pane for Variables {
     }
 
     fn steer(&self, motion: Motion, view: View) -> Option<Deed> {
-        let (row, list) = (self.at_cursor(view)?, self.list(&view.model.snapshot));
-        let is_parent =
-            |&above: &usize| list.get(above).is_none_or(|it| it.path.len() < row.path.len());
+        let row = self.at_cursor(view)?;
+
         match (motion, view.model.unfolded.contains_key(&row.path)) {
             (Motion::Right, false) if row.has_children => {
                 Some(Deed::Unfold(row.path.clone(), Some(CHILDREN)))
             }
+            (Motion::Right, true) => Some(Deed::GoToRow(view.cursor + 1)),
+            // The names would scroll out of view, which only a value that is cut is worth.
+            (Motion::Right, false) if row.value.width() + LONGEST_NAME < view.left + view.width => {
+                Some(Deed::GoToRow(view.cursor))
+            }
             (Motion::Left, _) if view.left > 0 => None,
             (Motion::Left, true) => Some(Deed::Unfold(row.path.clone(), None)),
-            (Motion::Left, false) if row.path.len() > 1 => {
-                (0..view.cursor).rfind(is_parent).map(Deed::GoToRow)
-            }
+            (Motion::Left, false) => row.parent.map(Deed::GoToRow),
             _ => None,
         }
     }
