@@ -1,146 +1,22 @@
 //! `cargo bench [WORD]`: lanedb and the installed peers on the same work. docs/performance.md says
 //! how to add the large programs.
 
+mod debuggers;
 mod measure;
 mod scaling;
 #[path = "../support/mod.rs"]
 mod support;
+mod table;
 
 use std::path::{Path, PathBuf};
 
+use debuggers::Debugger::{self, Gdb, Lanedb, Lldb};
 use measure::{Job, Sample, median, per_unit};
 use nix::sys::signal::Signal;
-use support::{Running, build, have_cpu, have_tools, line_of};
+use support::{Running, build, build_text, have_cpu, have_tools, line_of};
+use table::Table;
 
 const LANEDB: &str = env!("CARGO_BIN_EXE_lanedb");
-
-#[derive(Clone, Copy, PartialEq)]
-enum Debugger {
-    Lanedb,
-    Gdb,
-    Lldb,
-}
-use Debugger::{Gdb, Lanedb, Lldb};
-
-impl Debugger {
-    /// A batch run. `target` is the program with its arguments, or flags for a core or a process.
-    fn job(self, commands: &[&str], target: &[&str], expected: &str) -> Job {
-        let (start, flag, before_program) = match self {
-            Lanedb => (vec![LANEDB, "-nx", "--batch"], "-ex", "--args"),
-            Gdb => (
-                vec!["gdb", "-nx", "--batch", "-iex", "set breakpoint pending on"],
-                "-ex",
-                "--args",
-            ),
-            Lldb => (vec!["lldb", "-x", "-b"], "-o", "--"),
-        };
-        let mut words: Vec<String> = start.into_iter().map(String::from).collect();
-        for command in commands {
-            words.extend([
-                flag.into(),
-                if self == Lldb { in_lldb(command) } else { command.to_string() },
-            ]);
-            // After a crash, lldb runs only these.
-            words.extend(
-                (self == Lldb && *command != "run")
-                    .then(|| ["-k".into(), in_lldb(command)])
-                    .into_iter()
-                    .flatten(),
-            );
-        }
-        words.extend((self == Lldb).then(|| ["-k".into(), "quit".into()]).into_iter().flatten());
-        words.extend((!target[0].starts_with('-')).then(|| before_program.into()));
-        words.extend(target.iter().map(|word| word.to_string()));
-        Job { words, expected: expected.into() }
-    }
-}
-
-fn in_lldb(command: &str) -> String {
-    match command.split_once(' ').unwrap_or((command, "")) {
-        ("break", place) => match place.split_once(" if ") {
-            Some((function, condition)) => format!("breakpoint set -n {function} -c '{condition}'"),
-            None => format!("b {place}"),
-        },
-        ("info", "locals") => "frame variable".into(),
-        ("print", "$zmm0") => "register read ymm0".into(),
-        ("stepi", count) => format!("thread step-inst -c {count}"),
-        ("thread", _) => "bt all".into(),
-        ("set", setting) => match setting.split_once(' ') {
-            Some(("environment", variable)) => format!("env {variable}"),
-            Some((_, folders)) => {
-                format!("settings set target.debug-file-search-paths {}", folders.replace(':', " "))
-            }
-            None => command.into(),
-        },
-        _ => command.into(),
-    }
-}
-
-type Outcome = Option<Result<Sample, String>>;
-
-struct Table {
-    filter: Option<String>,
-    peers: Vec<Debugger>,
-    has_failed: bool,
-}
-
-fn duration(seconds: f64) -> String {
-    let (unit, scale) = [("s", 1.0), ("ms", 1e3), ("µs", 1e6)]
-        .into_iter()
-        .find(|unit| seconds * unit.1 >= 1.0)
-        .unwrap_or(("ns", 1e9));
-    format!("{:.*} {unit}", usize::from(seconds * scale < 100.0), seconds * scale)
-}
-
-impl Table {
-    fn wants(&self, work: &str) -> bool {
-        self.filter.as_ref().is_none_or(|word| work.contains(word))
-    }
-
-    /// `measure` gives `None` for a debugger that cannot do the work.
-    fn row(&mut self, work: &str, measure: impl Fn(Debugger) -> Outcome) {
-        if !self.wants(work) {
-            return;
-        }
-        let outcomes = [Lanedb, Gdb, Lldb].map(|who| {
-            (who == Lanedb || self.peers.contains(&who)).then(|| measure(who)).flatten()
-        });
-        let cell = |outcome: &Outcome| match outcome {
-            Some(Ok(sample)) => {
-                format!("{}, {:.0} MiB", duration(sample.seconds), sample.mebibytes)
-            }
-            Some(Err(cause)) => {
-                eprintln!("{work}: {cause}");
-                "fails".into()
-            }
-            None => String::new(),
-        };
-        let seconds = |outcome: &Outcome| Some(outcome.as_ref()?.as_ref().ok()?.seconds);
-        let best = outcomes[1..].iter().filter_map(seconds).min_by(f64::total_cmp);
-        let ratio = best
-            .zip(seconds(&outcomes[0]))
-            .map(|(peer, own)| format!("{:.*}×", usize::from(peer / own < 10.0), peer / own));
-        self.has_failed |= seconds(&outcomes[0]).is_none();
-        println!(
-            "| {work} | {} | {} |",
-            outcomes.each_ref().map(cell).join(" | "),
-            ratio.unwrap_or_default()
-        );
-    }
-
-    /// lanedb beside something that is no debugger.
-    fn beside(&mut self, work: &str, own: Job, other_name: &str, other: Job) {
-        if self.wants(work) {
-            let (own, other) = (own.median().unwrap().seconds, other.median().unwrap().seconds);
-            println!(
-                "| {work} | {} | {other_name}: {} | | {:.2}× |",
-                duration(own),
-                duration(other),
-                other / own
-            );
-        }
-    }
-}
 
 fn text(path: &Path) -> &str {
     path.to_str().unwrap()
@@ -165,6 +41,20 @@ fn first_answers(table: &mut Table) {
         table.row("The same from its core", |who| {
             Some(who.job(&commands[1..], &["-c", text(&core), text(&crash)], "main").median())
         });
+    }
+    if table.wants("Open a sparse core of 10 GiB, backtrace") {
+        let source = "#include <stdlib.h>\n#include <sys/mman.h>\nint main(void) {\n\
+            *(char *) mmap(0, 10L << 30, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) = 1; abort(); }";
+        let program = build_text("large.c", source, "gcc -g");
+        let core = program.with_extension("core");
+        Lanedb
+            .job(&["run", &format!("gcore {}", text(&core))], &[text(&program)], "Saved")
+            .once()
+            .unwrap();
+        table.row("Open a sparse core of 10 GiB, backtrace", |who| {
+            Some(who.job(&["bt"], &["-c", text(&core), text(&program)], "main").median())
+        });
+        std::fs::remove_file(core).unwrap();
     }
     let mut stop_in =
         |work: &str, settings: &[&str], place: &str, program: &[&str], expected: &str| {
@@ -249,6 +139,21 @@ fn hot_paths(table: &mut Table) {
     each("`stepi N`, each step", [100_000, 10_000, 2000], &|who, count| {
         calls(who, &["break main", "run", &format!("stepi {count}")], 9_999_999, "loop.c")
     });
+    each("`step N`, each line", [20_000, 3000, 0], &|who, count| {
+        calls(who, &["break main", "run", &format!("step {count}")], 9_999_999, "loop.c")
+    });
+    each("`dprintf`, each hit", [50_000, 5000, 0], &|who, count| {
+        let job = calls(who, &["dprintf hit,\"<%ld>\\n\",i", "run"], count, "");
+        Job { expected: format!("<{}>", count - 1), ..job }
+    });
+    each(
+        "Hardware watchpoint with a false condition, each hit",
+        [20_000, 5000, 0],
+        &|who, count| {
+            let watch = format!("watch sink if sink == {}", count * (count + 1) / 2);
+            calls(who, &["break main", "run", &watch, "continue"], count + 1, "New value")
+        },
+    );
     each("`record`, each instruction", [100_000, 10_000, 0], &|who, count| {
         calls(
             who,
@@ -291,18 +196,40 @@ fn hot_paths(table: &mut Table) {
         "alone",
         plain(&long_loop),
     );
+    unattended(table, "the same", &[], &long_loop);
+}
+
+fn unattended(table: &mut Table, what: &str, options: &[&str], program: &[&str]) {
+    let command = [&["run"], options].concat();
+    let watched = plain(&[&[LANEDB], &command[..], &["--"], program].concat());
     table.beside(
-        "`lanedb run` on the same",
-        plain(&[&[LANEDB, "run", "--"], &long_loop[..]].concat()),
+        &format!("`lanedb {}` on {what}", command.join(" ")),
+        watched,
         "alone",
-        plain(&long_loop),
+        plain(program),
     );
-    table.beside(
-        "`lanedb run` on /bin/true",
-        plain(&[LANEDB, "run", "--", "/bin/true"]),
-        "alone",
-        plain(&["/bin/true"]),
-    );
+}
+
+fn unattended_runs(table: &mut Table) {
+    let repeated = |call: &str| {
+        let source = format!(
+            "#include <signal.h>\n#include <unistd.h>\nvoid on(int number) {{}}\n\
+            int main(void) {{ signal(SIGUSR1, on); for (int i = 0; i < 10000; i++) {call}; }}"
+        );
+        build_text("repeated.c", &source, "gcc")
+    };
+    unattended(table, "/bin/true", &[], &["/bin/true"]);
+    unattended(table, "10,000 handled signals", &[], &[text(&repeated("raise(SIGUSR1)"))]);
+    unattended(table, "10,000 system calls", &["--catch", "nan"], &[text(&repeated("getppid()"))]);
+    table.row("`lanedb triage` of 10,000 reports", |who| {
+        let folder = (who == Lanedb).then(tempfile::tempdir)?.unwrap();
+        for number in 0..10_000 {
+            let report = include_str!("../samples/report-version-1.json");
+            std::fs::write(folder.path().join(format!("{number}.json")), report).unwrap();
+        }
+        let job = plain(&[LANEDB, "triage", "--json", text(folder.path())]);
+        Some(Job { expected: "\"count\":10000".into(), ..job }.median())
+    });
 }
 
 /// How long `threads` threads stand still while `who` prints all their stacks.
@@ -360,6 +287,7 @@ fn main() {
     println!("| Work | lanedb | gdb | lldb | Faster than the best |\n|---|---|---|---|---|");
     first_answers(&mut table);
     hot_paths(&mut table);
+    unattended_runs(&mut table);
     large_stacks(&mut table);
     if table.wants("scaling") {
         scaling::report();

@@ -5,7 +5,8 @@ use std::process::Command;
 
 use super::measure::{Job, Sample, median};
 use super::support::{Running, build, build_text};
-use super::{LANEDB, Lanedb, duration, plain, text};
+use super::table::duration;
+use super::{LANEDB, Lanedb, plain, text};
 
 pub fn report() {
     println!("\n| Size | Usual | Ten times | Time grows | Memory grows |\n|---|---|---|---|---|");
