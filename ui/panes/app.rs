@@ -14,6 +14,7 @@ use super::colours::Page;
 use super::command_line::{CommandLine, Purpose};
 use super::engine::{Request, Update, is_move};
 use super::input::Input;
+use super::job::Job;
 use super::keys::Keymap;
 use super::layout::{self, Arrangement, Divider, Needs, Region, Shifts};
 use super::model::{LaneLook, Model};
@@ -61,35 +62,6 @@ pub enum Loss {
     Restart,
 }
 
-/// A request that the engine has not yet answered.
-pub struct Job {
-    pub start: Instant,
-    /// A brief answer to a key is shown in one line, and any other in the console.
-    is_typed: bool,
-    /// Whether there is an answer for the console.
-    has_answered: bool,
-    pub has_run: bool,
-    pub has_moved: bool,
-    /// Whether it has taken so long that the screen says so.
-    pub is_slow: bool,
-    pub is_interrupted: bool,
-}
-
-impl Job {
-    fn new(is_typed: bool) -> Self {
-        let (has_answered, has_run, has_moved, is_slow, is_interrupted) = Default::default();
-        Self {
-            start: Instant::now(),
-            is_typed,
-            has_answered,
-            has_run,
-            has_moved,
-            is_slow,
-            is_interrupted,
-        }
-    }
-}
-
 #[derive(Default)]
 pub struct App {
     pub model: Model,
@@ -126,7 +98,8 @@ impl App {
     /// An app that waits for the engine's start-up.
     pub fn new(model: Model, command_line: CommandLine) -> Self {
         let keymap = Keymap::new(&model.settings.keys);
-        Self { model, keymap, command_line, job: Some(Job::new(true)), ..Self::default() }
+        let job = Some(Job::new("opening the program and reading its symbols", true));
+        Self { model, keymap, command_line, job, ..Self::default() }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -175,7 +148,7 @@ impl App {
     pub fn ask(&mut self, request: Request, is_typed: bool) {
         // The engine must know what is in view before it answers.
         self.arrange(self.area);
-        self.job = Some(Job::new(is_typed));
+        self.job = Some(Job::new(request.activity(), is_typed));
         self.effects.push(Effect::Ask(request));
     }
 

@@ -40,6 +40,18 @@ pub enum Request {
     Keep(LaneLook),
 }
 
+impl Request {
+    /// What the headline says if this takes long.
+    pub fn activity(&self) -> &str {
+        match self {
+            Self::Execute(line) => line.lines().next().unwrap_or_default(),
+            Self::Complete(_) => "completing",
+            Self::Search(_) => "searching memory",
+            _ => "reading symbols and values",
+        }
+    }
+}
+
 pub enum Update {
     Output(Output),
     /// The start-up or a command has ended, and has left this.

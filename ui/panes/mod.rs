@@ -15,6 +15,7 @@ mod draw;
 mod engine;
 mod help;
 mod input;
+mod job;
 mod keys;
 mod layout;
 mod model;

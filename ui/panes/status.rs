@@ -10,7 +10,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Clear;
 
 use super::app::{App, Loss, Mode};
-use super::cells::{plain, put, put_all, put_right, right_of, wrap};
+use super::cells::{plain, put, put_all, put_right, right_of, shortened, wrap};
 use super::command_line::{Purpose, draw_input};
 use super::keys::{Action, RowAction};
 use super::names::brief;
@@ -41,7 +41,12 @@ fn state(app: &App) -> (String, Style, String) {
     let (model, theme) = (&app.model, &app.model.theme);
     if let Some(time) = app.working_since().map(|start| start.elapsed()) {
         let spinner = SPINNER[time.as_millis() as usize / 100 % SPINNER.len()];
-        return ("Working".into(), theme.accent, format!("{spinner} {:.1} s", time.as_secs_f32()));
+        let activity = shortened(app.job.as_ref().map_or("", |job| &job.activity), LONGEST_NAME);
+        return (
+            "Working".into(),
+            theme.accent,
+            format!("{spinner} {:.1} s  {activity}", time.as_secs_f32()),
+        );
     }
     match (&model.stop, model.snapshot.program.as_deref()) {
         (_, name) if model.is_running => {

@@ -147,7 +147,11 @@ impl Observer {
         (to.lanes, to.finding) = session.explained_lanes(frame);
         self.note_registers(session, frame.thread);
         to.earlier_registers = self.earlier_registers.clone().filter(|_| frame.call_index == 0);
-        if let Some(earlier) = &to.earlier_registers {
+        // After a run to another place, what has changed is not the result of anything in view.
+        let pc = |state: &CpuState| state.read(General::Rip.into());
+        let pc_now = self.registers.as_ref().and_then(|now| pc(&now.1));
+        let is_recent = |it: &&Arc<CpuState>| session.has_stepped() || pc(it) == pc_now;
+        if let Some(earlier) = to.earlier_registers.as_ref().filter(is_recent) {
             to.results = session.results(frame, earlier, to.lanes.as_ref());
         }
         to.vectors = session.vector_variables(frame);

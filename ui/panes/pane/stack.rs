@@ -13,10 +13,15 @@ use super::{Action, Deed, Hint, Home, Pane, Row, RowAction, Theme, View, pointer
 
 pub struct Stack;
 
+/// The function, or else the address.
+fn name(frame: &FrameView) -> String {
+    frame.function.clone().unwrap_or_else(|| frame.address.to_string())
+}
+
 /// The width of a column for the functions of `frames`, which leaves some of `room` for the rest.
 pub fn name_width<'a>(frames: impl Iterator<Item = &'a FrameView>, room: usize) -> usize {
-    let widths = frames.map(|frame| frame.function.as_deref().unwrap_or("??").width());
-    widths.max().unwrap_or(0).min((room * 3 / 5).max(12))
+    let widths = frames.map(|frame| name(frame).width());
+    widths.max().unwrap_or(0).min((room * 3 / 5).max(14))
 }
 
 /// Without the tags that Python gives an extension, as in `_umath.cpython-311-x86_64-linux-gnu.so`.
@@ -33,11 +38,12 @@ pub fn describe(frame: &FrameView, name_width: usize, theme: &Theme) -> Vec<Span
     if frame.signal_frame {
         return vec![Span::styled("<signal handler called>", theme.notable)];
     }
-    let name = brief(frame.function.as_deref().unwrap_or("??"), name_width);
+    let name = brief(&name(frame), name_width);
     let place = match (&frame.file, frame.line, &frame.library) {
         (Some(file), Some(line), _) => format!("  {file}:{line}"),
-        (.., Some(library)) => format!("  {}  {}", library_name(library), frame.address),
-        _ => format!("  {}", frame.address),
+        (.., Some(library)) => format!("  {}", library_name(library)),
+        _ if frame.function.is_some() => format!("  {}", frame.address),
+        _ => String::new(),
     };
     let mut spans = vec![padded(&name, name_width, theme.function.bold()), place.into()];
     spans.extend(frame.inlined.then(|| Span::styled("  inlined", theme.faint)));
