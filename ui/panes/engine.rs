@@ -2,6 +2,9 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread::JoinHandle;
 
@@ -81,6 +84,8 @@ pub struct Start {
 pub struct Engine {
     running: Option<(Sender<Request>, JoinHandle<lanedb::Result<()>>)>,
     interrupter: Interrupter,
+    /// Set while the engine only reads files, so that quitting need not wait for it.
+    is_dispensable: Arc<AtomicBool>,
 }
 
 impl Engine {
@@ -90,7 +95,8 @@ impl Engine {
         events: SyncSender<Event>,
     ) -> std::io::Result<Self> {
         let (requests, inbox) = mpsc::channel();
-        let shared = interrupter.clone();
+        let (shared, is_dispensable) = (interrupter.clone(), Arc::<AtomicBool>::default());
+        let dispensable = is_dispensable.clone();
         let work = move || {
             let Start { startup, streams, settings, wanted } = start;
             let line = Rc::new(Line { events, is_muted: false.into(), has_moved: false.into() });
@@ -102,10 +108,20 @@ impl Engine {
             let mut server = Server { line, wanted, keeper, observer, look, owes_rows };
             server.quietly(&mut session, &settings);
             startup.apply_with(&mut session, |session| server.recall(session))?;
-            server.serve(&mut session, &startup, &inbox)
+            // Inflating a large program's debug information takes seconds, and cannot be interrupted.
+            dispensable.store(!session.has_live_process(), SeqCst);
+            let first = server.snapshot(&mut session);
+            dispensable.store(false, SeqCst);
+            if startup.program.is_some() && first.frame.is_none() && first.foreign_machine.is_none()
+            {
+                session.check_runnable()?;
+            }
+            server.line.send(Update::Done(first));
+            server.serve(&mut session, &inbox);
+            Ok(())
         };
         let thread = std::thread::Builder::new().name("engine".into()).stack_size(STACK_SIZE);
-        Ok(Self { running: Some((requests, thread.spawn(work)?)), interrupter })
+        Ok(Self { running: Some((requests, thread.spawn(work)?)), interrupter, is_dispensable })
     }
 
     pub fn ask(&self, request: Request) {
@@ -126,6 +142,9 @@ impl Engine {
         let Some((requests, thread)) = self.running.take() else { return Ok(()) };
         drop(requests);
         self.interrupter.close();
+        if self.is_dispensable.load(SeqCst) {
+            return Ok(());
+        }
         match thread.join().map_err(|_| anyhow!("the engine has failed; please report this"))? {
             // The user has left before the program was open.
             Err(lanedb::Error::Interrupted) => Ok(()),
@@ -188,17 +207,7 @@ struct Server {
 }
 
 impl Server {
-    fn serve(
-        &mut self,
-        session: &mut Session,
-        startup: &Startup,
-        inbox: &Receiver<Request>,
-    ) -> lanedb::Result<()> {
-        let first = self.snapshot(session);
-        if startup.program.is_some() && first.frame.is_none() && first.foreign_machine.is_none() {
-            session.check_runnable()?;
-        }
-        self.line.send(Update::Done(first));
+    fn serve(&mut self, session: &mut Session, inbox: &Receiver<Request>) {
         self.keep(session);
         loop {
             match if self.owes_rows { inbox.try_recv().ok() } else { inbox.recv().ok() } {
@@ -206,7 +215,7 @@ impl Server {
                     self.look = look;
                     self.keep(session);
                 }
-                None if !self.owes_rows => return Ok(()),
+                None if !self.owes_rows => return,
                 _ if session.has_quit() => self.owes_rows = false,
                 Some(Request::Look(wanted)) => (self.wanted, self.owes_rows) = (*wanted, true),
                 Some(Request::Execute(line)) => {

@@ -11,7 +11,7 @@ use super::{Observer, Snapshot};
 use crate::control::{Location, Site};
 use crate::debuggee::Frame;
 use crate::source::SourceText;
-use crate::symbols::SourceLine;
+use crate::symbols::{Module, SourceLine};
 use crate::target::Memory;
 use crate::view::ListingLine;
 use crate::{Address, Session};
@@ -109,9 +109,9 @@ impl Observer {
     ) {
         to.standing = frame.and_then(|frame| session.standing(frame));
         let (address, place) = match (&to.visit, frame) {
-            (Some(visit), _) => session.visited(visit, frame),
+            (Some(visit), _) => self.places.visited(session, visit, frame),
             (None, Some(frame)) => (Some(frame.call.pc), to.standing.clone().map(|it| it.place)),
-            (None, None) => session.start_of_program(),
+            (None, None) => self.places.start_of_program(session),
         };
         if !address.is_some_and(|address| self.listing.still_shows(session, address)) {
             self.listing =
@@ -142,34 +142,50 @@ impl Session {
             caller: (shown.level != frame.level).then_some(shown.level),
         })
     }
+}
 
-    fn start_of_program(&self) -> (Option<Address>, Option<SourceLine>) {
-        let modules = self.debuggee.modules(self.process());
-        match self.main_location().sites(&modules).into_iter().next() {
+/// The code that is shown in place of a frame's. Finding a name in a large program takes long, and
+/// a location remembers what it has found, so they are kept from one snapshot to the next.
+#[derive(Default)]
+pub(super) struct Places {
+    main: Option<(Module, Location)>,
+    visited: Option<(Visit, Option<Location>)>,
+}
+
+impl Places {
+    fn start_of_program(&mut self, session: &Session) -> (Option<Address>, Option<SourceLine>) {
+        let modules = session.debuggee.modules(session.process());
+        let Some(program) = modules.main() else { return (None, None) };
+        self.main.take_if(|main| main.0 != program);
+        let (_, main) = self.main.get_or_insert_with(|| (program, session.main_location()));
+        match main.sites(&modules).into_iter().next() {
             Some(site) => (Some(site.address), site.source),
-            None => (modules.main().map(|program| program.entry()), None),
+            None => (Some(program.entry()), None),
         }
     }
 
     fn visited(
         &mut self,
+        session: &mut Session,
         visit: &Visit,
         frame: Option<&Frame>,
     ) -> (Option<Address>, Option<SourceLine>) {
-        let modules = self.debuggee.modules(self.process());
+        let modules = session.debuggee.modules(session.process());
+        let kept = self.visited.take().filter(|kept| kept.0 == *visit).and_then(|kept| kept.1);
         let (location, place) = match visit {
             Visit::Address(at) => return (Some(*at), modules.line_at(*at).map(|row| row.source)),
-            Visit::Function(name) => (Some(Location::function(name)), None),
+            Visit::Function(name) => (kept.or_else(|| Some(Location::function(name))), None),
             Visit::Line(place) => {
                 let text = format!("{}:{}", place.file.display(), place.line);
-                (Location::parse(self, &text).ok(), Some(place.clone()))
+                (kept.or_else(|| Location::parse(session, &text).ok()), Some(place.clone()))
             }
         };
         // Of the copies of inlined code, that in the selected function is the one meant.
         let here = frame.and_then(|frame| modules.code_range(frame.call.lookup_pc()));
         let is_elsewhere =
             |site: &Site| !here.as_ref().is_some_and(|it| it.contains(&site.address));
-        let sites = location.map(|location| location.sites(&modules)).unwrap_or_default();
+        let sites = location.as_ref().map(|location| location.sites(&modules)).unwrap_or_default();
+        self.visited = Some((visit.clone(), location));
         let site = sites.into_iter().min_by_key(is_elsewhere);
         (site.as_ref().map(|site| site.address), place.or(site.and_then(|site| site.source)))
     }

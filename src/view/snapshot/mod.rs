@@ -99,6 +99,7 @@ pub struct Snapshot {
 #[derive(Default)]
 pub struct Observer {
     browser: accelerator::Browser,
+    places: code::Places,
     listing: Arc<Listing>,
     /// Those that registers point into. They are kept from step to step: the map is slow to read.
     mappings: Vec<Mapping>,
@@ -183,6 +184,10 @@ impl Observer {
 }
 
 impl Session {
+    pub fn has_live_process(&mut self) -> bool {
+        self.debuggee.is_live()
+    }
+
     /// The panes evaluate as often as they need to, so nothing that they evaluate may have effects.
     fn only_looking<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
         let before = (self.values.convenience.clone(), self.values.lane_types.clone());

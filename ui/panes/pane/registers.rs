@@ -59,12 +59,14 @@ fn lanes(
     line
 }
 
-fn word(register: &RegisterView, radix: Radix) -> &str {
+fn word(RegisterRow { register, points_to, .. }: &RegisterRow, radix: Radix) -> &str {
     let is_large = |number: i64| number.unsigned_abs() > LARGEST_DECIMAL;
     let is_number = register.value.parse::<i64>().is_ok();
     match &register.raw {
         Some(raw)
-            if matches!(register.name, Register::Mask(_)) || register.value.starts_with("0x") =>
+            if matches!(register.name, Register::Mask(_))
+                || register.value.starts_with("0x")
+                || points_to.is_some() =>
         {
             raw
         }
@@ -98,7 +100,7 @@ fn row<'a>(shown: &'a RegisterRow, view: View<'a>) -> Row<'a> {
         (None, _) => line.push_span(Span::styled(&register.value, theme.faint)),
         _ => {
             let style = if earlier.is_some() { theme.changed } else { weight };
-            line.push_span(Span::styled(word(register, model.look.radix), style));
+            line.push_span(Span::styled(word(shown, model.look.radix), style));
         }
     }
     let pointee =
