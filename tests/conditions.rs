@@ -100,6 +100,26 @@ fn a_bad_pointer_where_the_signal_is_blocked_leaves_the_handler_and_the_mask() {
 }
 
 #[test]
+fn traps_that_are_passed_often_count_exactly_and_spoil_nothing() {
+    let (once, twice) = (["one", "pop", "three"], ["relative", "branch", "call", "indirect"]);
+    for (site, hits) in
+        once.map(|site| (site, 1000)).into_iter().chain(twice.map(|site| (site, 2000)))
+    {
+        let print = format!("dprintf *&at_{site},\"\"");
+        batch(&hot("-O2"), &[&print, "run sites 1000", "info breakpoints"])
+            .has(&["spoiled 0", &format!("hit {hits} times")]);
+    }
+    #[rustfmt::skip]
+    let commands = [
+        "dprintf *&at_load,\"\"", "run faults 1000", "print $pc == &at_load", "handle SIGFPE nostop",
+        "continue", "info breakpoints",
+    ];
+    batch(&hot("-O2"), &commands).has(&["SIGSEGV", "$1 = 1", "handler: load", "hit 1001 times"]);
+    batch(&hot("-O2"), &["dprintf visit,\"\"", "run threads 500", "info breakpoints"])
+        .has(&["spoiled 0", "hit 4000 times"]);
+}
+
+#[test]
 fn a_displaced_instruction_faults_at_its_own_address() {
     #[rustfmt::skip]
     let commands = [

@@ -238,6 +238,7 @@ impl Runner<'_> {
                 quiet_signals,
                 system_calls,
                 float_traps,
+                may_add_code: self.session.settings.compiles_conditions,
             };
             let report = self.session.debuggee.control()?.resume(&how)?;
             is_void |= report.event == Event::Exec && report.process == self.process;

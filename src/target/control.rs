@@ -46,6 +46,8 @@ pub struct Resume {
     pub system_calls: bool,
     /// Floating-point exceptions that are reported, although the program has them masked.
     pub float_traps: Exceptions,
+    /// Whether code may be put into the program, to get past traps more quickly.
+    pub may_add_code: bool,
 }
 
 /// How a process ended.

@@ -246,6 +246,7 @@ impl Tracer {
             if !is_pinned {
                 self.pinning.lift();
             }
+            self.take_detour(thread);
             self.start(thread, if is_pinned { Motion::ToSystemCall } else { motion }, true)?;
         }
         stepper.map_or(Ok(()), |thread| self.step(thread))

@@ -31,15 +31,28 @@ impl Tracer {
     pub(super) fn needs_first_step(&mut self, thread: ThreadId) -> bool {
         let Some(task) = self.tasks.get(thread) else { return false };
         let (trap, is_starved) = (self.trap_to_pass(task), task.is_starved);
+        let must_lift =
+            trap.is_some_and(|trap| self.is_stepping(thread) || self.detour(task, trap).is_none());
         if let Some(task) = self.tasks.get_mut(thread) {
             task.passed_trap = trap;
         }
         let is_caught = |task: &Task| {
             task.registers().is_ok_and(|registers| self.float_traps.must_step(thread, &registers))
         };
-        trap.is_some()
+        must_lift
             || is_starved
             || !self.how.float_traps.is_empty() && self.tasks.get(thread).is_some_and(is_caught)
+    }
+
+    /// Call this just before a thread that needs no first step runs freely.
+    pub(super) fn take_detour(&mut self, thread: ThreadId) -> Option<()> {
+        let task = self.tasks.get(thread)?;
+        let detour = self.detour(task, self.trap_to_pass(task)?)?;
+        let mut registers = task.registers().ok()?;
+        registers[General::Rip] = detour.0;
+        task.set_registers(&registers).ok()?;
+        self.tasks.get_mut(thread)?.passed_trap = None;
+        Some(())
     }
 
     /// Runs the instruction that a stopped thread stands at, with any trap on it lifted.
@@ -62,6 +75,9 @@ impl Tracer {
         if let Some(trap) = trap {
             // No other thread may slip past meanwhile.
             self.halt(None)?;
+            if !self.is_stepping(thread) {
+                self.note_lift(thread, trap);
+            }
             if self.step_by_shortcut(thread, &instruction) {
                 return Ok(());
             }

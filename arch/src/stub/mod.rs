@@ -58,7 +58,7 @@ pub struct Draft {
     /// Each from the instruction with this index on.
     positions: Vec<(usize, Position)>,
     scratch: Vec<(Register, u64)>,
-    trap: usize,
+    trap: Option<usize>,
     displaced: Instruction,
 }
 
@@ -67,7 +67,7 @@ pub struct Stub {
     pub entry: u64,
     pub code: Vec<u8>,
     /// The address of its `int3`. With a `nop` there, it lets every thread pass.
-    pub trap: u64,
+    pub trap: Option<u64>,
     positions: Vec<(u64, Position)>,
     scratch: Vec<(Register, u64)>,
     displaced: Instruction,
@@ -92,10 +92,27 @@ impl Draft {
     /// While the signed word at `counter` is positive, a true condition takes 1 from it and does
     /// not trap. `None` if the instruction cannot be displaced, or the term cannot be computed.
     pub fn new(displaced: &Instruction, condition: &Term, counter: Option<u64>) -> Option<Self> {
-        let (instructions, positions, scratch) = Default::default();
-        let mut draft = Self { instructions, positions, scratch, trap: 0, displaced: *displaced };
-        let is_possible = can_displace(displaced) && condition.weight() <= Term::HEAVIEST;
-        (is_possible && draft.write(condition, counter).is_ok()).then_some(draft)
+        let mut draft = Self::empty(displaced).filter(|_| condition.weight() <= Term::HEAVIEST)?;
+        draft.write_test(condition, counter).and_then(|()| draft.write_displaced()).ok()?;
+        Some(draft)
+    }
+
+    /// A stub that tests nothing.
+    pub fn copy_of(displaced: &Instruction) -> Option<Self> {
+        let mut draft = Self::empty(displaced)?;
+        draft.write_displaced().ok()?;
+        Some(draft)
+    }
+
+    fn empty(displaced: &Instruction) -> Option<Self> {
+        let (instructions, positions, scratch, trap) = Default::default();
+        can_displace(displaced).then_some(Self {
+            instructions,
+            positions,
+            scratch,
+            trap,
+            displaced: *displaced,
+        })
     }
 
     /// No fewer than the bytes that it will have.
@@ -112,7 +129,7 @@ impl Draft {
         let address = |index: usize| entry + u64::from(encoded.new_instruction_offsets[index]);
         Some(Stub {
             entry,
-            trap: address(self.trap),
+            trap: self.trap.map(address),
             positions: self.positions.iter().map(|&(index, it)| (address(index), it)).collect(),
             code: encoded.code_buffer,
             scratch: self.scratch.clone(),
@@ -135,7 +152,7 @@ impl Draft {
         self.emit(Instruction::with2(Code::Lea_r64_m, RSP, in_frame(bytes as u64)))
     }
 
-    fn write(&mut self, condition: &Term, counter: Option<u64>) -> Generated {
+    fn write_test(&mut self, condition: &Term, counter: Option<u64>) -> Generated {
         use Progress::*;
         let mut test = Generator::default();
         let mut scratch = [General::Rax, General::Rcx, General::Rdx].map(Register::from).to_vec();
@@ -179,7 +196,7 @@ impl Draft {
             self.mark(Undecided, depth, true);
         }
         test.place(STOP);
-        self.trap = self.instructions.len() + 1;
+        self.trap = Some(self.instructions.len() + 1);
         test.emit(Ok(Instruction::with(Code::Int3)))?;
         // A thread that has trapped stands here, where none comes that has passed.
         test.emit(Ok(Instruction::with(Code::Nopd)))?;
@@ -193,12 +210,11 @@ impl Draft {
         self.mark(Passed, FLAGS_DEPTH, false);
         self.emit(Ok(Instruction::with(Code::Popfq)))?;
         self.mark(Passed, RED_ZONE, false);
-        self.move_stack(RED_ZONE as i64)?;
-        self.mark(Passed, 0, false);
-        self.write_displaced()
+        self.move_stack(RED_ZONE as i64)
     }
 
     fn write_displaced(&mut self) -> Generated {
+        self.mark(Progress::Passed, 0, false);
         let (mut copy, next) = (self.displaced, self.displaced.next_ip());
         // A branch to its own address must come through the test again.
         copy.set_ip(0);
@@ -225,6 +241,12 @@ impl Stub {
     /// The address of the displaced instruction.
     pub fn site(&self) -> u64 {
         self.displaced.ip()
+    }
+
+    /// Where a thread goes on that has all its own state, and is only to run that instruction.
+    pub fn passage(&self) -> u64 {
+        let is_passage = |it: &Position| it.progress == Some(Progress::Passed) && it.depth == 0;
+        self.positions.iter().find(|it| is_passage(&it.1)).map_or(self.entry, |it| it.0)
     }
 
     pub fn holds(&self, address: u64) -> bool {

@@ -5,6 +5,7 @@
 //! all threads stand still.
 
 mod counters;
+mod detours;
 mod pages;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,16 +34,26 @@ use crate::target::{Backing, Control, Event, Filter, Target, mapping_at};
 use crate::{Address, Error, ProcessId, Result, ThreadId};
 
 const NOP: u8 = 0x90;
+/// How far from its site a detour may be, and still reach what the instruction refers to.
+const REACH: u64 = 1 << 30;
 
 /// A stub in the program's memory.
 pub struct Installed {
     stub: Stub,
-    filter: Filter,
+    /// `None` in a detour, to which no jump leads.
+    filter: Option<Filter>,
     pages: Range<u64>,
     /// What is written over the site while the stub is in use.
     pub jump: Vec<u8>,
     /// The program's bytes from the site that the stub and its jump rely on.
     code: Vec<u8>,
+}
+
+impl Installed {
+    /// Whether the program's code is still that for which it was made.
+    fn fits(&self, space: &AddressSpace) -> bool {
+        space.code(Address(self.stub.site()), self.code.len()) == self.code
+    }
 }
 
 /// The stubs of one address space, whether or not a jump leads to them.
@@ -52,6 +63,8 @@ pub struct Stubs {
     counters: Option<Rc<Counters>>,
     /// The program's handlers for the faults that a condition can cause.
     handlers: Vec<(Signal, Action)>,
+    /// How often each trap has been lifted for want of a stub.
+    lifts: BTreeMap<Address, u32>,
 }
 
 impl Stubs {
@@ -68,8 +81,9 @@ impl Stubs {
 
     fn add(&mut self, installed: Rc<Installed>, owner: ProcessId, guardian: Option<&Rc<Guardian>>) {
         // Without lanedb, a thread that is still in the stub must pass whatever the condition says.
-        let repair = Repair::Code(Address(installed.stub.trap), Patch::trap(NOP));
-        let entry = guardian.and_then(|guardian| guardian.note(owner, repair));
+        let repair = installed.stub.trap.map(|trap| Repair::Code(Address(trap), Patch::trap(NOP)));
+        let entry =
+            guardian.zip(repair).and_then(|(guardian, repair)| guardian.note(owner, repair));
         self.by_site.insert(Address(installed.stub.site()), (installed, entry));
     }
 
@@ -92,12 +106,29 @@ fn is_crowded(site: Address, length: usize, traps: &BTreeSet<Address>) -> bool {
     traps.range(site + 1..site + length as u64).next().is_some()
 }
 
-/// The stub for `site`, if it still fits the code and the traps.
+/// The filter for `site`, if it still fits the code and the traps.
 fn usable(space: &AddressSpace, site: Address, traps: &BTreeSet<Address>) -> Option<Rc<Installed>> {
-    let installed = space.stubs.at(site)?;
-    let length = installed.code.len();
-    let fits = !is_crowded(site, length, traps) && space.code(site, length) == installed.code;
+    let installed = space.stubs.at(site).filter(|it| it.filter.is_some())?;
+    let fits = !is_crowded(site, installed.code.len(), traps) && installed.fits(space);
     fits.then(|| installed.clone())
+}
+
+/// Finds one of `jumps` that leads to free memory, and the stub as it is there.
+fn place(
+    draft: &Draft,
+    mut jumps: Vec<Jump>,
+    is_clear: impl Fn(&Jump) -> bool,
+    free: &FreeSpace,
+) -> Result<(Jump, Stub)> {
+    let count = jumps.len();
+    jumps.retain(is_clear);
+    let places = free.places(jumps.iter().map(|jump| jump.targets.clone()), draft.size_limit());
+    let placed =
+        places.into_iter().find_map(|(index, at)| Some((jumps[index].clone(), draft.at(at)?)));
+    placed.ok_or_else(|| match jumps.len() < count {
+        true => error!("another breakpoint is too close for a jump"),
+        false => error!("no free memory is within reach of a jump from here"),
+    })
 }
 
 /// Whether the thread can be made to run a system call.
@@ -106,11 +137,18 @@ fn can_call(task: &Task) -> bool {
 }
 
 impl Process {
+    fn check_unshared(&self) -> Result<()> {
+        if Rc::strong_count(&self.space) > 1 {
+            bail!("another process shares the program's memory");
+        }
+        Ok(())
+    }
+
     /// The traps that are to be jumps.
     pub(super) fn wanted_jumps(&self) -> BTreeSet<Address> {
         let is_wanted = |site: &Address| {
-            let is_shared = Rc::strong_count(&self.space) > 1;
-            !is_shared && usable(&self.space.borrow(), *site, &self.traps).is_some()
+            self.check_unshared().is_ok()
+                && usable(&self.space.borrow(), *site, &self.traps).is_some()
         };
         self.filtered.intersection(&self.traps).copied().filter(is_wanted).collect()
     }
@@ -125,13 +163,11 @@ impl Tracer {
     ) -> Result<()> {
         let id = self.tasks.get(thread).ok_or(Error::NotRunning)?.process;
         let process = self.processes.get(&id).ok_or(Error::NotRunning)?;
-        if Rc::strong_count(&process.space) > 1 {
-            bail!("another process shares the program's memory");
-        }
+        process.check_unshared()?;
         let known = usable(&process.space.borrow(), site, &process.traps);
-        if known.is_none_or(|installed| installed.filter != *filter) {
+        if known.is_none_or(|installed| installed.filter.as_ref() != Some(filter)) {
             self.halt(Some(id))?;
-            self.install(thread, id, site, filter)?;
+            self.install(thread, id, site, Some(filter))?;
         }
         self.note_handlers(thread);
         self.processes.get_mut(&id).ok_or(Error::NotRunning)?.filtered.insert(site);
@@ -157,7 +193,7 @@ impl Tracer {
         thread: ThreadId,
         id: ProcessId,
         site: Address,
-        filter: &Filter,
+        filter: Option<&Filter>,
     ) -> Result<()> {
         let task = self.tasks.get_mut(thread).filter(|task| can_call(task));
         // The calls below are single steps.
@@ -183,31 +219,30 @@ impl Tracer {
         }
         let mappings = self.files(id).mappings().unwrap_or_default();
         let free = |space: &AddressSpace| FreeSpace::new(thread, site, &mappings, &space.stubs);
-        if filter.counter.is_some() && space.stubs.counters.is_none() {
-            space.stubs.counters = Some(Rc::new(Counters::map(thread, &free(&space))?));
-        }
-        let counter = filter.counter.zip(space.stubs.counters.as_ref());
-        let counter = counter.map(|(number, all)| all.address(number)).transpose()?;
-        let draft = Draft::new(&instruction, &filter.condition, counter)
-            .ok_or_else(|| error!("no code can be made for the condition"))?;
-
-        let (free, size) = (free(&space), draft.size_limit());
-        let mut jumps: Vec<_> = Jump::all(site.0, instruction.len(), &code).collect();
-        let count = jumps.len();
-        jumps
-            .retain(|jump| !is_crowded(site, jump.length().max(instruction.len()), &process.traps));
-        let places = free.places(jumps.iter().map(|jump| jump.targets.clone()), size);
-        let placed =
-            places.into_iter().find_map(|(index, at)| Some((&jumps[index], draft.at(at)?)));
-        let (jump, stub) = placed.ok_or_else(|| match jumps.len() < count {
-            true => error!("another breakpoint is too close for a jump"),
-            false => error!("no free memory is within reach of a jump from here"),
-        })?;
+        let no_code = || error!("no code can be made for the condition");
+        let (jump, stub) = if let Some(filter) = filter {
+            if filter.counter.is_some() && space.stubs.counters.is_none() {
+                space.stubs.counters = Some(Rc::new(Counters::map(thread, &free(&space))?));
+            }
+            let counter = filter.counter.zip(space.stubs.counters.as_ref());
+            let counter = counter.map(|(number, all)| all.address(number)).transpose()?;
+            let draft = Draft::new(&instruction, &filter.condition, counter).ok_or_else(no_code)?;
+            let jumps = Jump::all(site.0, instruction.len(), &code).collect();
+            let is_clear = |jump: &Jump| {
+                !is_crowded(site, jump.length().max(instruction.len()), &process.traps)
+            };
+            place(&draft, jumps, is_clear, &free(&space)).map(|(jump, stub)| (Some(jump), stub))?
+        } else {
+            let draft = Draft::copy_of(&instruction).ok_or_else(no_code)?;
+            let near = site.0.saturating_sub(REACH)..=site.0.saturating_add(REACH);
+            let places = free(&space).places(std::iter::once(near), draft.size_limit());
+            (None, places.into_iter().find_map(|(_, at)| draft.at(at)).ok_or_else(no_code)?)
+        };
         let pages = pages::map_code(thread, stub.entry..stub.entry + stub.code.len() as u64)?;
         space.write(Address(stub.entry), &stub.code)?;
-        code.truncate(jump.length().max(instruction.len()));
-        let jump = jump.bytes(stub.entry);
-        let installed = Installed { stub, filter: filter.clone(), pages, jump, code };
+        code.truncate(jump.as_ref().map_or(0, Jump::length).max(instruction.len()));
+        let jump = jump.map(|jump| jump.bytes(stub.entry)).unwrap_or_default();
+        let installed = Installed { stub, filter: filter.cloned(), pages, jump, code };
         space.stubs.add(Rc::new(installed), id, self.guardian.as_ref());
         Ok(())
     }
