@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::command::{Reply, Script, Settings};
+use crate::command::{Diversion, Reply, Script, Settings};
 use crate::control::{Breakpoints, Family, Reason, SignalPolicy, Stop};
 use crate::debuggee::{Debuggee, Frame};
 use crate::error::error;
@@ -43,6 +43,7 @@ pub struct Session {
     pub sources: Sources,
     /// Set by an interface that has no panes for `layout` to arrange.
     pub prints_layouts: bool,
+    pub diversion: Diversion,
     pub(crate) images: Rc<Images>,
     pub(crate) debuggee: Debuggee,
     pub(crate) selection: Option<Selection>,
@@ -70,6 +71,7 @@ impl Session {
             launch: Launch::default(),
             sources: Sources::new(images.clone()),
             prints_layouts: false,
+            diversion: Diversion::default(),
             debuggee: Debuggee::at_rest(None, images.clone()),
             images,
             selection: None,
@@ -120,15 +122,21 @@ impl Session {
     /// Drops the target: a launched program is killed, and an attached one goes on.
     pub(crate) fn rest(&mut self) {
         let image = self.program.as_ref().and_then(|program| program.image);
-        self.debuggee = Debuggee::at_rest(image, self.images.clone());
+        self.replace_debuggee(Debuggee::at_rest(image, self.images.clone()));
         self.selection = None;
         self.breakpoints.forget_processes();
+    }
+
+    fn replace_debuggee(&mut self, mut debuggee: Debuggee) {
+        debuggee.language = self.debuggee.language;
+        self.debuggee = debuggee;
+        self.settings.thread_names.clear();
     }
 
     /// Makes `target` the debuggee, with its first thread selected.
     pub(crate) fn adopt(&mut self, target: Box<dyn Target>) -> Result<ThreadId> {
         let first = target.threads().first().copied().ok_or(Error::NotRunning)?;
-        self.debuggee = Debuggee::new(target, self.images.clone());
+        self.replace_debuggee(Debuggee::new(target, self.images.clone()));
         self.selection = Some(Selection { thread: first.id, level: 0 });
         self.family.start_with(first.process);
         self.stop = None;
@@ -167,10 +175,11 @@ impl Session {
     }
 
     pub(crate) fn emit(&mut self, output: Output) {
-        for warning in self.debuggee.take_warnings() {
-            self.listener.borrow_mut()(Output::Notice(format!("warning: {warning}")));
+        let warnings = self.debuggee.take_warnings().into_iter();
+        let warnings = warnings.map(|warning| Output::Notice(format!("warning: {warning}")));
+        for output in warnings.chain([output]).flat_map(|it| self.diversion.pass(it)) {
+            self.listener.borrow_mut()(output);
         }
-        self.listener.borrow_mut()(output);
     }
 
     pub(crate) fn notify(&mut self, text: String) {

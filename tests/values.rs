@@ -232,6 +232,8 @@ fn both_cpp_libraries_show_the_same() {
         stopped_at("containers.cpp", "// ready", &format!("{compiler} -std=c++20 -g")).expect(&[
             ("numbers", "std::vector of length 3, capacity 3 = {1, 2, 3}"),
             ("*second", "2"),
+            ("numbers.back() * list.front()", "12"),
+            ("unique != nullptr && unset == 0", "true"),
             ("flags", "std::vector<bool> of length 2 = {true, false}"),
             ("text", "\"a string too long to be stored inline\""),
             ("brief", "\"hi\""),

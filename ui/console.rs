@@ -10,9 +10,6 @@ use lanedb::{Interrupter, Output, Session};
 
 use crate::{json, text};
 
-/// Tables wrap at this width when the output is not a terminal.
-const PIPE_WIDTH: usize = 200;
-
 /// Says on standard error why lanedb cannot go on.
 pub fn complain(message: &str) {
     // There is no other place to report that this failed.
@@ -47,6 +44,7 @@ impl Console {
         let console = self.clone();
         let mut session =
             Session::new(self.0.interrupter.clone(), move |output| console.show(output));
+        session.diversion.as_text = text::output;
         session.prints_layouts = !self.0.is_json;
         if self.0.is_json {
             session.launch.streams = Streams::OutputToError;
@@ -81,8 +79,7 @@ impl Console {
             (Output::Reply { result: Err(error), .. }, false) => {
                 drop(io::stderr().write_all(text::error(&error).as_bytes()))
             }
-            (Output::Notice(text), false) => self.print(&(text::harmless(&text) + "\n")),
-            (Output::Printed(text), false) => self.print(&text::harmless(&text)),
+            (other, false) => self.print(&text::output(&other)),
         }
     }
 
@@ -104,5 +101,5 @@ impl Console {
 
 fn width() -> usize {
     let size = io::stdout().is_terminal().then(crossterm::terminal::size).and_then(Result::ok);
-    size.filter(|size| size.0 > 0).map_or(PIPE_WIDTH, |size| size.0.into())
+    size.filter(|size| size.0 > 0).map_or(text::PIPE_WIDTH, |size| size.0.into())
 }

@@ -30,6 +30,20 @@ pub const COMMANDS: &[Command] = &[
         disassemble,
     )
     .or(&["disas", "disass", "disasm"]),
+    Command::new("search REGEX", "Show the next line of the source that matches", |s, pattern| {
+        search(s, pattern, true)
+    })
+    .or(&["forward-search", "fo"])
+    .repeats(Repeat::Same),
+    Command::new("reverse-search REGEX", "Show the last line before that matches", |s, pattern| {
+        search(s, pattern, false)
+    })
+    .repeats(Repeat::Same),
+    Command::new("info files", "List the sections of the program and its libraries", sections)
+        .or(&["info target"]),
+    Command::new("demangle NAME", "Show the source name for a linker's name", |_, name| {
+        Ok(Reply::message(crate::symbols::demangle(required(name, "a name")?)))
+    }),
     Command::new("file PROGRAM", "Choose the program to debug", file),
     Command::new("info line [LOCATION]", "Show the addresses of a line", describe_line),
     Command::new("info functions [REGEX]", "List the program's functions", |session, pattern| {
@@ -40,6 +54,14 @@ pub const COMMANDS: &[Command] = &[
         "List the program's global variables",
         |session, pattern| symbols(session, pattern, &["Module", "Variable"], Module::data_names),
     ),
+    Command::new("info types [REGEX]", "List the program's types", |session, pattern| {
+        symbols(session, pattern, &["Module", "Type"], Module::type_names)
+    }),
+    Command::new("info sources [REGEX]", "List the program's source files", |session, pattern| {
+        symbols(session, pattern, &["Module", "File"], |module| {
+            module.source_files().iter().map(|file| file.display().to_string()).collect()
+        })
+    }),
     Command::new(
         "info source",
         "Show the current source file's path and language",
@@ -126,9 +148,7 @@ fn list(session: &mut Session, arguments: &str) -> Result<Reply> {
         }
         _ => around(session.line_named(arguments)?),
     };
-    let text = session.sources.get(&file).ok_or_else(|| {
-        error!("cannot find {}; name its folder with `directory`", file.display())
-    })?;
+    let text = session.sources.get(&file).ok_or_else(|| not_found(&file))?;
     let shown: Vec<_> = lines
         .clone()
         .map_while(|line| Some(NumberedLine { line, text: Some(text.line(line)?.into()) }))
@@ -146,6 +166,36 @@ fn list(session: &mut Session, arguments: &str) -> Result<Reply> {
         lines: lines.start..lines.start + shown.len() as u32,
     });
     Ok(Reply::Source { file: file_name(&file), lines: shown })
+}
+
+fn not_found(file: &Path) -> Error {
+    error!("cannot find {}; name its folder with `directory`", file.display())
+}
+
+/// Goes on from the last line that was listed.
+fn search(session: &mut Session, pattern: &str, forwards: bool) -> Result<Reply> {
+    let regex = super::pattern(required(pattern, "a pattern")?)?;
+    let here = session.default_line().ok_or_else(|| error!("there is no current source file"))?;
+    let last = here.line.saturating_sub(session.settings.list.is_some().into());
+    let text = session.sources.get(&here.file).ok_or_else(|| not_found(&here.file))?;
+    let matching = (1..).zip(&text.lines).filter(|line| regex.is_match(line.1)).map(|line| line.0);
+    let line: Option<u32> = match forwards {
+        true => matching.filter(|&line| line > last).min(),
+        false => matching.filter(|&line| line < last).max(),
+    };
+    let line = line.ok_or_else(|| error!("no further line matches"))?;
+    list(session, &format!("{}:{line},{line}", here.file.display()))
+}
+
+fn sections(session: &mut Session, _: &str) -> Result<Reply> {
+    let modules = session.debuggee.modules(session.process());
+    let rows = modules.iter().flat_map(|module| {
+        let file = module.image.path().display().to_string();
+        module.sections().map(move |(name, range)| {
+            vec![range.start.to_string(), range.end.to_string(), name.into(), file.clone()]
+        })
+    });
+    Ok(Reply::table(&["Start", "End", "Section", "File"], rows))
 }
 
 fn disassemble(session: &mut Session, arguments: &str) -> Result<Reply> {
@@ -219,6 +269,7 @@ fn file(session: &mut Session, path: &str) -> Result<Reply> {
 
 fn describe_line(session: &mut Session, place: &str) -> Result<Reply> {
     let sites = Location::parse(session, place)?.existing_sites(session)?;
+    session.point_at(sites[0].address);
     let evaluator = session.evaluator();
     let (modules, renderer) =
         (evaluator.scope().modules(), Renderer::new(evaluator.scope(), Format::default()));
@@ -246,7 +297,7 @@ fn symbols(
     columns: &'static [&'static str],
     names: fn(&Module) -> Vec<String>,
 ) -> Result<Reply> {
-    let regex = regex_lite::Regex::new(pattern).map_err(|cause| error!("bad pattern: {cause}"))?;
+    let regex = super::pattern(pattern)?;
     let modules = session.debuggee.modules(session.process());
     let rows =
         modules.iter().take(if pattern.is_empty() { 1 } else { usize::MAX }).flat_map(|module| {

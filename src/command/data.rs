@@ -45,6 +45,8 @@ pub const COMMANDS: &[Command] = &[
     Command::new("find START, {END | +LENGTH}, EXPR...", "Search memory for these values in a row; a string has no terminator", examine::find),
     Command::new("display[/FMT] [EXPR]", "Show a value at every stop", display).or(&["disp"]),
     Command::new("undisplay [N...]", "Stop showing it", undisplay).or(&["delete display"]),
+    Command::new("disable display [N...]", "Stop showing it for now", |s, which| switch_displays(s, which, false)),
+    Command::new("enable display [N...]", "Show it again", |s, which| switch_displays(s, which, true)),
     Command::new("info display", "List what is shown at every stop", list_displays),
     Command::new(
         "info registers [REGISTER...]",
@@ -66,6 +68,7 @@ pub struct Display {
     number: u32,
     /// With its /FMT.
     text: String,
+    is_enabled: bool,
 }
 
 /// Splits `/x expr`.
@@ -75,7 +78,10 @@ fn split_format<'a>(session: &Session, arguments: &'a str) -> Result<(Format, &'
     };
     let (letters, text) =
         rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric()).unwrap_or(rest.len()));
-    let format = Format { is_raw: letters.contains('r'), ..session.settings.format };
+    let format = Format {
+        is_raw: letters.contains('r') || session.settings.format.is_raw,
+        ..session.settings.format
+    };
     match letters.replace('r', "").as_bytes() {
         [] if !letters.is_empty() => Ok((format, text.trim())),
         &[letter] if b"xduotzacfs".contains(&letter) => {
@@ -102,9 +108,14 @@ impl Session {
         self.values.remember(fetched.unwrap_or(value))
     }
 
-    /// The number and the text of each `display`.
+    /// The number and the text of each `display` that is enabled.
     pub(crate) fn display_texts(&self) -> Vec<(u32, String)> {
-        self.settings.displays.iter().map(|it| (it.number, it.text.clone())).collect()
+        self.settings
+            .displays
+            .iter()
+            .filter(|it| it.is_enabled)
+            .map(|it| (it.number, it.text.clone()))
+            .collect()
     }
 
     /// The `display` expressions that mean something here.
@@ -135,6 +146,13 @@ impl Session {
 }
 
 fn print(session: &mut Session, arguments: &str) -> Result<Reply> {
+    // gdb's `print -pretty -elements 4 -- EXPR` changes settings for this command alone.
+    let has_options =
+        arguments.strip_prefix('-').is_some_and(|it| it.starts_with(char::is_alphabetic));
+    if let Some((options, text)) = arguments.split_once(" -- ").filter(|_| has_options) {
+        let changes = format!(" {options}").replace(" -", " -- with print ");
+        return session.dispatch(&format!("{} -- print {text}", &changes[" -- ".len()..]));
+    }
     let (value, text) = session.shown(arguments)?;
     Ok(value_reply(session, value, text))
 }
@@ -209,24 +227,38 @@ fn display(session: &mut Session, text: &str) -> Result<Reply> {
     let number = session.settings.displays.last().map_or(1, |last| last.number + 1);
     let displays =
         session.selection.map(|_| session.display_value(number, text.into())).transpose()?;
-    session.settings.displays.push(Display { number, text: text.into() });
+    session.settings.displays.push(Display { number, text: text.into(), is_enabled: true });
     Ok(Reply::Displays { displays: displays.into_iter().collect() })
 }
 
-fn undisplay(session: &mut Session, text: &str) -> Result<Reply> {
+fn chosen_displays(session: &mut Session, text: &str) -> Result<Vec<u32>> {
     let existing: Vec<_> = session.settings.displays.iter().map(|display| display.number).collect();
     let chosen = numbers(session, text, &existing)?;
     if let Some(missing) = chosen.iter().find(|number| !existing.contains(number)) {
         bail!("no display number {missing}");
     }
+    Ok(chosen)
+}
+
+fn switch_displays(session: &mut Session, text: &str, is_enabled: bool) -> Result<Reply> {
+    let chosen = chosen_displays(session, text)?;
+    let displays = session.settings.displays.iter_mut().filter(|it| chosen.contains(&it.number));
+    displays.for_each(|display| display.is_enabled = is_enabled);
+    Ok(Reply::NOTHING)
+}
+
+fn undisplay(session: &mut Session, text: &str) -> Result<Reply> {
+    let chosen = chosen_displays(session, text)?;
     session.settings.displays.retain(|display| !chosen.contains(&display.number));
     Ok(Reply::NOTHING)
 }
 
 fn list_displays(session: &mut Session, _: &str) -> Result<Reply> {
     Ok(Reply::table(
-        &["Num", "Expression"],
-        session.settings.displays.iter().map(|d| vec![d.number.to_string(), d.text.clone()]),
+        &["Num", "Enb", "Expression"],
+        session.settings.displays.iter().map(|d| {
+            vec![d.number.to_string(), if d.is_enabled { "y" } else { "n" }.into(), d.text.clone()]
+        }),
     ))
 }
 

@@ -27,6 +27,14 @@ impl Default for ExamineCursor {
     }
 }
 
+impl Session {
+    /// Makes `address` the value of `$_`, and the place where `x` goes on.
+    pub(super) fn point_at(&mut self, address: Address) {
+        self.settings.examine.next = Some(address);
+        self.values.set("_", Value::integer(Type::void().pointer_to(), address.0.into()));
+    }
+}
+
 /// Reads `/NFU EXPR` into the cursor, and returns where to start.
 fn prepare(session: &mut Session, arguments: &str) -> Result<Address> {
     let (spec, text) = match arguments.strip_prefix('/') {
@@ -129,12 +137,13 @@ pub fn as_text(session: &mut Session, arguments: &str) -> Result<String> {
     Ok(lines.join("\n"))
 }
 
-fn instructions(session: &Session, start: Address, count: u64) -> Result<(Reply, Address)> {
+fn instructions(session: &mut Session, start: Address, count: u64) -> Result<(Reply, Address)> {
     let end = Address(start.0.saturating_add(count * LONGEST_INSTRUCTION as u64));
     let mut code = session.debuggee.code_in(session.process(), start..end, None);
     code.instructions.truncate(count as usize);
-    let next =
-        code.instructions.last().map(|last| Address(last.next_ip())).ok_or(Error::Memory(start))?;
+    let last = code.instructions.last().ok_or(Error::Memory(start))?;
+    let next = Address(last.next_ip());
+    session.point_at(Address(last.ip()));
     Ok((
         Reply::Listing {
             title: None,
@@ -166,7 +175,7 @@ fn units(
     };
     let evaluator = session.evaluator();
     let scope = evaluator.scope();
-    let mut rows: Vec<MemoryRow> = Vec::new();
+    let (mut rows, mut last) = (Vec::<MemoryRow>::new(), None);
     for index in 0..count {
         let mut renderer = Renderer::new(scope, format);
         if index % per_row == 0 {
@@ -176,8 +185,8 @@ fn units(
                 values: Vec::new(),
             });
         }
-        let unit = Value::in_memory(ty.clone(), next);
-        let readable = unit.bytes(scope);
+        let readable = Value::in_memory(ty.clone(), next).fetched(scope);
+        let unit = readable.clone().unwrap_or(Value::in_memory(ty.clone(), next));
         if let (Err(error), 0) = (&readable, index) {
             return Err(error.clone());
         }
@@ -192,7 +201,12 @@ fn units(
         if readable.is_err() {
             break;
         }
+        last = Some((next, unit));
         next = next + length;
+    }
+    if let Some((address, unit)) = last {
+        session.values.set("_", Value::integer(ty.pointer_to(), address.0.into()));
+        session.values.set("__", unit);
     }
     Ok((Reply::Memory { rows }, next))
 }
@@ -237,6 +251,10 @@ pub fn find(session: &mut Session, arguments: &str) -> Result<Reply> {
             break;
         }
         next = next + CHUNK.min(end - next);
+    }
+    session.values.set("numfound", Value::integer(Type::int(), found.len() as i128));
+    if let Some(&last) = found.last() {
+        session.point_at(last);
     }
     let evaluator = session.evaluator();
     let places: String = found

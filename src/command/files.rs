@@ -100,6 +100,15 @@ pub(super) fn debug_folders(session: &Session) -> String {
     shown(&session.images.search().paths().debug_folders)
 }
 
+pub(super) fn set_library_folders(session: &mut Session, text: &str) -> Result<()> {
+    session.images.search().paths().library_folders = folders(text);
+    session.search_again()
+}
+
+pub(super) fn library_folders(session: &Session) -> String {
+    shown(&session.images.search().paths().library_folders)
+}
+
 pub(super) fn set_sysroot(session: &mut Session, text: &str) -> Result<()> {
     // In gdb, `target:` means the files as the process sees them, which are always tried.
     let text = text.strip_prefix("target:").unwrap_or(text);

@@ -1,12 +1,13 @@
 //! Help, completion and leaving.
 
 use super::table::{self, Command, TOPICS};
-use super::{Layout, Reply, settings};
+use super::{Layout, Reply, required, settings};
 use crate::error::bail;
 use crate::{Output, Result, Session};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("help [COMMAND | TOPIC]", "List the commands, or explain one", help).or(&["h"]),
+    Command::new("apropos REGEX", "List the commands and settings whose help matches", apropos),
     Command::new("echo TEXT", "Print text, with C's backslash escapes", echo),
     Command::new(
         "layout {src | asm | regs | split}",
@@ -34,7 +35,19 @@ fn help_lines<'a>(commands: impl Iterator<Item = &'a Command>) -> String {
     commands.map(line).collect::<Vec<_>>().join("\n")
 }
 
-fn help(_: &mut Session, subject: &str) -> Result<Reply> {
+fn apropos(_: &mut Session, pattern: &str) -> Result<Reply> {
+    let regex = super::pattern(&format!("(?i){}", required(pattern, "a word")?))?;
+    let commands = table::all().map(|command| vec![command.name().into(), command.help.into()]);
+    let settings =
+        settings::descriptions().map(|(name, help)| vec![format!("set {name}"), help.into()]);
+    let rows = commands.chain(settings).filter(|row| row.iter().any(|text| regex.is_match(text)));
+    Ok(Reply::table(&["Command", "Meaning"], rows))
+}
+
+fn help(session: &mut Session, subject: &str) -> Result<Reply> {
+    if let Some(text) = session.script.definitions.help.get(subject) {
+        return Ok(Reply::message(text));
+    }
     if subject.is_empty() {
         let names = |commands: &[Command]| {
             commands.iter().map(Command::name).collect::<Vec<_>>().join(", ")

@@ -1,23 +1,33 @@
 //! Commands about the machine that lanedb runs on: its shell, its folder and its files.
 
-use std::io::Read;
+use std::io::{Read, Seek, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Command as Process, Stdio};
 
 use super::table::Command;
-use super::{Reply, path, required, words};
+use super::{Reply, first_word, path, required};
 use crate::error::{Context, bail};
-use crate::target::Memory;
+use crate::tracer::Streams;
 use crate::{Result, Session};
 
 /// More output than this is cut off, which also ends a command that never stops writing.
 const MOST_OUTPUT: u64 = 16 << 20;
-const CHUNK: u64 = 1 << 20;
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
         "shell LINE",
         "Run a shell command that needs no input, and show its output; also !LINE",
         shell,
+    ),
+    Command::new(
+        "pipe [-d MARK] COMMAND | LINE",
+        "Give a command's output to a shell command; also |COMMAND|LINE",
+        pipe,
+    ),
+    Command::new(
+        "tty [FILE]",
+        "Give programs that are started later this terminal",
+        |session, file| set_terminal(session, file).map(|()| Reply::NOTHING),
     ),
     Command::new("make [ARGS]", "Run make", |session, arguments| {
         shell(session, &format!("make {arguments}"))
@@ -44,15 +54,52 @@ pub const COMMANDS: &[Command] = &[
             Ok(Reply::message(format!("Saved to file '{}'.", file.display())))
         },
     ),
-    Command::new("dump memory FILE START END", "Write the bytes of memory to a file", dump)
-        .or(&["dump binary memory"]),
 ];
 
+fn pipe(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let (mark, text) = match first_word(arguments) {
+        ("-d", rest) => first_word(rest),
+        _ => ("|", arguments),
+    };
+    let Some((command, line)) = text.split_once(mark) else {
+        bail!("give a command and a shell command, as in: pipe info locals | grep count")
+    };
+    let output = session.capture(required(command.trim(), "a command")?)?;
+    let mut input = tempfile::tempfile().context("cannot keep the output")?;
+    input
+        .write_all(output.as_bytes())
+        .and_then(|()| input.rewind())
+        .context("cannot keep the output")?;
+    run_shell(session, line.trim(), input.into())
+}
+
+pub(super) fn set_terminal(session: &mut Session, file: &str) -> Result<()> {
+    let open = || {
+        let mut options = std::fs::File::options();
+        options.read(true).write(true).custom_flags(libc::O_NOCTTY).open(path(file))
+    };
+    let terminal =
+        (!file.is_empty()).then(open).transpose().context(format!("cannot open {file}"))?;
+    if let Some((_, usual)) = session.settings.terminal.take() {
+        session.launch.streams = usual;
+    }
+    if let Some(terminal) = terminal {
+        let streams = Streams::Terminal(std::sync::Arc::new(terminal.into()));
+        session.settings.terminal =
+            Some((file.into(), std::mem::replace(&mut session.launch.streams, streams)));
+    }
+    Ok(())
+}
+
 fn shell(session: &mut Session, line: &str) -> Result<Reply> {
+    run_shell(session, line, Stdio::null())
+}
+
+fn run_shell(session: &mut Session, line: &str, input: Stdio) -> Result<Reply> {
     let failure = "cannot run the shell";
     let (reader, writer) = std::io::pipe().context(failure)?;
     let mut command = Process::new("/bin/sh");
-    command.arg("-c").arg(required(line, "a shell command")?).stdin(Stdio::null());
+    command.arg("-c").arg(required(line, "a shell command")?).stdin(input);
     let mut child = command
         .stdout(writer.try_clone().context(failure)?)
         .stderr(writer)
@@ -74,31 +121,4 @@ fn change_folder(session: &mut Session, folder: &str) -> Result<Reply> {
     std::env::set_current_dir(&folder).context(format!("cannot change to {}", folder.display()))?;
     session.sources.forget();
     session.dispatch("pwd")
-}
-
-fn dump(session: &mut Session, arguments: &str) -> Result<Reply> {
-    let file = words(arguments).first().copied().unwrap_or_default();
-    let range = arguments.trim_start()[file.len()..].trim_start();
-    let mut evaluator = session.evaluator();
-    let [start, end] = evaluator.split_list(range)[..] else {
-        bail!("give a file, a start and an end: dump memory out.bin table table+100")
-    };
-    let (start, end) = (evaluator.address(start)?, evaluator.address(end)?);
-    if end < start {
-        bail!("the range ends before it starts");
-    }
-    // The old file stays until the new one is whole.
-    let (file, failure) = (path(file), format!("cannot write {file}"));
-    let mut written = tempfile::NamedTempFile::new_in(
-        file.parent().filter(|folder| folder.is_dir()).unwrap_or(".".as_ref()),
-    )
-    .context(&failure)?;
-    for offset in (0..end - start).step_by(CHUNK as usize) {
-        session.interrupter.check()?;
-        let mut bytes = vec![0; CHUNK.min(end - start - offset) as usize];
-        session.debuggee.memory(session.process()).read_exact(start + offset, &mut bytes)?;
-        std::io::Write::write_all(&mut written, &bytes).context(&failure)?;
-    }
-    written.persist(file).context(&failure)?;
-    Ok(Reply::NOTHING)
 }

@@ -6,8 +6,13 @@ mod breakpoints;
 mod code;
 mod cores;
 mod data;
+mod definitions;
+mod diversion;
+mod dumps;
 mod examine;
 mod files;
+mod formats;
+mod gdb_settings;
 mod general;
 mod host;
 mod processes;
@@ -23,6 +28,7 @@ mod table;
 mod variables;
 mod wrong_results;
 
+pub use diversion::Diversion;
 pub use processes::find_process;
 pub use reply::{Layout, MemoryRow, Reply, Table};
 pub(crate) use script::Script;
@@ -61,6 +67,10 @@ fn required<'a>(text: &'a str, what: &str) -> Result<&'a str> {
     Some(text)
         .filter(|text| !text.is_empty())
         .ok_or_else(|| error!("an argument is missing: {what}"))
+}
+
+fn pattern(text: &str) -> Result<regex_lite::Regex> {
+    regex_lite::Regex::new(text).map_err(|cause| error!("bad pattern: {cause}"))
 }
 
 /// A count that is 1 if left out.

@@ -35,6 +35,15 @@ pub const COMMANDS: &[Command] = &[
         "Run a command in each of these threads",
         apply,
     ),
+    Command::new(
+        "thread name [NAME]",
+        "Give the selected thread a name, or its own back",
+        name_thread,
+    ),
+    Command::new("thread find REGEX", "List the threads whose name or LWP matches", find_thread),
+    Command::new("taas COMMAND", "Short for `thread apply all -s`", |s, command| {
+        apply(s, &format!("all -s {command}"))
+    }),
     Command::new("info inferiors", "List the processes", inferiors),
     Command::new("inferior [N]", "Select a process", inferior),
     Command::new(
@@ -181,6 +190,25 @@ fn thread(session: &mut Session, label: &str) -> Result<Reply> {
         )));
     }
     session.select_thread(session.find_thread(label)?)
+}
+
+fn name_thread(session: &mut Session, name: &str) -> Result<Reply> {
+    let thread = session.thread()?;
+    match name {
+        "" => session.settings.thread_names.remove(&thread),
+        _ => session.settings.thread_names.insert(thread, name.into()),
+    };
+    Ok(Reply::NOTHING)
+}
+
+fn find_thread(session: &mut Session, pattern: &str) -> Result<Reply> {
+    let regex = super::pattern(required(pattern, "a pattern")?)?;
+    let is_match = |thread: &ThreadInfo| {
+        let name = session.thread_view(*thread, false).name;
+        name.into_iter().chain([format!("LWP {}", thread.id)]).any(|text| regex.is_match(&text))
+    };
+    let found = session.debuggee.target().threads().into_iter().filter(is_match);
+    Ok(Reply::Threads { threads: found.map(|thread| session.thread_view(thread, true)).collect() })
 }
 
 fn apply(session: &mut Session, arguments: &str) -> Result<Reply> {

@@ -119,6 +119,7 @@ impl Session {
 
     pub(super) fn report(&mut self, stop: &Stop, with_instruction: bool) -> StopView {
         self.settings.list = None;
+        self.note_in_variables(&stop.reason);
         let view = self.stop_view(stop, with_instruction);
         // Under a crash handler, the frame to look at is that of the first fault.
         if let Some((why, selection)) = view.why.as_ref().zip(self.selection.as_mut()) {

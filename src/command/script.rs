@@ -1,26 +1,19 @@
 //! Running lines: one at a time, in blocks that close with `end`, from files and at breakpoints.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::definitions::Definitions;
 use super::table::{self, Command, Repeat};
-use super::{Reply, first_word, required, words};
+use super::{Reply, required};
 use crate::error::bail;
 use crate::source::SourceText;
 use crate::{Error, Output, Result, Session};
 
 const DEEPEST_NESTING: usize = 100;
-/// A command that calls itself could double its arguments at each level.
-const LONGEST_EXPANSION: usize = 1 << 20;
 const BLOCK_COMMANDS: [&str; 4] = ["commands", "define", "if", "while"];
 
 pub const COMMANDS: &[Command] = &[
     Command::new("source FILE", "Run the commands in a file, up to the first that fails", source),
-    Command::new(
-        "define NAME",
-        "Make a command of the lines up to `end`; they may use $arg0, $arg1... and $argc",
-        define,
-    ),
     Command::new(
         "if EXPR",
         "Run the lines up to `else` or `end` if the expression is true",
@@ -31,13 +24,34 @@ pub const COMMANDS: &[Command] = &[
         "Run the lines up to `end` for as long as the expression is true",
         run_while,
     ),
+    Command::new("loop_break", "Leave the innermost `while`", |session, _| {
+        leave(session, Leaving::Loop)
+    }),
+    Command::new(
+        "loop_continue",
+        "Go on with the next round of the innermost `while`",
+        |session, _| leave(session, Leaving::Round),
+    ),
+    Command::new(
+        "eval FORMAT[,EXPR...]",
+        "Run the command that `printf` would print",
+        |session, text| {
+            let command = crate::expr::printf(&mut session.evaluator(), text)?;
+            session.dispatch(command.trim())
+        },
+    ),
 ];
 
 /// The state of command input.
 #[derive(Default)]
 pub struct Script {
     block: Block,
-    defined: BTreeMap<String, String>,
+    pub(super) definitions: Definitions,
+    pub(super) is_traced: bool,
+    is_in_hook: bool,
+    /// How many `while` loops are running, and what is to be skipped of the innermost.
+    loops: usize,
+    leaving: Option<Leaving>,
     /// What an empty line does.
     repeat: Option<String>,
     /// The commands of the breakpoints at the last stop, until they are run.
@@ -47,11 +61,19 @@ pub struct Script {
     pub(super) has_quit: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leaving {
+    Loop,
+    Round,
+}
+
 /// Gathers lines until they make a whole command. A block's body follows its first line.
 #[derive(Default)]
 struct Block {
     text: String,
     depth: usize,
+    /// Whether the lines up to the next `end` are not commands.
+    is_prose: bool,
 }
 
 impl Block {
@@ -60,10 +82,14 @@ impl Block {
         if line.is_empty() || line.starts_with('#') {
             return None;
         }
-        if Command::of_line(line).is_some_and(|command| BLOCK_COMMANDS.contains(&command.name())) {
+        let name = Command::of_line(line).map_or(line, |command| command.name());
+        let starts_prose = ["document", "python"].contains(&name);
+        if !self.is_prose && (starts_prose || BLOCK_COMMANDS.contains(&name)) {
             self.depth += 1;
+            self.is_prose = starts_prose;
         } else if line == "end" && self.depth > 0 {
             self.depth -= 1;
+            self.is_prose = false;
             if self.depth == 0 {
                 return Some(std::mem::take(&mut self.text));
             }
@@ -157,14 +183,34 @@ impl Session {
     /// Runs one command, and then those of the breakpoints that it ran into.
     pub(super) fn run_statement(&mut self, statement: &str) -> bool {
         // As in gdb, a breakpoint's commands end with the first that lets the program run.
-        if self.has_quit() || self.script.is_after_stop && self.script.after_stop.is_some() {
+        let has_run = self.script.is_after_stop && self.script.after_stop.is_some();
+        if self.has_quit() || has_run || self.script.leaving.is_some() {
             return true;
         }
-        let result = self.dispatch(statement);
-        self.conclude(statement, result)
+        if self.script.is_traced {
+            self.notify("+".repeat(self.script.nesting + 1) + split_block(statement).0);
+        }
+        let [before, after] = self.script.definitions.hooks_of(statement);
+        let result = self.run_hook(before).and_then(|()| self.dispatch(statement));
+        self.conclude(statement, result) && self.run_hook(after).is_ok()
+    }
+
+    /// The commands of a hook set off no hooks, and no commands of the breakpoint at hand.
+    fn run_hook(&mut self, hook: Option<String>) -> Result<()> {
+        let Some(hook) = hook.filter(|_| !self.script.is_in_hook) else { return Ok(()) };
+        let kept = (self.script.after_stop.take(), self.script.repeat.take());
+        self.script.is_in_hook = true;
+        let result = self.dispatch(&hook);
+        self.script.is_in_hook = false;
+        (self.script.after_stop, self.script.repeat) = kept;
+        result.map(drop)
     }
 
     fn conclude(&mut self, statement: &str, result: Result<Reply>) -> bool {
+        if matches!(result, Ok(Reply::Stop(_) | Reply::SilentStop(_))) {
+            // The command that failed in it has said so, and the stop must still be shown.
+            let _ = self.run_hook(self.script.definitions.hook("hook-stop".into()));
+        }
         let mut ok = result.is_ok();
         self.emit(Output::Reply { command: split_block(statement).0.into(), result });
         if !std::mem::replace(&mut self.script.is_after_stop, true) {
@@ -190,11 +236,16 @@ impl Session {
 
     fn run_command(&mut self, statement: &str) -> Result<Reply> {
         self.notice_rebuild();
-        let (name, rest) = first_word(statement);
-        if let Some(body) = self.script.defined.get(name) {
-            self.run_body(&statements(&with_arguments(body, rest)?))?;
-            self.script.repeat = Some(statement.into());
-            return Ok(Reply::NOTHING);
+        if let Some(command) = self.script.definitions.unaliased(statement) {
+            return self.dispatch(&command);
+        }
+        if let Some(body) = self.script.definitions.body_of(statement).transpose()? {
+            let (body, loops) = (statements(&body), std::mem::take(&mut self.script.loops));
+            let result = self.run_body(&body);
+            self.script.loops = loops;
+            let repeats = result.is_ok() && !body.iter().any(|line| line == "dont-repeat");
+            self.script.repeat = repeats.then(|| statement.into());
+            return result.map(|()| Reply::NOTHING);
         }
         let (command, arguments) =
             table::parse(statement).inspect_err(|_| self.script.repeat = None)?;
@@ -223,37 +274,10 @@ impl Session {
     }
 }
 
-fn with_arguments(body: &str, arguments: &str) -> Result<String> {
-    let (words, mut pieces) = (words(arguments), body.split("$arg"));
-    let mut text = String::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
-        let index = piece[..piece.len() - rest.len()].parse::<usize>().ok();
-        match (index.and_then(|index| words.get(index)), piece.strip_prefix('c')) {
-            (Some(word), _) => text.extend([word, rest]),
-            (_, Some(rest)) => text.extend([&words.len().to_string(), rest]),
-            _ => text.extend(["$arg", piece]),
-        }
-        if text.len() > body.len() + LONGEST_EXPANSION {
-            bail!("the arguments expand past the limit of {} MiB", LONGEST_EXPANSION >> 20);
-        }
-    }
-    Ok(text)
-}
-
 fn source(session: &mut Session, arguments: &str) -> Result<Reply> {
     session
         .execute_file(&super::path(required(arguments, "the file to run")?))
         .map(|()| Reply::NOTHING)
-}
-
-fn define(session: &mut Session, arguments: &str) -> Result<Reply> {
-    let (name, body) = split_block(arguments);
-    if table::names().any(|known| known.0 == name) || name.contains(' ') {
-        bail!("\"{name}\" cannot be defined: choose one word that is not a built-in command");
-    }
-    session.script.defined.insert(required(name, "the new command's name")?.into(), body.into());
-    Ok(Reply::NOTHING)
 }
 
 fn run_if(session: &mut Session, arguments: &str) -> Result<Reply> {
@@ -272,7 +296,22 @@ fn run_while(session: &mut Session, arguments: &str) -> Result<Reply> {
         && session.script.after_stop.is_none()
         && session.is_true(condition)?
     {
-        session.run_body(&body)?;
+        session.script.loops += 1;
+        let result = session.run_body(&body);
+        session.script.loops -= 1;
+        let leaving = session.script.leaving.take();
+        result?;
+        if leaving == Some(Leaving::Loop) {
+            break;
+        }
     }
+    Ok(Reply::NOTHING)
+}
+
+fn leave(session: &mut Session, what: Leaving) -> Result<Reply> {
+    if session.script.loops == 0 {
+        bail!("this command belongs in a `while` loop");
+    }
+    session.script.leaving = Some(what);
     Ok(Reply::NOTHING)
 }

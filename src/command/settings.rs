@@ -1,17 +1,19 @@
 //! `set` and `show`.
 
+use std::collections::BTreeMap;
+
 use lanedb_arch::decode::Syntax;
 
 use super::code::ListCursor;
 use super::data::Display;
 use super::examine::ExamineCursor;
 use super::table::{Command, match_words};
-use super::{Reply, files, first_word, required};
+use super::{Reply, diversion, files, first_word, formats, gdb_settings, required};
 use crate::control::{Follow, SchedulerLocking, Skip};
-use crate::error::{bail, error};
-use crate::tracer::Arguments;
+use crate::error::bail;
+use crate::tracer::{Arguments, Streams};
 use crate::value::Format;
-use crate::{Result, Session};
+use crate::{Result, Session, ThreadId};
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
@@ -23,6 +25,20 @@ pub const COMMANDS: &[Command] = &[
         "set variable EXPR",
         "Evaluate an assignment: `set var x = 3`, `set var $zmm1.i32[11] = 0`",
         set_variable,
+    ),
+    Command::new(
+        "with SETTING [VALUE] -- COMMAND",
+        "Run a command with a setting changed meanwhile",
+        with,
+    )
+    .or(&["w"]),
+    Command::new("show version", "Show lanedb's version", |_, _| {
+        Ok(Reply::message(concat!("lanedb ", env!("CARGO_PKG_VERSION"))))
+    }),
+    Command::new(
+        "add-auto-load-safe-path FOLDER",
+        "Nothing: lanedb runs no script unasked",
+        |_, _| Ok(Reply::NOTHING),
     ),
     Command::new("show SETTING", "Show a setting", show),
     Command::new(
@@ -42,6 +58,10 @@ pub struct Settings {
     pub ring_size: usize,
     pub(super) allows_pending: bool,
     pub(super) remote_timeout: std::time::Duration,
+    pub thread_names: BTreeMap<ThreadId, String>,
+    /// The name that `tty` was given, and the streams that it replaces.
+    pub(super) terminal: Option<(String, Streams)>,
+    pub(super) backtrace_limit: u64,
     pub(super) list_size: u32,
     pub(super) list: Option<ListCursor>,
     pub(super) examine: ExamineCursor,
@@ -61,6 +81,9 @@ impl Default for Settings {
             compiles_conditions: true,
             allows_pending: true,
             remote_timeout: std::time::Duration::from_secs(10),
+            thread_names: BTreeMap::new(),
+            terminal: None,
+            backtrace_limit: u64::MAX,
             list_size: 10,
             list,
             examine,
@@ -69,11 +92,11 @@ impl Default for Settings {
     }
 }
 
-struct Setting {
-    name: &'static str,
-    help: &'static str,
-    set: fn(&mut Session, &str) -> Result<()>,
-    get: fn(&Session) -> String,
+pub(super) struct Setting {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub set: fn(&mut Session, &str) -> Result<()>,
+    pub get: fn(&Session) -> String,
 }
 
 /// A setting that is one of a few words.
@@ -88,7 +111,9 @@ macro_rules! choice {
     };
 }
 
-const ON_OFF: [(&str, bool); 6] =
+pub(super) use choice;
+
+pub(super) const ON_OFF: [(&str, bool); 6] =
     [("on", true), ("off", false), ("1", true), ("0", false), ("yes", true), ("no", false)];
 
 const SETTINGS: &[Setting] = &[
@@ -129,6 +154,14 @@ const SETTINGS: &[Setting] = &[
                 .folder
                 .as_ref()
                 .map_or("lanedb's own".into(), |folder| folder.display().to_string())
+        },
+    },
+    Setting {
+        name: "inferior-tty",
+        help: "The terminal that the program gets, such as /dev/pts/3",
+        set: super::host::set_terminal,
+        get: |session| {
+            session.settings.terminal.as_ref().map(|it| it.0.clone()).unwrap_or_default()
         },
     },
     choice!(
@@ -172,24 +205,6 @@ const SETTINGS: &[Setting] = &[
         settings.compiles_conditions,
         ON_OFF
     ),
-    choice!(
-        "disassembly-flavor",
-        "intel (default) or att",
-        settings.syntax,
-        [("intel", Syntax::Intel), ("att", Syntax::Att)]
-    ),
-    Setting {
-        name: "print elements",
-        help: "How many elements or characters of a value are shown (200); 0 or unlimited for all",
-        set: |session, text| limit(text).map(|limit| session.settings.format.elements = limit),
-        get: |session| shown_limit(session.settings.format.elements),
-    },
-    choice!(
-        "print pretty",
-        "off (default) or on: whether each member of a struct gets a line",
-        settings.format.is_pretty,
-        ON_OFF
-    ),
     Setting {
         name: "directories",
         help: "The folders, with `:` between them, where sources are looked for first",
@@ -209,6 +224,12 @@ const SETTINGS: &[Setting] = &[
         get: files::debug_folders,
     },
     Setting {
+        name: "solib-search-path",
+        help: "The folders, with `:` between them, where libraries of a core or a remote program are looked for last",
+        set: files::set_library_folders,
+        get: files::library_folders,
+    },
+    Setting {
         name: "sysroot",
         help: "A copy of the file system that the program ran on, where its files are looked for first",
         set: files::set_sysroot,
@@ -220,45 +241,18 @@ const SETTINGS: &[Setting] = &[
         set: |session, text| files::set_debuginfod(session, choose(text, &ON_OFF)?),
         get: files::debuginfod,
     },
-    Setting {
-        name: "listsize",
-        help: "How many lines `list` shows (10)",
-        set: |session, text| {
-            limit(text).map(|limit| session.settings.list_size = limit.min(1 << 30) as u32)
-        },
-        get: |session| session.settings.list_size.to_string(),
-    },
 ];
 
-/// gdb's settings for things that lanedb never does, such as paging and asking. Scripts set them.
-#[rustfmt::skip]
-const WITHOUT_EFFECT: &[&str] = &[
-    "print object", "print static-members", "print vtbl", "print demangle", "print asm-demangle",
-    "max-value-size", "unwindonsignal", "unwind-on-signal",
-    "pagination", "confirm", "height", "width", "verbose", "style", "print thread-events",
-    "print inferior-events", "auto-load", "history", "editing",
-];
-
-fn choose<T: Copy>(text: &str, choices: &[(&'static str, T)]) -> Result<T> {
+pub(super) fn choose<T: Copy>(text: &str, choices: &[(&'static str, T)]) -> Result<T> {
     let text = if text.is_empty() { "on" } else { text };
-    match match_words(&text.to_lowercase(), choices.iter().copied()).found {
+    let exact = choices.iter().find(|choice| choice.0 == text).map(|choice| (choice.1, ""));
+    match exact.or(match_words(&text.to_lowercase(), choices.iter().copied()).found) {
         Some((value, "")) => Ok(value),
         _ => bail!(
             "\"{text}\" is not one of: {}",
             choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(", ")
         ),
     }
-}
-
-fn limit(text: &str) -> Result<u64> {
-    match text {
-        "0" | "unlimited" => Ok(u64::MAX),
-        _ => text.parse().map_err(|_| error!("\"{text}\" is neither a number nor \"unlimited\"")),
-    }
-}
-
-fn shown_limit(limit: u64) -> String {
-    if limit == u64::MAX { "unlimited".into() } else { limit.to_string() }
 }
 
 pub(super) fn set_arguments(session: &mut Session, text: &str) -> Result<()> {
@@ -285,7 +279,7 @@ fn set_environment(session: &mut Session, text: &str) -> Result<()> {
 }
 
 fn environment(session: &Session) -> String {
-    let mut all: std::collections::BTreeMap<_, _> =
+    let mut all: BTreeMap<_, _> =
         std::env::vars_os().map(|(name, value)| (name, Some(value))).collect();
     all.extend(session.launch.environment.clone());
     all.iter()
@@ -305,11 +299,15 @@ fn unset_environment(session: &mut Session, name: &str) -> Result<Reply> {
     Ok(Reply::NOTHING)
 }
 
-fn names() -> impl Iterator<Item = (&'static str, Option<&'static Setting>)> {
-    SETTINGS
-        .iter()
-        .map(|setting| (setting.name, Some(setting)))
-        .chain(WITHOUT_EFFECT.iter().map(|name| (*name, None)))
+fn all() -> impl Iterator<Item = &'static Setting> {
+    SETTINGS.iter().chain(formats::SETTINGS).chain(diversion::SETTINGS)
+}
+
+/// Each name, with lanedb's setting, or else with what lanedb makes of gdb's.
+fn names() -> impl Iterator<Item = (&'static str, Result<&'static Setting, gdb_settings::Foreign>)>
+{
+    let foreign = gdb_settings::all().map(|setting| (setting.name, Err(setting)));
+    all().map(|setting| (setting.name, Ok(setting))).chain(foreign)
 }
 
 fn set(session: &mut Session, text: &str) -> Result<Reply> {
@@ -320,10 +318,32 @@ fn set(session: &mut Session, text: &str) -> Result<Reply> {
     if !is_name || is_assignment {
         return set_variable(session, text);
     }
-    if let (Some(setting), value) = match_words(text, names()).or_explain("setting")? {
-        (setting.set)(session, value)?;
+    match match_words(text, names()).or_explain("setting")? {
+        (Ok(setting), value) => (setting.set)(session, value)?,
+        (Err(foreign), value) => foreign.set(session, value)?,
     }
     Ok(Reply::NOTHING)
+}
+
+fn with(session: &mut Session, text: &str) -> Result<Reply> {
+    let Some((change, command)) = text.split_once(" -- ") else {
+        bail!("give a setting and a command, as in: with print pretty -- print point")
+    };
+    let (setting, value) = match match_words(change.trim(), names()).or_explain("setting")? {
+        (Ok(setting), value) => (setting, value),
+        (Err(foreign), value) => {
+            return foreign.set(session, value).and_then(|()| session.dispatch(command));
+        }
+    };
+    // What the others show cannot be typed in again.
+    let is_simple = formats::SETTINGS.iter().any(|it| it.name == setting.name);
+    if !is_simple && !["scheduler-locking", "breakpoint pending"].contains(&setting.name) {
+        bail!("{} cannot be changed for one command; use `set`", setting.name);
+    }
+    let old = (setting.get)(session);
+    (setting.set)(session, value)?;
+    let result = session.dispatch(command);
+    (setting.set)(session, &old).and(result)
 }
 
 fn set_variable(session: &mut Session, text: &str) -> Result<Reply> {
@@ -333,7 +353,7 @@ fn set_variable(session: &mut Session, text: &str) -> Result<Reply> {
 fn show(session: &mut Session, text: &str) -> Result<Reply> {
     let (setting, rest) =
         match_words(required(text, "a setting")?, names()).or_explain("setting")?;
-    let Some(setting) = setting else {
+    let Ok(setting) = setting else {
         return Ok(Reply::message(format!("{text} has no effect in lanedb.")));
     };
     let value = (setting.get)(session);
@@ -352,19 +372,19 @@ fn help_line(setting: &Setting) -> String {
 }
 
 pub(super) fn help(name: &str) -> Option<String> {
-    match_words(name, names()).found?.0.map(help_line)
+    match_words(name, names()).found?.0.ok().map(help_line)
 }
 
 pub(super) fn help_all() -> String {
-    SETTINGS.iter().map(help_line).collect::<Vec<_>>().join("\n")
+    all().map(help_line).collect::<Vec<_>>().join("\n")
 }
 
 /// The name and help of each setting.
 pub fn descriptions() -> impl Iterator<Item = (&'static str, &'static str)> {
-    SETTINGS.iter().map(|setting| (setting.name, setting.help))
+    all().map(|setting| (setting.name, setting.help))
 }
 
 /// The words that may follow `start` in the name of a setting.
 pub(super) fn next_words(start: &str) -> Vec<&'static str> {
-    match_words(start, names().filter(|name| name.1.is_some())).expected
+    match_words(start, names().filter(|name| name.1.is_ok())).expected
 }

@@ -15,21 +15,30 @@ pub const COMMANDS: &[Command] = &[
         "Show the stack, or its innermost or outermost N frames; `full` adds their locals",
         backtrace,
     )
-    .or(&["bt", "where", "info stack"]),
+    .or(&["bt", "where", "info stack", "info s"]),
     Command::new("frame [N | FUNCTION]", "Select a frame, or show the selected one", frame)
         .or(&["f"]),
     Command::new("select-frame [N | FUNCTION]", "Select a frame without showing it", |s, which| {
         frame(s, which).map(|_| Reply::NOTHING)
     }),
     Command::new(
-        "frame apply {all | N} COMMAND",
-        "Run a command in each frame, or the innermost N; -s hides its errors",
+        "frame apply {all | N | level N[-N]} COMMAND",
+        "Run a command in each frame, the innermost N, or these; -s hides its errors",
         apply,
     ),
+    Command::new("faas COMMAND", "Short for `frame apply all -s`", |s, command| {
+        apply(s, &format!("all -s {command}"))
+    }),
     Command::new("up [N]", "Select the caller", |s, n| climb(s, n, 1)).repeats(Repeat::Same),
     Command::new("down [N]", "Select the callee", |s, n| climb(s, n, -1))
-        .or(&["do"])
+        .or(&["do", "dow"])
         .repeats(Repeat::Same),
+    Command::new("up-silently [N]", "Select the caller without showing it", |s, n| {
+        climb(s, n, 1).map(|_| Reply::NOTHING)
+    }),
+    Command::new("down-silently [N]", "Select the callee without showing it", |s, n| {
+        climb(s, n, -1).map(|_| Reply::NOTHING)
+    }),
     Command::new(
         "info frame",
         "Show the selected frame's addresses and saved registers",
@@ -51,11 +60,20 @@ impl Session {
 fn backtrace(session: &mut Session, arguments: &str) -> Result<Reply> {
     let thread =
         session.thread().map_err(|_| error!("there is no stack: the program is not being run"))?;
-    let (full, count): (Vec<_>, Vec<_>) =
-        arguments.split_whitespace().partition(|word| ["full", "-full"].contains(word));
+    if let Some((before, option)) = arguments.split_once("-frame-arguments") {
+        let (which, after) = first_word(option);
+        return session.dispatch(&format!(
+            "with print frame-arguments {which} -- backtrace {before} {after}"
+        ));
+    }
+    // lanedb has no frame filters to leave out.
+    let words =
+        arguments.split_whitespace().filter(|word| word.trim_start_matches('-') != "no-filters");
+    let (full, count): (Vec<_>, Vec<_>) = words.partition(|word| ["full", "-full"].contains(word));
     let limit =
         (!count.is_empty()).then(|| session.evaluator().integer(&count.join(" "))).transpose()?;
     let wanted = limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
+    let wanted = wanted.min(session.settings.backtrace_limit as usize);
     let depth = session.debuggee.depth(thread, wanted.saturating_add(1))?;
     let (more, end) = (depth > wanted, depth.min(wanted));
     let skipped = limit
@@ -157,7 +175,17 @@ fn describe_frame(session: &mut Session, _: &str) -> Result<Reply> {
 
 fn apply(session: &mut Session, arguments: &str) -> Result<Reply> {
     let (original, (count, mut command)) = (session.frame()?, first_word(arguments));
-    let count = if count == "all" { usize::MAX } else { super::count(session, count)? as usize };
+    let mut number = |text| super::count(session, text).map(|number| number as usize);
+    let levels = match count {
+        "all" => 0..usize::MAX,
+        "level" => {
+            let range;
+            (range, command) = first_word(command);
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            number(first)?..number(last)?.saturating_add(1)
+        }
+        _ => 0..number(count)?,
+    };
     let mut flags = Vec::new();
     while let (flag @ ("-q" | "-s" | "-c"), rest) = first_word(command) {
         flags.push(flag);
@@ -165,7 +193,7 @@ fn apply(session: &mut Session, arguments: &str) -> Result<Reply> {
     }
     let command = super::required(command, "a command, as in: frame apply all info locals")?;
     let result =
-        session.debuggee.frames(original.thread, 0..count)?.into_iter().try_for_each(|frame| {
+        session.debuggee.frames(original.thread, levels)?.into_iter().try_for_each(|frame| {
             session.interrupter.check()?;
             session.selection = Some(Selection { thread: frame.thread, level: frame.level });
             let heading = Reply::Frame {

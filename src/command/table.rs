@@ -54,7 +54,7 @@ impl Command {
 
     /// The usage up to its first argument.
     pub fn name(&self) -> &'static str {
-        let is_literal = |c: char| c.is_ascii_lowercase() || c == '-' || c == ' ';
+        let is_literal = |c: char| c.is_ascii_lowercase() || "-_ ".contains(c);
         self.usage[..self.usage.find(|c| !is_literal(c)).unwrap_or(self.usage.len())].trim_end()
     }
 }
@@ -80,6 +80,8 @@ pub const TOPICS: &[Topic] = &[
     Topic { name: "remote", commands: super::remote::COMMANDS },
     Topic { name: "settings", commands: settings::COMMANDS },
     Topic { name: "scripts", commands: script::COMMANDS },
+    Topic { name: "definitions", commands: super::definitions::COMMANDS },
+    Topic { name: "dumps", commands: super::dumps::COMMANDS },
     Topic { name: "host", commands: super::host::COMMANDS },
     Topic { name: "general", commands: general::COMMANDS },
 ];
@@ -124,12 +126,9 @@ pub(super) fn match_words<'a, T: Copy>(
             .find(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_')
             .unwrap_or(rest.len());
         // `p-1` and `up-1` are commands with arguments.
-        let known_so_far = |at: &usize| candidates.iter().any(|c| c.0.starts_with(&rest[..=*at]));
-        let length = rest[..length]
-            .match_indices('-')
-            .map(|m| m.0)
-            .find(|at| *at > 0 && !known_so_far(at))
-            .unwrap_or(length);
+        let is_sign =
+            |&at: &usize| at > 0 && rest[at + 1..].starts_with(|c: char| !c.is_alphabetic());
+        let length = rest[..length].match_indices('-').map(|m| m.0).find(is_sign).unwrap_or(length);
         let typed = &rest[..length];
         let head = |name: &'static str| name.split(' ').next().unwrap_or(name);
         let heads_after = |start: &str| {
@@ -191,9 +190,9 @@ pub(super) fn expand_group(line: &str) -> String {
     match super::first_word(line) {
         ("i" | "inf", rest) => format!("info {rest}"),
         ("t", rest) => format!("thread {rest}"),
-        _ => {
-            line.trim_start().strip_prefix('!').map_or(line.into(), |rest| format!("shell {rest}"))
-        }
+        _ if let Some(rest) = line.trim_start().strip_prefix('!') => format!("shell {rest}"),
+        _ if let Some(rest) = line.trim_start().strip_prefix('|') => format!("pipe {rest}"),
+        _ => line.into(),
     }
 }
 

@@ -1,14 +1,18 @@
 //! Commands about variables and types, and the values that functions return.
 
+use std::rc::Rc;
+
 use lanedb_arch::state::CpuState;
 
 use super::table::Command;
 use super::{Reply, required};
+use crate::control::{Location, Reason};
 use crate::debuggee::Frame;
 use crate::error::{bail, error};
-use crate::symbols::Function;
+use crate::symbols::{Function, Macros};
+use crate::target::Exit;
 use crate::types::{Kind, Type};
-use crate::value::{Place, Renderer, Scope, passing};
+use crate::value::{Place, Renderer, Scope, Value, passing};
 use crate::view::Listed;
 use crate::{Address, Result, Session};
 
@@ -22,13 +26,11 @@ pub const COMMANDS: &[Command] = &[
     Command::new("info args [REGEX]", "Show the selected frame's arguments", |session, pattern| {
         list(session, pattern, Listed::Arguments)
     }),
-    Command::new("ptype EXPR | TYPE", "Show a type with its members", |session, text| {
-        let (ty, _) = type_of(session, text)?;
-        Ok(Reply::message(format!(
-            "type = {}",
-            session.evaluator().scope().completed(&ty).expanded()
-        )))
-    })
+    Command::new(
+        "ptype[/o] EXPR | TYPE",
+        "Show a type with its members; /o adds their offsets and the holes",
+        describe_type,
+    )
     .or(&["pt"]),
     Command::new(
         "whatis EXPR | TYPE",
@@ -43,6 +45,41 @@ pub const COMMANDS: &[Command] = &[
     ),
     Command::new("info symbol EXPR", "Name the function or variable at an address", symbol_at),
     Command::new("info address NAME", "Say where a variable or function is", whereabouts),
+    Command::new(
+        "info scope LOCATION",
+        "List the variables that a function or a line has",
+        scope_at,
+    ),
+    Command::new(
+        "info macro NAME",
+        "Show the definition of a macro; the program needs -g3",
+        |session, name| {
+            let definition = macros(session)?
+                .get(name)
+                .ok_or_else(|| error!("no macro \"{name}\" is defined here"))
+                .copied()?;
+            Ok(Reply::message(format!("#define {name}{definition}")))
+        },
+    ),
+    Command::new(
+        "macro expand EXPR",
+        "Show an expression with its macros expanded",
+        |session, text| {
+            let expanded = crate::expr::expand_macros(text, &*macros(session)?)?;
+            Ok(Reply::message(format!("expands to: {expanded}")))
+        },
+    ),
+    Command::new(
+        "init-if-undefined $NAME = EXPR",
+        "Set a convenience variable that has no value yet",
+        initialise,
+    ),
+    Command::new("show values", "List the last ten values of the history", |session, _| {
+        let numbered = session.values.history.iter().enumerate().rev().take(10).rev();
+        let values =
+            numbered.map(|(index, value)| ((index + 1).to_string(), value.clone())).collect();
+        Ok(dollars(session, values, "No values yet."))
+    }),
     Command::new("show convenience", "List the convenience variables", convenience),
 ];
 
@@ -53,7 +90,7 @@ fn list(session: &mut Session, pattern: &str, listed: Listed) -> Result<Reply> {
     if frame.function.is_none() {
         bail!("this frame has no debug information, so its variables are not known");
     }
-    let pattern = regex_lite::Regex::new(pattern).map_err(|cause| error!("{pattern}: {cause}"))?;
+    let pattern = super::pattern(pattern.strip_prefix("-q").unwrap_or(pattern).trim())?;
     let mut variables = session.variable_views(&frame, listed);
     variables.retain(|variable| pattern.is_match(&variable.name));
     Ok(Reply::Variables {
@@ -64,6 +101,50 @@ fn list(session: &mut Session, pattern: &str, listed: Listed) -> Result<Reply> {
 
 fn type_of(session: &mut Session, text: &str) -> Result<(Type, bool)> {
     session.evaluator().type_of(if text.is_empty() { "$" } else { text })
+}
+
+fn describe_type(session: &mut Session, arguments: &str) -> Result<Reply> {
+    let (flags, text) = arguments.strip_prefix('/').map_or(("", arguments), super::first_word);
+    if !["", "o"].contains(&flags) {
+        bail!("unknown modifier /{flags}; there is /o");
+    }
+    let (ty, _) = type_of(session, text)?;
+    let ty = session.evaluator().scope().completed(&ty);
+    let layout = (flags == "o").then(|| ty.pointee().unwrap_or(&ty).layout()).flatten();
+    Ok(Reply::message(layout.unwrap_or_else(|| format!("type = {}", ty.expanded()))))
+}
+
+fn scope_at(session: &mut Session, place: &str) -> Result<Reply> {
+    let sites = Location::parse(session, required(place, "a function or a line")?)?
+        .existing_sites(session)?;
+    let frame =
+        session.debuggee.imagined_frame(session.process(), sites[0].address, sites[0].depth);
+    let frame = frame.filter(|frame| frame.function.is_some());
+    let frame = frame.ok_or_else(|| error!("{place} has no debug information; build with -g"))?;
+    let rows = Scope::of_frame(&session.debuggee, &frame).locals().into_iter().map(|local| {
+        let (ty, kind) =
+            (Type::of(local.die), if local.is_parameter { "argument" } else { "local" });
+        let size = ty.dynamic_entry().map_or(ty.size().to_string(), |_| "varies".into());
+        vec![local.name.into(), kind.into(), size, ty.to_string()]
+    });
+    Ok(Reply::table(&["Name", "Kind", "Size", "Type"], rows))
+}
+
+fn macros(session: &mut Session) -> Result<Rc<Macros>> {
+    session
+        .evaluator()
+        .scope()
+        .macros()
+        .ok_or_else(|| error!("no macros are recorded here; build with -g3"))
+}
+
+fn initialise(session: &mut Session, text: &str) -> Result<Reply> {
+    let name = text.split_once('=').and_then(|(name, _)| name.trim().strip_prefix('$'));
+    let name = name.ok_or_else(|| error!("give an assignment: init-if-undefined $count = 0"))?;
+    if !session.values.convenience.contains_key(name) {
+        session.evaluator().evaluate_text(text)?;
+    }
+    Ok(Reply::NOTHING)
 }
 
 fn symbol_at(session: &mut Session, text: &str) -> Result<Reply> {
@@ -98,19 +179,37 @@ fn whereabouts(session: &mut Session, name: &str) -> Result<Reply> {
 }
 
 fn convenience(session: &mut Session, _: &str) -> Result<Reply> {
-    let (all, format) = (session.values.convenience.clone(), session.settings.format);
+    let all = session.values.convenience.clone().into_iter().collect();
+    Ok(dollars(session, all, "No convenience variables."))
+}
+
+fn dollars(session: &mut Session, all: Vec<(String, Value)>, none: &'static str) -> Reply {
+    let format = session.settings.format;
     let evaluator = session.evaluator();
     let view = |(name, value)| crate::view::Variable {
         name: format!("${name}"),
         value: Renderer::new(evaluator.scope(), format).text(&value),
     };
-    Ok(Reply::Variables {
-        variables: all.into_iter().map(view).collect(),
-        none: "No convenience variables.",
-    })
+    Reply::Variables { variables: all.into_iter().map(view).collect(), none }
 }
 
 impl Session {
+    /// Sets gdb's `$_exitcode`, `$_exitsignal` and `$_hit_bpnum`.
+    pub(super) fn note_in_variables(&mut self, reason: &Reason) {
+        let (name, number) = match reason {
+            Reason::Exited { exit: Exit::Code(code), .. } => ("_exitcode", *code),
+            Reason::Exited { exit: Exit::Signal(signal), .. } => ("_exitsignal", signal.0),
+            Reason::Hit { hits } if let Some(hit) = hits.first() => {
+                ("_hit_bpnum", hit.number as i32)
+            }
+            _ => return,
+        };
+        if matches!(reason, Reason::Exited { .. }) {
+            self.values.convenience.retain(|name, _| name != "_exitcode" && name != "_exitsignal");
+        }
+        self.values.set(name, Value::integer(Type::int(), number.into()));
+    }
+
     fn result_type(&self, function: Function) -> Type {
         Scope { debuggee: &self.debuggee, process: self.process(), frame: None }
             .completed(&Type::of(function.die()))

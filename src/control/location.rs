@@ -94,14 +94,13 @@ impl Location {
             return Ok(Self::address(session, &format!("*{pc}"), pc));
         }
         if let Ok(number) = text.parse::<i64>() {
-            let here = session
-                .default_line()
+            let is_relative = text.starts_with(['+', '-']);
+            let stopped_at = session.frame().ok().filter(|_| is_relative).and_then(|it| it.source);
+            let here = stopped_at
+                .or_else(|| session.default_line())
                 .ok_or_else(|| error!("there is no current source file; give FILE:LINE"))?;
-            let line = if text.starts_with(['+', '-']) {
-                i64::from(here.line).saturating_add(number)
-            } else {
-                number
-            };
+            let line =
+                if is_relative { i64::from(here.line).saturating_add(number) } else { number };
             let line = u32::try_from(line).map_err(|_| error!("there is no line {line}"))?;
             return Ok(Self::line(&here.file.to_string_lossy(), line));
         }

@@ -18,7 +18,7 @@ use modules::LoadedModules;
 use rustc_hash::FxHashMap;
 
 use crate::error::error;
-use crate::symbols::{Image, Images};
+use crate::symbols::{Image, Images, Language};
 use crate::target::{Control, PageCache, ProcessMemory, ProgramFile, Target};
 use crate::{Address, Error, ProcessId, Result, ThreadId};
 
@@ -34,6 +34,8 @@ pub struct Debuggee {
     warnings: RefCell<Vec<String>>,
     /// While this is set, the program can be neither run nor changed.
     pub(crate) is_only_looked_at: bool,
+    /// From `set language`: it takes the place of each frame's own.
+    pub(crate) language: Option<Language>,
 }
 
 impl Debuggee {
@@ -48,6 +50,7 @@ impl Debuggee {
             pages,
             warnings,
             is_only_looked_at: false,
+            language: None,
         }
     }
 

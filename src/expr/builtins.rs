@@ -1,12 +1,20 @@
 //! The functions that lanedb computes itself, so that they need no running program.
 
-use super::syntax::{Binary, Node};
+use regex_lite::Regex;
+
+use super::syntax::{Binary, Expression, Node};
 use super::{Evaluator, complex, lanes, parts, text};
-use crate::Result;
-use crate::error::{bail, error};
+use crate::error::{Context, bail, error};
 use crate::symbols::Language;
-use crate::types::Type;
+use crate::types::{Kind, Type};
 use crate::value::{Absence, Content, Value};
+use crate::{Address, Error, Result};
+
+#[rustfmt::skip]
+const OWN_METHODS: [&str; 13] = [
+    "size", "len", "length", "empty", "is_empty", "data", "c_str", "as_ptr", "get", "has_value",
+    "value", "front", "back",
+];
 
 impl Evaluator<'_> {
     /// `name(arguments)`, if lanedb has such a function.
@@ -36,6 +44,33 @@ impl Evaluator<'_> {
             ("$_strlen", [string]) => {
                 long(text::bytes(&self.object(string)?, self.scope())?.len() as i128)
             }
+            ("$_isvoid", [value]) => {
+                let is_void = matches!(self.value(value)?.ty.kind(), Kind::Void);
+                Value::integer(Type::int(), is_void.into())
+            }
+            ("$_regex", [string, pattern]) => {
+                let (string, pattern) = (self.string(string)?, self.string(pattern)?);
+                let regex = Regex::new(&format!("^(?:{pattern})")).context("bad pattern")?;
+                self.truth_value(regex.is_match(&string))
+            }
+            (test @ ("$_caller_is" | "$_any_caller_is"), [name, levels @ ..]) => {
+                let name = self.string(name)?;
+                let last = levels.first().map_or(Ok(1), |it| self.integer_of(it))?.max(0) as usize;
+                let first = if test == "$_caller_is" { last } else { 0 };
+                let frame = self.frame.as_ref().ok_or(Error::NotRunning)?;
+                let levels = frame.level + first..frame.level + last + 1;
+                let frames = self.session.debuggee.frames(frame.thread, levels)?;
+                self.truth_value(
+                    frames.iter().any(|it| {
+                        self.session.bare_frame_view(it).function.as_ref() == Some(&name)
+                    }),
+                )
+            }
+            ("$_cast", [ty, value]) => {
+                let (ty, value) = (self.type_of_node(ty)?, self.object(value)?);
+                self.cast(value, &ty)?
+            }
+            ("$_dynamic_cast", [ty, pointer]) => self.dynamic_cast(ty, pointer)?,
             ("$_power", [base, exponent]) => self.power(base, exponent)?,
             ("mod", [a, b]) if is_fortran => {
                 let (a, b) = (self.reduced(a)?, self.reduced(b)?);
@@ -58,6 +93,26 @@ impl Evaluator<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    fn string(&mut self, node: &Node) -> Result<String> {
+        Ok(String::from_utf8_lossy(&text::bytes(&self.object(node)?, self.scope())?).into())
+    }
+
+    fn dynamic_cast(&mut self, ty: &Node, pointer: &Node) -> Result<Value> {
+        let (ty, pointer) = (self.type_of_node(ty)?, self.operand_of(pointer)?);
+        let (Some(class), Some(_)) = (ty.pointee(), pointer.ty.pointee()) else {
+            bail!("dynamic_cast takes pointers or references to classes")
+        };
+        let (scope, is_void) = (self.scope(), matches!(class.kind(), Kind::Void));
+        let object = pointer.target(scope)?;
+        let is_null = object.address() == Some(Address(0));
+        if !is_null && !self.is_dry {
+            object.part(0, Type::character()).bytes(scope)?;
+        }
+        let whole = object.dynamic_object(scope).unwrap_or(object);
+        let part = if is_void || is_null { Some(whole) } else { whole.as_base(class, scope) };
+        Ok(Value::integer(ty, part.and_then(|it| it.address()).unwrap_or_default().0.into()))
     }
 
     fn bounds(&mut self, inquiry: &str, array: &Node, dimension: Option<&Node>) -> Result<Value> {
@@ -101,6 +156,14 @@ impl Evaluator<'_> {
     pub(super) fn builtin_method(&mut self, object: &Value, name: &str) -> Result<Option<Value>> {
         let array = self.indexable(object.clone())?;
         let container = object.container(self.scope(), 0);
+        // A condition is checked before its container has members, by which it would be known.
+        if container.is_none()
+            && self.is_dry
+            && parts::is_of_library(&object.ty)
+            && OWN_METHODS.contains(&name)
+        {
+            bail!("the {} cannot be read here", object.ty);
+        }
         let length = parts::dimensions(&array.ty)
             .pop()
             .and_then(|outer| outer.count)
@@ -114,6 +177,18 @@ impl Evaluator<'_> {
                 "data" | "c_str" | "as_ptr",
                 Some(Content::Elements(array) | Content::Text(array)),
             ) => Some(self.operand(array)?),
+            (
+                "front" | "back",
+                Some(Content::Elements(_) | Content::Text(_) | Content::Items { .. }),
+            ) => {
+                let last = length
+                    .filter(|&length| length > 0)
+                    .ok_or_else(|| error!("there are no elements"))?
+                    - 1;
+                let index =
+                    Value::integer(Type::long(), if name == "back" { last.into() } else { 0 });
+                Some(self.subscript(object.clone(), &Expression::of_value(name, index).root)?)
+            }
             ("get", Some(Content::Pointer(pointer))) => Some(pointer),
             ("has_value", Some(Content::Optional(inner))) => {
                 Some(self.truth_value(inner.is_some()))

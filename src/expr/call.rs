@@ -27,6 +27,11 @@ impl Evaluator<'_> {
         {
             return Ok(result);
         }
+        if let Syntax::Dollar(name) = &function.kind
+            && matches!(self.value(function)?.ty.kind(), Kind::Void)
+        {
+            bail!("there is no function ${name} that takes these arguments");
+        }
         let language = self.scope().language();
         let mut candidates = match (&function.kind, &own_name) {
             (Syntax::Member(object, name), _) if language != Language::Fortran => {
@@ -57,6 +62,12 @@ impl Evaluator<'_> {
             return self.section(candidates.remove(0), arguments);
         }
         let arguments = self.arguments(arguments)?;
+        let operands: Vec<_> = candidates.iter().take(1).chain(&arguments).collect();
+        if candidates[0].ty.record().is_some()
+            && let Some(result) = self.required_operator("()", &operands)?
+        {
+            return Ok(result);
+        }
         let function = best_overload(candidates, &arguments)?;
         self.call_at(&function, arguments, cast)
     }
@@ -89,6 +100,14 @@ impl Evaluator<'_> {
             object = self.dereference(object)?;
         }
         let arguments = self.arguments(arguments)?;
+        let Some((receiver, methods)) = self.methods(object, name)? else { return Ok(None) };
+        let arguments: Vec<_> = [receiver].into_iter().chain(arguments).collect();
+        let method = best_overload(methods, &arguments)?;
+        self.call_at(&method, arguments, None).map(Some)
+    }
+
+    /// The overloads of a method that have code, after the first argument that they take.
+    pub(super) fn methods(&self, object: Value, name: &str) -> Result<Option<(Value, Vec<Value>)>> {
         let scope = self.scope();
         // A virtual method is that of the whole object's class.
         let is_virtual = |class: &Value| {
@@ -116,10 +135,7 @@ impl Evaluator<'_> {
                 s.parameters.first().is_some_and(|first| first.pointee().is_none())
             })
         };
-        let receiver = if methods.iter().all(takes_value) { class } else { this };
-        let arguments: Vec<_> = [receiver].into_iter().chain(arguments).collect();
-        let method = best_overload(methods, &arguments)?;
-        self.call_at(&method, arguments, None).map(Some)
+        Ok(Some((if methods.iter().all(takes_value) { class } else { this }, methods)))
     }
 
     /// Calls a function, or what a pointer points to.
@@ -256,7 +272,7 @@ impl Evaluator<'_> {
 }
 
 /// An object, then its base classes.
-fn with_bases(object: &Value, scope: crate::value::Scope) -> Vec<Value> {
+pub(super) fn with_bases(object: &Value, scope: crate::value::Scope) -> Vec<Value> {
     let mut all = vec![object.clone()];
     for next in 0..DEEPEST_TYPE {
         let Some(class) = all.get(next).cloned() else { break };
@@ -271,14 +287,14 @@ fn with_bases(object: &Value, scope: crate::value::Scope) -> Vec<Value> {
     all
 }
 
-fn signature(function: &Value) -> Option<&Signature> {
+pub(super) fn signature(function: &Value) -> Option<&Signature> {
     if let Kind::Function(signature) = function.ty.kind() { signature.as_deref() } else { None }
 }
 
 const EXACT: u32 = 3;
 
 /// How well an argument suits a parameter: from 0, not at all, to [`EXACT`].
-fn closeness(argument: &Type, parameter: &Type) -> u32 {
+pub(super) fn closeness(argument: &Type, parameter: &Type) -> u32 {
     let is_number = |ty: &Type| ty.integer_signedness().is_some() || ty.float_format().is_some();
     match (argument.kind(), parameter.kind()) {
         (_, Kind::Reference(target)) => closeness(argument, target),
@@ -309,7 +325,7 @@ fn closeness(argument: &Type, parameter: &Type) -> u32 {
     }
 }
 
-fn best_overload(mut candidates: Vec<Value>, arguments: &[Value]) -> Result<Value> {
+pub(super) fn best_overload(mut candidates: Vec<Value>, arguments: &[Value]) -> Result<Value> {
     if candidates.len() == 1 {
         return Ok(candidates.remove(0));
     }

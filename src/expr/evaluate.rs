@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use super::parser::parse;
-use super::syntax::{Binary, Expression, Node, Syntax, Unary, mistake};
-use super::{complex, lanes, names, operators, parts, text};
+use super::syntax::{Expression, Node, Syntax, mistake};
+use super::{lanes, names, operators};
 use crate::debuggee::Frame;
 use crate::error::{bail, error};
-use crate::symbols::Language;
-use crate::types::{DEEPEST_TYPE, Kind, Type};
+use crate::types::{Kind, Type};
 use crate::value::{Content, Number, Place, Scope, Value};
 use crate::{Address, Error, ProcessId, Result, Session};
 
@@ -28,7 +27,7 @@ pub struct Evaluator<'a> {
     depends_on_registers: bool,
     /// Whether the frame's own variables are in scope, and whether one has been used.
     sees_locals: bool,
-    uses_frame: bool,
+    pub(super) uses_frame: bool,
 }
 
 impl<'a> Evaluator<'a> {
@@ -71,10 +70,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn evaluate(&mut self, expression: &Expression) -> Result<Value> {
-        self.value(&expression.root).map_err(|error| match error {
-            Error::Expression { message, at, .. } => mistake(&expression.text, at, message),
-            other => other,
-        })
+        self.value(&expression.root).map_err(|error| in_text(error, expression))
     }
 
     pub fn evaluate_text(&mut self, text: &str) -> Result<Value> {
@@ -85,10 +81,20 @@ impl<'a> Evaluator<'a> {
     /// The type of an expression, or the type that it names, and whether it names one.
     pub fn type_of(&mut self, text: &str) -> Result<(Type, bool)> {
         let expression = self.parse(text)?;
-        if let Syntax::Type(ty) = &expression.root.kind {
-            return Ok((ty.clone(), true));
-        }
-        Ok((self.dry(|evaluator| evaluator.evaluate(&expression))?.ty, false))
+        let ty =
+            self.type_of_node(&expression.root).map_err(|error| in_text(error, &expression))?;
+        Ok((ty, matches!(expression.root.kind, Syntax::Type(_))))
+    }
+
+    /// The type that `node` names or has.
+    pub(super) fn type_of_node(&mut self, node: &Node) -> Result<Type> {
+        Ok(match &node.kind {
+            Syntax::Type(ty) => ty.clone(),
+            Syntax::TypeOf { operand, stars } => {
+                (0..*stars).fold(self.type_of_node(operand)?, |ty, _| ty.pointer_to())
+            }
+            _ => self.dry(|evaluator| evaluator.value(node))?.ty,
+        })
     }
 
     pub fn integer(&mut self, text: &str) -> Result<i128> {
@@ -146,7 +152,7 @@ impl<'a> Evaluator<'a> {
         if matches!(value.ty.kind(), Kind::Reference(_)) { self.follow(value) } else { Ok(value) }
     }
 
-    fn follow(&mut self, pointer: Value) -> Result<Value> {
+    pub(super) fn follow(&mut self, pointer: Value) -> Result<Value> {
         self.note_input(&pointer);
         match pointer.target(self.scope()) {
             Err(_) if self.is_dry => Value::integer(pointer.ty, 1).target(self.scope()),
@@ -209,7 +215,10 @@ impl<'a> Evaluator<'a> {
         let value = match value.container(self.scope(), 0).map(|container| container.content) {
             Some(Content::Optional(inner)) => return Ok(inner.is_some()),
             Some(Content::Pointer(pointer)) => self.operand(pointer)?,
-            _ => self.operand(value)?,
+            _ => {
+                let converted = self.overloaded(" bool", &[&value])?;
+                self.operand(converted.unwrap_or(value))?
+            }
         };
         let Some(lanes) = lanes::true_lanes(&value, self.scope())? else {
             return Ok(!value.number(self.scope())?.is_zero());
@@ -241,6 +250,7 @@ impl<'a> Evaluator<'a> {
                 .about_stop(name)
                 .map_or_else(|| self.session.values.dollar(name, self.scope()), Ok),
             Syntax::Type(ty) => Err(at_node(format!("{ty} is a type, not a value"))),
+            Syntax::TypeOf { .. } => Err(at_node("typeof gives a type, not a value".into())),
             Syntax::Range { .. } => Err(at_node("a range can only be an index".into())),
             Syntax::Unary(operator, operand) => self.unary(*operator, operand),
             Syntax::Binary(operator, left, right) => self.binary(*operator, left, right),
@@ -312,193 +322,6 @@ impl<'a> Evaluator<'a> {
         Ok(found.transpose()?.map(|value| self.session.values.formatted(name, value, self.scope())))
     }
 
-    fn unary(&mut self, operator: Unary, operand: &Node) -> Result<Value> {
-        if operator == Unary::SizeOf {
-            let ty = match &operand.kind {
-                Syntax::Type(ty) => self.scope().completed(ty),
-                _ => self.dry(|evaluator| evaluator.object(operand))?.ty,
-            };
-            return operators::size_of(&ty);
-        }
-        let value = self.object(operand)?;
-        match (operator, &value.place) {
-            (Unary::AddressOf, Place::Memory(address)) => {
-                Ok(operators::pointer(&value.ty, *address))
-            }
-            (Unary::AddressOf, _) if self.is_dry => Ok(operators::pointer(&value.ty, Address(1))),
-            (Unary::AddressOf, Place::Register { register, .. }) => {
-                bail!("the value has no address: it is in {register}")
-            }
-            (Unary::AddressOf, _) => match value.absence() {
-                Some((absence, _)) => bail!("the value has no address: it is {absence}"),
-                None => bail!("the value has no address: it is not in memory"),
-            },
-            (Unary::Dereference, _) => self.dereference(value),
-            (Unary::Not, _)
-                if value.ty.record().is_some()
-                    && value.ty.as_vector().is_none()
-                    && value.as_mask().is_none() =>
-            {
-                self.truth(value).map(|truth| self.truth_value(!truth))
-            }
-            _ => {
-                let value = self.spread(value).and_then(|value| self.operand(value))?;
-                let is_bitwise = operators::has_bitwise_not(&value.ty, self.scope());
-                match lanes::unary(operator, &value, self.scope())? {
-                    Some(result) => Ok(result),
-                    None if operator == Unary::Not && is_bitwise => {
-                        Ok(Value::integer(value.ty.clone(), !value.number(self.scope())?.integer()))
-                    }
-                    None if operator == Unary::Not => {
-                        self.truth(value).map(|truth| self.truth_value(!truth))
-                    }
-                    None if complex::is_complex(&value) => {
-                        complex::unary(operator, &value, self.scope())
-                    }
-                    None => operators::unary(operator, &value, self.scope()),
-                }
-            }
-        }
-    }
-
-    pub(super) fn dereference(&mut self, value: Value) -> Result<Value> {
-        match (value.container(self.scope(), 0).map(|container| container.content), value.ty.kind())
-        {
-            (Some(Content::Pointer(pointer)), _) => self.follow(pointer),
-            (Some(Content::Optional(inner)), _) => {
-                inner.ok_or_else(|| error!("the optional is empty"))
-            }
-            (Some(Content::Elements(array) | Content::Text(array)), _)
-                if value.ty.language() == Language::Rust =>
-            {
-                Ok(array)
-            }
-            (_, Kind::Pointer(target)) if matches!(target.kind(), Kind::Void) => {
-                bail!("a void pointer cannot be followed; cast it first, as in *(int *) p")
-            }
-            (_, Kind::Pointer(_)) => self.follow(value),
-            (_, Kind::Array(array)) => value.element(array, 0, self.scope()),
-            (_, Kind::Function(_)) => Ok(value),
-            (_, Kind::Integer { .. }) => {
-                Ok(Value::in_memory(Type::int(), Address(self.number(value)?.integer() as u64)))
-            }
-            // The iterator of a vector or a string holds nothing but a pointer.
-            _ => {
-                match ["_M_current", "__i_"].iter().find_map(|it| value.member(it, self.scope())) {
-                    Some(pointer) => self.follow(pointer?),
-                    None => {
-                        parts::refuse_lost_container(&value)?;
-                        bail!("a value of type {} is not a pointer", value.ty)
-                    }
-                }
-            }
-        }
-    }
-
-    fn binary(&mut self, operator: Binary, left: &Node, right: &Node) -> Result<Value> {
-        if let (Binary::Repeat, Syntax::Name(name), Syntax::Name(word)) =
-            (operator, &left.kind, &right.kind)
-            && word == "entry"
-            && let Some(value) = self.scope().parameter_at_entry(name)
-        {
-            self.uses_frame = true;
-            return Ok(value);
-        }
-        let left = self.object(left)?;
-        match operator {
-            Binary::Comma => self.value(right),
-            Binary::Repeat => {
-                let address = left
-                    .address()
-                    .ok_or_else(|| error!("only values in memory can be extended with @"))?;
-                let count = u64::try_from(self.integer_of(right)?).ok().filter(|&count| count > 0);
-                let count = count.ok_or_else(|| error!("the count after @ must be positive"))?;
-                // A loop could feed the result back in, and make a type of any depth.
-                if parts::dimensions(&left.ty).len() >= DEEPEST_TYPE {
-                    bail!("an array has at most {DEEPEST_TYPE} dimensions");
-                }
-                Ok(Value::in_memory(left.ty.array_of(count), address))
-            }
-            Binary::LogicalAnd | Binary::LogicalOr => self.logical(operator, left, right),
-            _ => {
-                let right = self.object(right)?;
-                if let Some(truth) = text::compare(operator, &left, &right, self.scope())? {
-                    return Ok(self.truth_value(truth));
-                }
-                let (left, right) = (self.spread(left)?, self.spread(right)?);
-                let (left, right) = (self.operand(left)?, self.operand(right)?);
-                self.combine(operator, &left, &right)
-            }
-        }
-    }
-
-    fn logical(&mut self, operator: Binary, left: Value, right: &Node) -> Result<Value> {
-        let decides = operator == Binary::LogicalOr;
-        let left = self.spread(left.as_mask().unwrap_or(left))?;
-        // Two masks combine lane by lane, so a mask on the left decides nothing alone.
-        if !lanes::is_mask(&left) && self.truth(left.clone())? == decides && !self.is_dry {
-            return Ok(self.truth_value(decides));
-        }
-        let right = self.object(right)?;
-        let right = self.spread(right.as_mask().unwrap_or(right))?;
-        if lanes::is_mask(&left) {
-            let left = self.operand(left)?;
-            if lanes::is_mask(&right) {
-                let right = self.operand(right)?;
-                return self.combine(if decides { Binary::Or } else { Binary::And }, &left, &right);
-            }
-            if self.truth(left)? == decides {
-                return Ok(self.truth_value(decides));
-            }
-        }
-        self.truth(right).map(|truth| self.truth_value(truth))
-    }
-
-    pub(super) fn combine(
-        &mut self,
-        operator: Binary,
-        left: &Value,
-        right: &Value,
-    ) -> Result<Value> {
-        let scope = self.scope();
-        match lanes::binary(operator, left, right, scope)? {
-            Some(result) => Ok(result),
-            None if complex::is_complex(left) || complex::is_complex(right) => match operator {
-                Binary::Equal | Binary::NotEqual => Ok(self.truth_value(
-                    complex::are_equal(left, right, scope)? == (operator == Binary::Equal),
-                )),
-                _ => complex::arithmetic(operator, left, right, scope),
-            },
-            None if operator.is_comparison() => {
-                Ok(self.truth_value(operators::compare(operator, left, right, scope)?))
-            }
-            None => operators::arithmetic(operator, left, right, scope),
-        }
-    }
-
-    fn conditional(&mut self, condition: &Node, chosen: &Node, otherwise: &Node) -> Result<Value> {
-        let condition = self.operand_of(condition)?;
-        // Each branch is evaluated once: twice would repeat its effects, and double at each level.
-        let (value, other) = if lanes::mask_lanes(&condition).is_some() {
-            let (a, b) = (self.operand_of(chosen)?, self.operand_of(otherwise)?);
-            if let Some(blended) = lanes::blend(&condition, &a, &b, self.scope())? {
-                return Ok(blended);
-            }
-            if self.truth(condition)? { (a, Ok(b)) } else { (b, Ok(a)) }
-        } else {
-            let (taken, other) =
-                if self.truth(condition)? { (chosen, otherwise) } else { (otherwise, chosen) };
-            (self.value(taken)?, self.dry(|evaluator| evaluator.operand_of(other)))
-        };
-        // Numbers convert to the type common to both branches.
-        let is_number = |value: &Value| operators::common_type(&value.ty, &value.ty).is_ok();
-        let Some(other) = other.ok().filter(|other| is_number(other) && is_number(&value)) else {
-            return Ok(value);
-        };
-        let value = self.operand(value)?;
-        Ok(value.number(self.scope())?.to_value(&operators::common_type(&value.ty, &other.ty)?))
-    }
-
     fn list(&mut self, items: &[Node]) -> Result<Value> {
         let values: Vec<_> =
             items.iter().map(|item| self.operand_of(item)).collect::<Result<_>>()?;
@@ -507,5 +330,12 @@ impl<'a> Evaluator<'a> {
         let element = values[1..].iter().try_fold(first.ty.clone(), widest)?;
         Ok(lanes::join(&element, &values, self.scope())?
             .part(0, element.array_of(values.len() as u64)))
+    }
+}
+
+fn in_text(error: Error, expression: &Expression) -> Error {
+    match error {
+        Error::Expression { message, at, .. } => mistake(&expression.expanded, at, message),
+        other => other,
     }
 }

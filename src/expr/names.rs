@@ -9,7 +9,7 @@ use super::Evaluator;
 use super::parser::{TYPE_WORDS, Vocabulary};
 use crate::debuggee::{Code, Debuggee, Frame};
 use crate::error::{bail, error, suggestion};
-use crate::symbols::Language;
+use crate::symbols::{Language, Macros};
 use crate::types::{FloatFormat, Kind, Type};
 use crate::value::{Absence, Place, Scope, Value, template_spellings};
 use crate::{Address, Error, Result, Session};
@@ -215,6 +215,10 @@ impl Vocabulary for Scope<'_> {
             Some(builtin) => Some(builtin),
             None => Scope::type_named(self, name, tag),
         }
+    }
+
+    fn macros(&self) -> Option<std::rc::Rc<Macros>> {
+        Scope::macros(self)
     }
 
     fn is_variable(&self, name: &str) -> bool {

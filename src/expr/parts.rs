@@ -27,10 +27,11 @@ impl Evaluator<'_> {
                 Some(Content::Pointer(_) | Content::Optional(_))
             );
             let leads_on = |target: &Type| !matches!(target.kind(), Kind::Void | Kind::Function(_));
-            if !is_smart && !whole.ty.pointee().is_some_and(leads_on) {
-                break;
-            }
-            whole = self.dereference(whole)?;
+            whole = match is_smart || whole.ty.pointee().is_some_and(leads_on) {
+                true => self.dereference(whole)?,
+                false if let Some(pointer) = self.overloaded("->", &[&whole])? => pointer,
+                false => break,
+            };
         }
         if whole.ty.language() == Language::Fortran
             && let Some(members) = arrays::member_of_each(&whole, name, self.scope())
@@ -73,7 +74,16 @@ impl Evaluator<'_> {
         if whole.ty.record().is_some() {
             return match whole.container(self.scope(), 0).map(|container| container.content) {
                 Some(Content::Pointer(pointer)) => self.subscript(pointer, index),
-                _ => self.item(&whole, index),
+                Some(_) => self.item(&whole, index),
+                None => {
+                    let index = self.object(index)?;
+                    let item = self.required_operator("[]", &[&whole, &index])?;
+                    self.referent(
+                        item.ok_or_else(|| {
+                            error!("a value of type {} cannot be indexed", whole.ty)
+                        })?,
+                    )
+                }
             };
         }
         if let Some(lanes) = lanes::mask_lanes(&whole) {
@@ -228,11 +238,14 @@ impl Evaluator<'_> {
     }
 }
 
+pub(super) fn is_of_library(ty: &Type) -> bool {
+    ty.full_name().is_some_and(|name| name.starts_with("std::") || name.starts_with("alloc::"))
+}
+
 /// A library's container that is optimised out cannot be recognised as one.
 pub(super) fn refuse_lost_container(value: &Value) -> Result<()> {
-    let is_library = |name: String| name.starts_with("std::") || name.starts_with("alloc::");
     match value.absence().filter(|_| value.ty.as_vector().is_none()) {
-        Some((absence, _)) if value.ty.full_name().is_some_and(is_library) => {
+        Some((absence, _)) if is_of_library(&value.ty) => {
             bail!("the value is {absence}")
         }
         _ => Ok(()),

@@ -11,6 +11,8 @@ use crate::value::Value;
 #[derive(Clone)]
 pub struct Expression {
     pub text: Rc<str>,
+    /// The text without macros, into which the nodes point.
+    pub(super) expanded: Rc<str>,
     pub(super) root: Rc<Node>,
 }
 
@@ -19,6 +21,7 @@ impl Expression {
     pub fn of_value(text: &str, value: Value) -> Self {
         Self {
             text: text.into(),
+            expanded: text.into(),
             root: Rc::new(Node { kind: Syntax::Literal(value), at: 0, depth: 1 }),
         }
     }
@@ -100,6 +103,11 @@ pub(super) enum Syntax {
     /// A register, a history value or a convenience variable, without its first `$`.
     Dollar(String),
     Type(Type),
+    /// `typeof(operand)`, with this many `*` after it.
+    TypeOf {
+        operand: Box<Node>,
+        stars: usize,
+    },
     Unary(Unary, Box<Node>),
     Binary(Binary, Box<Node>, Box<Node>),
     Conditional(Box<Node>, Box<Node>, Box<Node>),
@@ -141,7 +149,10 @@ impl Syntax {
     pub fn children(&self) -> Vec<&Node> {
         match self {
             Self::Literal(_) | Self::Name(_) | Self::Dollar(_) | Self::Type(_) => Vec::new(),
-            Self::Unary(_, a) | Self::Cast(_, a) | Self::Member(a, _) => vec![a],
+            Self::TypeOf { operand: a, .. }
+            | Self::Unary(_, a)
+            | Self::Cast(_, a)
+            | Self::Member(a, _) => vec![a],
             Self::Binary(_, a, b)
             | Self::Index(a, b)
             | Self::Assign { target: a, value: b, .. } => vec![a, b],

@@ -63,7 +63,7 @@ impl Section {
     }
 
     /// Whether the section takes up its addresses in a process, which `.tbss` does not.
-    fn is_loaded(&self) -> bool {
+    pub fn is_loaded(&self) -> bool {
         self.has_flag(elf::SHF_ALLOC)
             && !(self.has_flag(elf::SHF_TLS) && self.header.sh_type(LE) == elf::SHT_NOBITS)
     }

@@ -20,11 +20,17 @@ pub struct SearchPaths {
     pub debug_folders: Vec<PathBuf>,
     /// A copy of the file system that the program ran on.
     pub sysroot: Option<PathBuf>,
+    /// Where libraries are that are not at their own paths.
+    pub library_folders: Vec<PathBuf>,
 }
 
 impl Default for SearchPaths {
     fn default() -> Self {
-        Self { debug_folders: vec![SYSTEM_DEBUG_FOLDER.into()], sysroot: None }
+        Self {
+            debug_folders: vec![SYSTEM_DEBUG_FOLDER.into()],
+            sysroot: None,
+            library_folders: Vec::new(),
+        }
     }
 }
 
@@ -56,11 +62,14 @@ impl FileSearch {
     }
 
     /// Where a file that the program knows as `path` may be: in the sysroot, under the `root` of
-    /// its process, or at that very path.
+    /// its process, at that very path, or among the libraries.
     pub fn places(&self, path: &Path, root: Option<&Path>) -> Vec<PathBuf> {
         let sysroot = self.paths().sysroot.clone();
         let roots = sysroot.as_deref().into_iter().chain(root).filter(|_| path.is_absolute());
         let mut places: Vec<_> = roots.map(|root| under(root, path)).chain([path.into()]).collect();
+        if let Some(name) = path.file_name().filter(|name| name.to_string_lossy().contains(".so")) {
+            places.extend(self.paths().library_folders.iter().map(|folder| folder.join(name)));
+        }
         places.dedup();
         places
     }

@@ -1,5 +1,6 @@
 //! Finding variables, enumerators and types outside functions by name.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -111,6 +112,28 @@ impl Module {
         };
         answers().insert(question, found.clone());
         found
+    }
+
+    /// The qualified names of the types that are defined outside functions, sorted.
+    pub fn type_names(&self) -> Vec<String> {
+        let units: Vec<_> = self
+            .image
+            .debug_info()
+            .into_iter()
+            .flat_map(DebugInfo::files)
+            .flat_map(DebugInfo::units)
+            .collect();
+        let bytes = units.iter().map(|slot| slot.bytes().len()).sum();
+        let all = Mutex::new(BTreeSet::new());
+        map_in_parallel(&units, bytes, |slot| {
+            let globals = slot.own_unit().map(Globals::new).unwrap_or_default();
+            let entries = globals.by_name.values().flatten();
+            let types =
+                entries.filter(|(kind, die)| *kind == NameKind::Type && kind.is_defined_by(*die));
+            let names: Vec<_> = types.filter_map(|(_, die)| die.qualified_name()).collect();
+            lock(&all).extend(names);
+        });
+        std::mem::take(&mut *lock(&all)).into_iter().collect()
     }
 }
 

@@ -68,6 +68,12 @@ impl Module {
         Some((section.name, self.addresses(section.addresses())))
     }
 
+    /// The name and extent of each section that is in memory.
+    pub fn sections(self) -> impl Iterator<Item = (&'static str, Range<Address>)> {
+        let loaded = self.image.elf.sections.iter().filter(|section| section.is_loaded());
+        loaded.map(move |section| (section.name, self.addresses(section.addresses())))
+    }
+
     /// Whether `address` lies in an executable segment.
     pub fn is_code(&self, address: Address) -> bool {
         let address = self.file_address(address);

@@ -3,6 +3,7 @@
 mod abi;
 mod builtin;
 mod dwarf;
+mod layout;
 mod name;
 mod record;
 
@@ -178,6 +179,10 @@ impl Type {
 
     pub fn pointer_to(&self) -> Self {
         Self::derived(8, Kind::Pointer(self.clone()))
+    }
+
+    pub fn reference_to(&self) -> Self {
+        Self::derived(8, Kind::Reference(self.clone()))
     }
 
     pub fn array_of(&self, count: u64) -> Self {

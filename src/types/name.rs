@@ -130,7 +130,7 @@ fn keyword(die: Die) -> Option<&'static str> {
     }
 }
 
-fn heading(die: Die) -> String {
+pub(super) fn heading(die: Die) -> String {
     format!("{} {}", keyword(die).unwrap_or_default(), die.qualified_name().unwrap_or_default())
         .trim()
         .into()
@@ -154,7 +154,7 @@ fn parameters(signature: &Signature, skipped: usize) -> String {
     if all.is_empty() { "void".into() } else { all.join(", ") }
 }
 
-fn member_declaration(field: &Field) -> String {
+pub(super) fn member_declaration(field: &Field) -> String {
     match (field.place, field.ty.language()) {
         (_, Language::Rust) => format!("{}: {},", field.name, field.ty),
         (_, Language::Fortran) => format!("{} :: {}", field.ty, field.name),

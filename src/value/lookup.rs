@@ -1,11 +1,13 @@
 //! Finding the variables, functions and types that a name means in a scope.
 
+use std::rc::Rc;
+
 use gimli::DwTag;
 use lanedb_arch::register::General;
 
 use super::location::{Locator, constant_value};
 use super::{Scope, Value, template_spellings, thread_local};
-use crate::symbols::{Die, Function, Language, Module, NameKind, Symbol, SymbolKind};
+use crate::symbols::{Die, Function, Language, Macros, Module, NameKind, Symbol, SymbolKind};
 use crate::types::{Kind, Type};
 use crate::{Address, Result};
 
@@ -48,27 +50,33 @@ impl Scope<'_> {
         self.function().map(|function| function.module()).or_else(|| self.modules().main())
     }
 
-    /// The frame's language; without one, that of the program's main function.
+    /// The language that the user has set, or the frame's; without one, that of the program's main function.
     pub fn language(&self) -> Language {
         let of_program = || {
-            let (modules, main) = (self.modules(), self.modules().main()?);
+            let main = self.modules().main()?;
             let has = |name| !main.symbols_named(name).is_empty();
             let wrapped = [("MAIN__", Language::Fortran), ("rust_eh_personality", Language::Rust)]
                 .into_iter()
                 .find(|entry| has(entry.0));
-            wrapped.map(|entry| entry.1).or_else(|| {
-                Some(
-                    modules
-                        .scopes_at(main.symbols_named("main").pop()?.address)
-                        .first()?
-                        .language(),
-                )
-            })
+            wrapped.map(|entry| entry.1).or_else(|| Some(self.main_function()?.language()))
         };
-        self.function()
-            .map(|function| function.language())
-            .or_else(of_program)
-            .unwrap_or(Language::C)
+        let of_frame = || Some(self.function()?.language());
+        self.debuggee.language.or_else(of_frame).or_else(of_program).unwrap_or(Language::C)
+    }
+
+    fn main_function(&self) -> Option<Function> {
+        let modules = self.modules();
+        modules.scopes_at(modules.main()?.symbols_named("main").pop()?.address).first().copied()
+    }
+
+    /// The macros at the frame's line; without one, those at the start of `main`.
+    pub fn macros(&self) -> Option<Rc<Macros>> {
+        let Some(frame) = self.frame else {
+            let main = self.main_function()?;
+            return main.die().macros_at(|| main.declared_at());
+        };
+        let by_pc = || Some(self.modules().line_at(frame.call.pc)?.source);
+        frame.function?.die().macros_at(|| frame.source.clone().or_else(by_pc))
     }
 
     /// `name` as the debug information has it.

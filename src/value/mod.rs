@@ -3,6 +3,7 @@
 mod children;
 mod containers;
 mod entry_value;
+mod format;
 mod lane_choice;
 mod locals;
 mod location;
@@ -14,6 +15,7 @@ mod records;
 mod render;
 mod scalar;
 mod spelling;
+mod strings;
 mod symbolic;
 mod symbolic_location;
 mod thread_local;
@@ -22,10 +24,11 @@ use std::ops::Range;
 use std::rc::Rc;
 
 pub use containers::{Container, Content};
+pub use format::{Format, FrameArguments};
 use lanedb_arch::register::Register;
 pub use locals::Local;
 pub use number::{Number, with_format};
-pub use render::{Format, Renderer};
+pub use render::Renderer;
 pub use scalar::{lane_list, number_list, quote};
 
 pub use spelling::template_spellings;

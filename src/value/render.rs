@@ -1,37 +1,16 @@
 //! Values as text, in the shape that gdb gives them.
 
+use super::format::DEEPEST_NESTING;
 use super::number::unsigned;
-use super::{Number, Scope, Value, records, scalar};
+use super::strings::character_bytes;
+use super::{Format, FrameArguments, Number, Scope, Value, records, scalar};
 use crate::error::error;
 use crate::symbols::Language;
-use crate::target::Memory;
 use crate::types::{Array, FloatFormat, IntegerStyle, Kind, Type};
-use crate::{Address, Error, Result};
+use crate::{Address, Result};
 
 /// A vector with more was computed from an array, and is cut short like one.
 const MOST_LANES: u64 = 512;
-/// Runs of equal elements longer than this are folded.
-const REPEAT_THRESHOLD: u64 = 10;
-const DEEPEST_NESTING: usize = 20;
-
-/// How a value is to be shown.
-#[derive(Clone, Copy, Debug)]
-pub struct Format {
-    /// One of gdb's /FMT letters.
-    pub letter: Option<char>,
-    /// How many elements or characters are shown at most.
-    pub elements: u64,
-    /// Whether each member of a struct gets a line of its own.
-    pub is_pretty: bool,
-    /// Whether containers are shown by their members, and not by what they hold.
-    pub is_raw: bool,
-}
-
-impl Default for Format {
-    fn default() -> Self {
-        Self { letter: None, elements: 200, is_pretty: false, is_raw: false }
-    }
-}
 
 /// Writes one value.
 pub struct Renderer<'a> {
@@ -39,7 +18,7 @@ pub struct Renderer<'a> {
     pub(super) format: Format,
     /// Elements that may still be shown, in the whole value.
     pub(super) budget: u64,
-    depth: usize,
+    depth: u64,
     /// How many more nested values are shown: pointers can make a small value endless.
     fuel: u64,
 }
@@ -58,7 +37,7 @@ impl<'a> Renderer<'a> {
     /// The value as `print` shows it: with its type in front where the text alone does not say.
     pub fn standalone(mut self, value: &Value) -> Result<String> {
         let vector = value.as_vector(self.scope).filter(|_| !self.format.is_raw);
-        let value = &vector.or_else(|| value.dynamic_object(self.scope)).unwrap_or(value.clone());
+        let value = &vector.or_else(|| self.true_object(value)).unwrap_or(value.clone());
         let text = self.try_text(value)?;
         let is_plain = self.format.letter.is_none() && value.absence().is_none();
         Ok(match value.ty.kind() {
@@ -68,9 +47,8 @@ impl<'a> Renderer<'a> {
                     && !is_fortran_string(target)
                     && !is_followed(&value.ty) =>
             {
-                let object = target
-                    .record()
-                    .and_then(|_| value.target(self.scope).ok()?.dynamic_object(self.scope));
+                let object =
+                    target.record().and_then(|_| self.true_object(&value.target(self.scope).ok()?));
                 match object.and_then(|object| Some((object.ty.pointer_to(), object.address()?))) {
                     Some((ty, address)) => format!("({ty}) {}", self.address(address)),
                     None => format!("({}) {text}", value.ty),
@@ -82,9 +60,11 @@ impl<'a> Renderer<'a> {
         })
     }
 
-    /// The value as an argument in a backtrace: only scalars are spelled out.
+    /// The value as an argument in a backtrace, where as a rule only scalars are spelled out.
     pub fn brief(&mut self, value: &Value) -> String {
         match value.ty.kind() {
+            _ if self.format.arguments == FrameArguments::None => "...".into(),
+            _ if self.format.arguments == FrameArguments::All => self.text(value),
             _ if matches!(value.absence(), Some((_, true))) => self.text(value),
             Kind::Reference(target) if !target.is_scalar() => "...".into(),
             Kind::Pointer(_) if is_followed(&value.ty) => {
@@ -100,7 +80,11 @@ impl<'a> Renderer<'a> {
         self.try_text(value).unwrap_or_else(|error| format!("<{error}>"))
     }
 
-    fn try_text(&mut self, value: &Value) -> Result<String> {
+    fn true_object(&self, value: &Value) -> Option<Value> {
+        self.format.shows_true_class.then(|| value.dynamic_object(self.scope))?
+    }
+
+    pub(super) fn try_text(&mut self, value: &Value) -> Result<String> {
         if let Some((absence, true)) = value.absence() {
             return Ok(format!("<{absence}>"));
         }
@@ -132,7 +116,7 @@ impl<'a> Renderer<'a> {
             }
             Kind::Reference(_) => {
                 let declared = value.target(self.scope)?;
-                let target = declared.dynamic_object(self.scope).unwrap_or(declared.clone());
+                let target = self.true_object(&declared).unwrap_or(declared.clone());
                 Ok(format!(
                     "@{}: {}",
                     declared.address().unwrap_or_default(),
@@ -186,7 +170,7 @@ impl<'a> Renderer<'a> {
         &mut self,
         write: impl FnOnce(&mut Self) -> Result<String>,
     ) -> Result<String> {
-        if self.depth >= DEEPEST_NESTING || self.fuel == 0 {
+        if self.depth >= self.format.depth.min(DEEPEST_NESTING) || self.fuel == 0 {
             return Ok("{...}".into());
         }
         self.depth += 1;
@@ -209,6 +193,7 @@ impl<'a> Renderer<'a> {
         let decimal = || {
             scalar::integer(if ty.integer_signedness() == Some(true) { 'd' } else { 'u' }, bytes)
         };
+        let in_radix = self.format.radix.map(|letter| scalar::integer(letter, bytes));
         let number = || Number::read(ty, bytes).unwrap_or(Number::Unsigned(bits));
         match (self.format.letter, ty.kind()) {
             (Some('a'), _) => self.address(Address(bits as u64)),
@@ -239,7 +224,9 @@ impl<'a> Renderer<'a> {
             (_, Kind::Bool) if bits <= 1 => (bits == 1).to_string(),
             (_, Kind::Integer { style: IntegerStyle::Hex, .. }) => scalar::integer('x', bytes),
             (_, Kind::Integer { style: IntegerStyle::Character, .. }) => {
-                format!("{} {}", decimal(), scalar::quote(&character_bytes(bytes), '\''))
+                in_radix.unwrap_or_else(|| {
+                    format!("{} {}", decimal(), scalar::quote(&character_bytes(bytes), '\''))
+                })
             }
             (_, Kind::Mask { .. }) => {
                 format!(
@@ -251,7 +238,7 @@ impl<'a> Renderer<'a> {
                 format!("[ {} ]", register.set_flags(bits as u64).unwrap_or_default().join(" "))
             }
             (_, Kind::Pointer(target)) => self.pointer(target, Address(bits as u64)),
-            _ => decimal(),
+            _ => in_radix.unwrap_or_else(decimal),
         }
     }
 
@@ -273,27 +260,6 @@ impl<'a> Renderer<'a> {
             ),
             false => self.address(address),
         }
-    }
-
-    /// The string of `width`-byte characters at `address`, and how many bytes of it were shown.
-    pub fn terminated_string(&self, address: Address, width: u64) -> (String, u64) {
-        let width = width.clamp(1, 4) as usize;
-        let limit = self.format.elements.min(super::LARGEST_VALUE) as usize;
-        let mut bytes = Vec::new();
-        // Reading grows in steps, so that a short string costs little under any limit.
-        for wanted in [256, 1 << 16, limit].map(|count| (count.min(limit) + 1) * width) {
-            bytes = self.scope.memory().read_up_to(address, wanted);
-            if let Some(end) = bytes.chunks_exact(width).position(|c| unsigned(c) == 0) {
-                return (quote_string(&bytes[..end * width], width), ((end + 1) * width) as u64);
-            }
-        }
-        let shown = &bytes[..bytes.len().min(limit * width)];
-        let text = if shown.is_empty() { String::new() } else { quote_string(shown, width) };
-        let end = match bytes.len() > shown.len() {
-            true => "...".into(),
-            false => format!("<{}>", Error::Memory(address + bytes.len() as u64)),
-        };
-        (text + &end, shown.len() as u64)
     }
 
     fn array(&mut self, value: &Value, array: &Array) -> Result<String> {
@@ -334,52 +300,6 @@ impl<'a> Renderer<'a> {
         })
     }
 
-    /// An array of characters that has no terminator.
-    pub(super) fn counted_string(&mut self, value: &Value) -> Result<String> {
-        let Kind::Array(Array { element, count: Some(count), .. }) = value.ty.kind() else {
-            return self.try_text(value);
-        };
-        let width = element.size().clamp(1, 4);
-        let shown = self.format.elements.min(super::LARGEST_VALUE / width).min(*count);
-        let bytes = value.part(0, element.array_of(shown)).bytes(self.scope)?;
-        let text = quote_string(&bytes, width as usize);
-        let text = if value.ty.language() == Language::Fortran {
-            format!("'{}'", &text[1..text.len() - 1])
-        } else {
-            text
-        };
-        Ok(text + if shown < *count { "..." } else { "" })
-    }
-
-    fn character_array(&mut self, value: &Value, width: u64, count: u64) -> Result<String> {
-        let shown = count.min(self.format.elements).min(super::LARGEST_VALUE / width.max(1));
-        let bytes = value.part(0, Type::character().array_of(shown * width)).bytes(self.scope)?;
-        self.budget = self.budget.saturating_sub(1);
-        let width = width.max(1) as usize;
-        let length =
-            bytes.chunks_exact(width).rposition(|c| unsigned(c) != 0).map_or(0, |last| last + 1);
-        let padding = shown - length as u64;
-        Ok(match shown < count {
-            true if padding == 0 => quote_string(&bytes, width) + "...",
-            true => format!(
-                "{}, '\\000' <repeats {padding} times>...",
-                quote_string(&bytes[..length * width], width)
-            ),
-            // One terminator is implied.
-            false if padding <= REPEAT_THRESHOLD => {
-                quote_string(&bytes[..bytes.len() - width * usize::from(padding > 0)], width)
-            }
-            false => {
-                let zeros = format!("'\\000' <repeats {} times>", padding - 1);
-                if length == 0 {
-                    zeros
-                } else {
-                    format!("{}, {zeros}", quote_string(&bytes[..length * width], width))
-                }
-            }
-        })
-    }
-
     /// The elements of `value`, with long runs folded, as far as the budget goes.
     fn elements(&mut self, value: &Value, array: &Array) -> String {
         /// Looking for the end of a run stops here, so that a huge array starts at once.
@@ -397,10 +317,20 @@ impl<'a> Renderer<'a> {
                 .and_then(|element| self.try_text(&element));
             let Ok(text) = text.map_err(|error| parts.push(format!("<{error}>"))) else { break };
             self.budget = self.budget.min(budget - 1);
-            let run = value.run_length(array, index..count.min(index + LONGEST_RUN), scope);
-            if run > REPEAT_THRESHOLD {
+            let text = match self.format.shows_indexes {
+                true => format!("[{}] = {text}", array.first_index.wrapping_add(index as i64)),
+                false => text,
+            };
+            let may_fold = count - index > self.format.repeats;
+            let end = if may_fold { count.min(index + LONGEST_RUN) } else { index + 1 };
+            let run = value.run_length(array, index..end, scope);
+            if run > self.format.repeats {
                 parts.push(format!("{text} <repeats {run} times>"));
-                let cost = if run == LONGEST_RUN { self.budget } else { REPEAT_THRESHOLD - 1 };
+                let cost = if run == LONGEST_RUN {
+                    self.budget
+                } else {
+                    self.format.repeats.saturating_sub(1)
+                };
                 self.budget = self.budget.saturating_sub(cost);
                 index += run;
             } else {
@@ -417,21 +347,6 @@ fn is_followed(pointer: &Type) -> bool {
     pointer
         .short_name()
         .is_some_and(|name| name.starts_with('&') || name.starts_with("alloc::boxed::Box<"))
-}
-
-/// One character of any width, as UTF-8 if it is wide.
-fn character_bytes(character: &[u8]) -> Vec<u8> {
-    match character {
-        [byte] => vec![*byte],
-        _ => char::from_u32(unsigned(character) as u32)
-            .unwrap_or(char::REPLACEMENT_CHARACTER)
-            .to_string()
-            .into(),
-    }
-}
-
-fn quote_string(bytes: &[u8], width: usize) -> String {
-    scalar::quote(&bytes.chunks_exact(width).flat_map(character_bytes).collect::<Vec<_>>(), '"')
 }
 
 /// An allocatable string is described as a pointer to one.

@@ -109,7 +109,8 @@ impl Session {
             id: self.thread_label(thread),
             tid: thread.id,
             pid: thread.process,
-            name: self.debuggee.target().thread_name(thread.id),
+            name: (self.settings.thread_names.get(&thread.id).cloned())
+                .or_else(|| self.debuggee.target().thread_name(thread.id)),
             current: selected.is_some(),
             frame: frame.flatten().map(|frame| self.frame_view(&frame)),
         }

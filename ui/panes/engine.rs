@@ -103,6 +103,7 @@ impl Engine {
             let listener = line.clone();
             let mut session = Session::new(shared, move |output| listener.report(output));
             session.launch.streams = streams;
+            session.diversion.as_text = crate::text::output;
             let keeper = startup.keeps_state().then(Keeper::default);
             let (observer, look, owes_rows) = Default::default();
             let mut server = Server { line, wanted, keeper, observer, look, owes_rows };

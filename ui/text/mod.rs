@@ -9,9 +9,9 @@ mod stop;
 
 use std::fmt::Write;
 
-use lanedb::Error;
 use lanedb::command::Reply;
 use lanedb::view::{Displayed, ListingLine, RegisterView};
+use lanedb::{Error, Output};
 use unicode_width::UnicodeWidthStr;
 
 pub use breakpoints::names as breakpoint_names;
@@ -47,6 +47,20 @@ pub fn error(error: &Error) -> String {
     };
     let before = harmless(expression.get(..*at).unwrap_or_default());
     harmless(&format!("{error}\n  {expression}\n  {}^\n", " ".repeat(before.width())))
+}
+
+/// Tables wrap at this width when the output is not a terminal.
+pub const PIPE_WIDTH: usize = 200;
+
+/// Any output of the engine, as it goes into a log or a pipe.
+pub fn output(output: &Output) -> String {
+    match output {
+        Output::Reply { result: Ok(answer), .. } => reply(answer, || PIPE_WIDTH),
+        Output::Reply { result: Err(cause), .. } => error(cause),
+        Output::Notice(text) => harmless(text) + "\n",
+        Output::Printed(text) => harmless(text),
+        Output::Running => String::new(),
+    }
 }
 
 /// `width` says where tables of lanes wrap.

@@ -51,6 +51,7 @@ impl Lowering<'_> {
             Syntax::Index(whole, index) => self.subscript(self.object(whole)?, index),
             Syntax::Call(function, arguments) => self.call(function, arguments),
             Syntax::Assign { .. } => bail!("it assigns"),
+            Syntax::TypeOf { .. } => bail!("it has typeof"),
             Syntax::Type(_) | Syntax::Range { .. } | Syntax::List(_) => {
                 bail!("it has a list or a range")
             }

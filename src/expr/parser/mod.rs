@@ -6,10 +6,11 @@ use std::rc::Rc;
 
 use lanedb_arch::register::Register;
 
+use super::expand_macros;
 use super::lexer::{Token, tokens};
 use super::syntax::{Binary, Expression, Node, Syntax, Unary, mistake};
 use crate::error::bail;
-use crate::symbols::Language;
+use crate::symbols::{Language, Macros};
 use crate::types::Type;
 use crate::value::Value;
 use crate::{Error, Result};
@@ -17,13 +18,12 @@ use crate::{Error, Result};
 const LONGEST_EXPRESSION: usize = 64 * 1024;
 const DEEPEST_EXPRESSION: usize = 200;
 
-const NAMED_CASTS: [&str; 3] = ["static_cast", "reinterpret_cast", "const_cast"];
 pub(super) const TYPE_WORDS: [&str; 10] = [
     "signed", "unsigned", "char", "short", "int", "long", "__int128", "float", "double", "_Complex",
 ];
 
 /// Binary operators, from the loosest level to the tightest.
-const LEVELS: [&[(&str, Binary)]; 11] = {
+pub(super) const LEVELS: [&[(&str, Binary)]; 11] = {
     use Binary::*;
     [
         &[("||", LogicalOr)],
@@ -49,13 +49,17 @@ pub(super) trait Vocabulary {
 
     /// Whether `name` is a variable, so that a `<` after it compares.
     fn is_variable(&self, name: &str) -> bool;
+
+    fn macros(&self) -> Option<Rc<Macros>>;
 }
 
-pub(super) fn parse(text: &str, vocabulary: &dyn Vocabulary) -> Result<Expression> {
-    if text.len() > LONGEST_EXPRESSION {
+pub(super) fn parse(typed: &str, vocabulary: &dyn Vocabulary) -> Result<Expression> {
+    if typed.len() > LONGEST_EXPRESSION {
         bail!("the expression is longer than the limit of {} KiB", LONGEST_EXPRESSION >> 10);
     }
     let language = vocabulary.language();
+    let expanded = vocabulary.macros().map(|macros| expand_macros(typed, &macros)).transpose()?;
+    let text = expanded.as_deref().unwrap_or(typed);
     let mut parser =
         Parser { text, tokens: tokens(text, language)?, next: 0, nesting: 0, language, vocabulary };
     let root = match parser.type_alone()? {
@@ -63,7 +67,9 @@ pub(super) fn parse(text: &str, vocabulary: &dyn Vocabulary) -> Result<Expressio
         None => parser.sequence()?,
     };
     match parser.peek() {
-        Token::End => Ok(Expression { text: text.into(), root: Rc::new(root) }),
+        Token::End => {
+            Ok(Expression { text: typed.into(), expanded: text.into(), root: Rc::new(root) })
+        }
         _ => Err(parser.unexpected("an operator")),
     }
 }
@@ -218,9 +224,9 @@ impl Parser<'_> {
         if let Some(operator) =
             prefix.or_else(|| self.eat_name(|name| name == "sizeof").map(|_| SizeOf))
         {
-            let ty = if operator == SizeOf { self.type_between("(", ")")? } else { None };
+            let ty = if operator == SizeOf { self.bracketed_type()? } else { None };
             let operand = match ty {
-                Some(ty) => self.node(at, Syntax::Type(ty))?,
+                Some(ty) => ty,
                 None => self.deeper(Self::unary)?,
             };
             return self.node(at, Syntax::Unary(operator, operand.into()));
@@ -230,9 +236,12 @@ impl Parser<'_> {
             let alignment = Value::integer(Type::integer(8, false), ty.alignment().into());
             return self.node(at, Syntax::Literal(alignment));
         }
-        if let Some(ty) = self.type_between("(", ")")? {
+        if let Some(ty) = self.bracketed_type()? {
             let operand = self.deeper(Self::unary)?;
-            return self.node(at, Syntax::Cast(ty, operand.into()));
+            return match ty.kind {
+                Syntax::Type(ty) => self.cast(at, ty, operand, false),
+                _ => self.own_call(at, "_cast", vec![ty, operand]),
+            };
         }
         // gdb's `{type} address`.
         if let Some(ty) = self.type_between("{", "}")? {
@@ -244,9 +253,8 @@ impl Parser<'_> {
         if !self.eat("**") {
             return Ok(base);
         }
-        let (power, exponent) =
-            (self.node(at, Syntax::Dollar("_power".into()))?, self.deeper(Self::unary)?);
-        self.node(at, Syntax::Call(power.into(), vec![base, exponent]))
+        let exponent = self.deeper(Self::unary)?;
+        self.own_call(at, "_power", vec![base, exponent])
     }
 
     fn postfix(&mut self) -> Result<Node> {
@@ -309,21 +317,18 @@ impl Parser<'_> {
         Ok(items)
     }
 
-    /// C++'s `static_cast<type>(value)` and its kin.
-    fn named_cast(&mut self) -> Result<Option<Node>> {
-        let at = self.position();
-        if self.eat_name(|name| NAMED_CASTS.contains(&name)).is_none() {
-            return Ok(None);
-        }
-        let ty = self.type_between("<", ">")?.ok_or_else(|| self.unexpected("<type>"))?;
-        let operand = self.deeper(Self::primary)?;
-        self.node(at, Syntax::Cast(ty, operand.into())).map(Some)
+    /// A call of one of lanedb's own functions, for which a language has its own syntax.
+    fn own_call(&self, at: usize, name: &str, arguments: Vec<Node>) -> Result<Node> {
+        self.node(at, Syntax::Call(self.node(at, Syntax::Dollar(name.into()))?.into(), arguments))
     }
 
     fn primary(&mut self) -> Result<Node> {
         let at = self.position();
         if let Some(cast) = self.named_cast()? {
             return Ok(cast);
+        }
+        if let Some(ty) = self.type_of_expression()? {
+            return Ok(ty);
         }
         if let Some(name) = self.qualified_name() {
             return self.node(at, Syntax::Name(name));

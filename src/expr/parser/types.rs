@@ -1,13 +1,15 @@
-//! The names of types, as casts, `sizeof` and `ptype` take them.
+//! The names of types, as casts, `sizeof` and `ptype` take them, and the casts.
 
 use super::{DEEPEST_EXPRESSION, Parser, TYPE_WORDS};
 use crate::Result;
 use crate::expr::lexer::Token;
-use crate::expr::syntax::mistake;
+use crate::expr::syntax::{Node, Syntax, Unary, mistake};
 use crate::symbols::Language;
 use crate::types::{Kind, Signature, Type};
 
 const TYPE_TAGS: [&str; 4] = ["struct", "union", "enum", "class"];
+const TYPE_OF: [&str; 4] = ["typeof", "__typeof", "__typeof__", "decltype"];
+const NAMED_CASTS: [&str; 4] = ["static_cast", "dynamic_cast", "reinterpret_cast", "const_cast"];
 const QUALIFIERS: [&str; 4] = ["const", "volatile", "restrict", "mut"];
 
 impl Parser<'_> {
@@ -24,6 +26,62 @@ impl Parser<'_> {
             if self.eat(opener) { self.type_name()?.filter(|_| self.eat(closer)) } else { None };
         self.next = if ty.is_some() { self.next } else { start };
         Ok(ty)
+    }
+
+    /// The type of a cast or of `sizeof`.
+    pub(super) fn bracketed_type(&mut self) -> Result<Option<Node>> {
+        let (at, start) = (self.position(), self.next);
+        if self.eat("(")
+            && let Some(ty) = self.type_of_expression()?
+        {
+            return self.expect(")").map(|()| Some(ty));
+        }
+        self.next = start;
+        self.type_between("(", ")")?.map(|ty| self.node(at, Syntax::Type(ty))).transpose()
+    }
+
+    /// `typeof(x)`, with any stars after it.
+    pub(super) fn type_of_expression(&mut self) -> Result<Option<Node>> {
+        let at = self.position();
+        let is_call = matches!(self.tokens.get(self.next + 1), Some((_, Token::Symbol("("))));
+        if self.eat_name(|name| is_call && TYPE_OF.contains(&name)).is_none() {
+            return Ok(None);
+        }
+        let operand = match self.deeper(Self::bracketed_type)? {
+            Some(ty) => ty,
+            None => self.deeper(Self::primary)?,
+        };
+        let stars = (0..DEEPEST_EXPRESSION).take_while(|_| self.eat("*")).count();
+        self.node(at, Syntax::TypeOf { operand: operand.into(), stars }).map(Some)
+    }
+
+    /// C++'s `static_cast<type>(value)` and its kin.
+    pub(super) fn named_cast(&mut self) -> Result<Option<Node>> {
+        let at = self.position();
+        let Some(cast) = self.eat_name(|name| NAMED_CASTS.contains(&name)) else { return Ok(None) };
+        let ty = self.type_between("<", ">")?.ok_or_else(|| self.unexpected("<type>"))?;
+        let operand = self.deeper(Self::primary)?;
+        self.cast(at, ty, operand, cast == "dynamic_cast").map(Some)
+    }
+
+    pub(super) fn cast(
+        &self,
+        at: usize,
+        ty: Type,
+        operand: Node,
+        is_dynamic: bool,
+    ) -> Result<Node> {
+        match ty.kind() {
+            Kind::Reference(target) => {
+                let pointer = self.node(at, Syntax::Unary(Unary::AddressOf, operand.into()))?;
+                let cast = self.cast(at, target.pointer_to(), pointer, is_dynamic)?;
+                self.node(at, Syntax::Unary(Unary::Dereference, cast.into()))
+            }
+            _ if is_dynamic => {
+                self.own_call(at, "_dynamic_cast", vec![self.node(at, Syntax::Type(ty))?, operand])
+            }
+            _ => self.node(at, Syntax::Cast(ty, operand.into())),
+        }
     }
 
     fn skip_qualifiers(&mut self) {
@@ -82,6 +140,9 @@ impl Parser<'_> {
         while self.next - start < DEEPEST_EXPRESSION && self.eat("*") {
             ty = ty.pointer_to();
             self.skip_qualifiers();
+        }
+        if self.language == Language::Cpp && self.eat("&") {
+            return Ok(Some(ty.reference_to()));
         }
         let before = self.next;
         let is_pointer = self.eat("(") && self.eat("*") && self.eat(")");

@@ -1,0 +1,228 @@
+//! Applying an operator: what its operands are decides who computes it.
+
+use super::syntax::{Binary, Node, Syntax, Unary};
+use super::{Evaluator, complex, lanes, operators, parts, text};
+use crate::error::{bail, error};
+use crate::symbols::Language;
+use crate::types::{DEEPEST_TYPE, Kind, Type};
+use crate::value::{Content, Place, Value};
+use crate::{Address, Result};
+
+impl Evaluator<'_> {
+    pub(super) fn unary(&mut self, operator: Unary, operand: &Node) -> Result<Value> {
+        if operator == Unary::SizeOf {
+            let ty = match &operand.kind {
+                Syntax::Type(_) | Syntax::TypeOf { .. } => {
+                    let ty = self.type_of_node(operand)?;
+                    self.scope().completed(if let Kind::Reference(target) = ty.kind() {
+                        target
+                    } else {
+                        &ty
+                    })
+                }
+                _ => self.dry(|evaluator| evaluator.object(operand))?.ty,
+            };
+            return operators::size_of(&ty);
+        }
+        let value = self.object(operand)?;
+        if let Some(result) = self.overloaded_unary(operator, &value)? {
+            return Ok(result);
+        }
+        match (operator, &value.place) {
+            (Unary::AddressOf, Place::Memory(address)) => {
+                Ok(operators::pointer(&value.ty, *address))
+            }
+            (Unary::AddressOf, _) if self.is_dry => Ok(operators::pointer(&value.ty, Address(1))),
+            (Unary::AddressOf, Place::Register { register, .. }) => {
+                bail!("the value has no address: it is in {register}")
+            }
+            (Unary::AddressOf, _) => match value.absence() {
+                Some((absence, _)) => bail!("the value has no address: it is {absence}"),
+                None => bail!("the value has no address: it is not in memory"),
+            },
+            (Unary::Dereference, _) => self.dereference(value),
+            (Unary::Not, _)
+                if value.ty.record().is_some()
+                    && value.ty.as_vector().is_none()
+                    && value.as_mask().is_none() =>
+            {
+                self.truth(value).map(|truth| self.truth_value(!truth))
+            }
+            _ => {
+                let value = self.spread(value).and_then(|value| self.operand(value))?;
+                let is_bitwise = operators::has_bitwise_not(&value.ty, self.scope());
+                match lanes::unary(operator, &value, self.scope())? {
+                    Some(result) => Ok(result),
+                    None if operator == Unary::Not && is_bitwise => {
+                        Ok(Value::integer(value.ty.clone(), !value.number(self.scope())?.integer()))
+                    }
+                    None if operator == Unary::Not => {
+                        self.truth(value).map(|truth| self.truth_value(!truth))
+                    }
+                    None if complex::is_complex(&value) => {
+                        complex::unary(operator, &value, self.scope())
+                    }
+                    None => operators::unary(operator, &value, self.scope()),
+                }
+            }
+        }
+    }
+
+    pub(super) fn dereference(&mut self, value: Value) -> Result<Value> {
+        match (value.container(self.scope(), 0).map(|container| container.content), value.ty.kind())
+        {
+            (Some(Content::Pointer(pointer)), _) => self.follow(pointer),
+            (Some(Content::Optional(inner)), _) => {
+                inner.ok_or_else(|| error!("the optional is empty"))
+            }
+            (Some(Content::Elements(array) | Content::Text(array)), _)
+                if value.ty.language() == Language::Rust =>
+            {
+                Ok(array)
+            }
+            (_, Kind::Pointer(target)) if matches!(target.kind(), Kind::Void) => {
+                bail!("a void pointer cannot be followed; cast it first, as in *(int *) p")
+            }
+            (_, Kind::Pointer(_)) => self.follow(value),
+            (_, Kind::Array(array)) => value.element(array, 0, self.scope()),
+            (_, Kind::Function(_)) => Ok(value),
+            (_, Kind::Integer { .. }) => {
+                Ok(Value::in_memory(Type::int(), Address(self.number(value)?.integer() as u64)))
+            }
+            // The iterator of a vector or a string holds nothing but a pointer.
+            _ => {
+                match ["_M_current", "__i_"].iter().find_map(|it| value.member(it, self.scope())) {
+                    Some(pointer) => self.follow(pointer?),
+                    None => {
+                        parts::refuse_lost_container(&value)?;
+                        let result = self.overloaded("*", &[&value])?;
+                        self.referent(result.ok_or_else(|| {
+                            error!("a value of type {} is not a pointer", value.ty)
+                        })?)
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn binary(&mut self, operator: Binary, left: &Node, right: &Node) -> Result<Value> {
+        if let (Binary::Repeat, Syntax::Name(name), Syntax::Name(word)) =
+            (operator, &left.kind, &right.kind)
+            && word == "entry"
+            && let Some(value) = self.scope().parameter_at_entry(name)
+        {
+            self.uses_frame = true;
+            return Ok(value);
+        }
+        let left = self.object(left)?;
+        match operator {
+            Binary::Comma => self.value(right),
+            Binary::Repeat => {
+                let address = left
+                    .address()
+                    .ok_or_else(|| error!("only values in memory can be extended with @"))?;
+                let count = u64::try_from(self.integer_of(right)?).ok().filter(|&count| count > 0);
+                let count = count.ok_or_else(|| error!("the count after @ must be positive"))?;
+                // A loop could feed the result back in, and make a type of any depth.
+                if parts::dimensions(&left.ty).len() >= DEEPEST_TYPE {
+                    bail!("an array has at most {DEEPEST_TYPE} dimensions");
+                }
+                Ok(Value::in_memory(left.ty.array_of(count), address))
+            }
+            Binary::LogicalAnd | Binary::LogicalOr => self.logical(operator, left, right),
+            _ => {
+                let right = self.object(right)?;
+                if let Some(truth) = text::compare(operator, &left, &right, self.scope())? {
+                    return Ok(self.truth_value(truth));
+                }
+                let (left, right) = (self.spread(left)?, self.spread(right)?);
+                let [left, right] = [left, right].map(|it| self.plain_pointer(it));
+                if let Some(result) = self.overloaded_binary(operator, &left, &right)? {
+                    return Ok(result);
+                }
+                let (left, right) = (self.operand(left)?, self.operand(right)?);
+                self.combine(operator, &left, &right)
+            }
+        }
+    }
+
+    /// The pointer in a smart pointer, or else the value itself.
+    fn plain_pointer(&self, value: Value) -> Value {
+        match value.container(self.scope(), 0).map(|container| container.content) {
+            Some(Content::Pointer(pointer)) if value.ty.language() == Language::Cpp => pointer,
+            _ => value,
+        }
+    }
+
+    fn logical(&mut self, operator: Binary, left: Value, right: &Node) -> Result<Value> {
+        let decides = operator == Binary::LogicalOr;
+        let left = self.spread(left.as_mask().unwrap_or(left))?;
+        // Two masks combine lane by lane, so a mask on the left decides nothing alone.
+        if !lanes::is_mask(&left) && self.truth(left.clone())? == decides && !self.is_dry {
+            return Ok(self.truth_value(decides));
+        }
+        let right = self.object(right)?;
+        let right = self.spread(right.as_mask().unwrap_or(right))?;
+        if lanes::is_mask(&left) {
+            let left = self.operand(left)?;
+            if lanes::is_mask(&right) {
+                let right = self.operand(right)?;
+                return self.combine(if decides { Binary::Or } else { Binary::And }, &left, &right);
+            }
+            if self.truth(left)? == decides {
+                return Ok(self.truth_value(decides));
+            }
+        }
+        self.truth(right).map(|truth| self.truth_value(truth))
+    }
+
+    pub(super) fn combine(
+        &mut self,
+        operator: Binary,
+        left: &Value,
+        right: &Value,
+    ) -> Result<Value> {
+        let scope = self.scope();
+        match lanes::binary(operator, left, right, scope)? {
+            Some(result) => Ok(result),
+            None if complex::is_complex(left) || complex::is_complex(right) => match operator {
+                Binary::Equal | Binary::NotEqual => Ok(self.truth_value(
+                    complex::are_equal(left, right, scope)? == (operator == Binary::Equal),
+                )),
+                _ => complex::arithmetic(operator, left, right, scope),
+            },
+            None if operator.is_comparison() => {
+                Ok(self.truth_value(operators::compare(operator, left, right, scope)?))
+            }
+            None => operators::arithmetic(operator, left, right, scope),
+        }
+    }
+
+    pub(super) fn conditional(
+        &mut self,
+        condition: &Node,
+        chosen: &Node,
+        otherwise: &Node,
+    ) -> Result<Value> {
+        let condition = self.operand_of(condition)?;
+        // Each branch is evaluated once: twice would repeat its effects, and double at each level.
+        let (value, other) = if lanes::mask_lanes(&condition).is_some() {
+            let (a, b) = (self.operand_of(chosen)?, self.operand_of(otherwise)?);
+            if let Some(blended) = lanes::blend(&condition, &a, &b, self.scope())? {
+                return Ok(blended);
+            }
+            if self.truth(condition)? { (a, Ok(b)) } else { (b, Ok(a)) }
+        } else {
+            let (taken, other) =
+                if self.truth(condition)? { (chosen, otherwise) } else { (otherwise, chosen) };
+            (self.value(taken)?, self.dry(|evaluator| evaluator.operand_of(other)))
+        };
+        // Numbers convert to the type common to both branches.
+        let is_number = |value: &Value| operators::common_type(&value.ty, &value.ty).is_ok();
+        let Some(other) = other.ok().filter(|other| is_number(other) && is_number(&value)) else {
+            return Ok(value);
+        };
+        let value = self.operand(value)?;
+        Ok(value.number(self.scope())?.to_value(&operators::common_type(&value.ty, &other.ty)?))
+    }
+}

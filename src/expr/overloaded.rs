@@ -1,0 +1,124 @@
+//! Operators that a C++ class defines for itself.
+
+use super::Evaluator;
+use super::call::{best_overload, closeness, signature};
+use super::parser::LEVELS;
+use super::syntax::{Binary, Unary};
+use crate::Result;
+use crate::error::error;
+use crate::symbols::Language;
+use crate::types::{Kind, Type};
+use crate::value::{Scope, Value};
+
+/// A class that wraps a vector or a mask is computed with lane by lane instead.
+fn is_class(value: &Value) -> bool {
+    value.ty.record().is_some()
+        && value.ty.language() == Language::Cpp
+        && value.ty.as_vector().is_none()
+        && value.as_mask().is_none()
+}
+
+impl Evaluator<'_> {
+    pub(super) fn overloaded_unary(
+        &mut self,
+        operator: Unary,
+        operand: &Value,
+    ) -> Result<Option<Value>> {
+        let symbol = match operator {
+            Unary::Plus => "+",
+            Unary::Negate => "-",
+            Unary::Complement => "~",
+            Unary::Not if operand.container(self.scope(), 0).is_none() => {
+                return self.overloaded("!", &[operand]);
+            }
+            _ => return Ok(None),
+        };
+        self.required_operator(symbol, &[operand])
+    }
+
+    pub(super) fn overloaded_binary(
+        &mut self,
+        operator: Binary,
+        left: &Value,
+        right: &Value,
+    ) -> Result<Option<Value>> {
+        let Some((symbol, _)) = LEVELS.iter().copied().flatten().find(|it| it.1 == operator) else {
+            return Ok(None);
+        };
+        // Since C++20, `==` stands for `!=` too.
+        if operator == Binary::NotEqual {
+            if let Some(result) = self.overloaded(symbol, &[left, right])? {
+                return Ok(Some(result));
+            }
+            if let Some(equal) = self.overloaded("==", &[left, right])? {
+                return self.truth(equal).map(|equal| Some(self.truth_value(!equal)));
+            }
+        }
+        self.required_operator(symbol, &[left, right])
+    }
+
+    /// `None` if no operand is a class, and an error if one is and lacks the operator.
+    pub(super) fn required_operator(
+        &mut self,
+        symbol: &str,
+        operands: &[&Value],
+    ) -> Result<Option<Value>> {
+        let Some(class) = operands.iter().find(|it| is_class(it)) else { return Ok(None) };
+        let absent = || {
+            error!(
+                "no operator{symbol} for {} can be called here; it may exist only inlined",
+                class.ty
+            )
+        };
+        self.overloaded(symbol, operands)?.ok_or_else(absent).map(Some)
+    }
+
+    /// Calls the method or the function `operatorSYMBOL` that takes these operands, if there is one.
+    pub(super) fn overloaded(
+        &mut self,
+        symbol: &str,
+        operands: &[&Value],
+    ) -> Result<Option<Value>> {
+        let (Some((first, others)), true) =
+            (operands.split_first(), operands.iter().any(|it| is_class(it)))
+        else {
+            return Ok(None);
+        };
+        let name = format!("operator{symbol}");
+        let fitting = |(receiver, mut functions): (Value, Vec<Value>)| {
+            let arguments: Vec<_> =
+                [receiver].into_iter().chain(others.iter().copied().cloned()).collect();
+            functions.retain(|function| takes(function, &arguments, self.scope()));
+            Some((best_overload(functions, &arguments).ok()?, arguments))
+        };
+        let is_declared = |class: &Value| {
+            class.ty.record().is_some_and(|record| {
+                record.methods().any(|it| it.name().is_some_and(|it| it.starts_with(&name)))
+            })
+        };
+        // A search by name may go through every library, so it is made only where it can succeed.
+        let has_method = super::call::with_bases(first, self.scope()).iter().any(is_declared);
+        let methods = if has_method { self.methods((*first).clone(), &name)? } else { None };
+        let must_be_method = [" bool", "->", "[]", "()"].contains(&symbol);
+        let free = || (!must_be_method).then(|| ((*first).clone(), self.scope().overloads(&name)));
+        let found = methods.and_then(fitting).or_else(|| fitting(free()?));
+        found.map(|(function, arguments)| self.call_at(&function, arguments, None)).transpose()
+    }
+}
+
+/// Operators of all classes share their names, so each argument must truly fit.
+fn takes(function: &Value, arguments: &[Value], scope: Scope) -> bool {
+    let fits = |(argument, parameter): (&Value, &Type)| {
+        let wanted =
+            if let Kind::Reference(target) = parameter.kind() { target } else { parameter };
+        match wanted.kind() {
+            Kind::Record(_) => argument.as_base(wanted, scope).is_some(),
+            Kind::Pointer(_) if argument.ty.integer_signedness().is_some() => false,
+            _ => closeness(&argument.ty, wanted) > 0,
+        }
+    };
+    signature(function).is_some_and(|signature| {
+        signature.parameters.len() == arguments.len()
+            && arguments.iter().zip(&signature.parameters).all(fits)
+    })
+}
