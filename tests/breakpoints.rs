@@ -131,6 +131,36 @@ fn exceptions_and_panics_are_caught() {
 }
 
 #[test]
+fn a_pattern_picks_the_exceptions_and_the_libraries() {
+    let thrower = build("control/walk.cpp", "g++ -g");
+    batch(&thrower, &["catch throw ^int$", "run"]).has(&["(exception thrown), "]);
+    batch(&thrower, &["catch throw range", "run"]).has(&["exited"]).lacks("(exception thrown), ");
+    let run = format!("run plugin {}", build("control/plugin.c", "gcc -g -shared -fPIC").display());
+    #[rustfmt::skip]
+    let commands = [
+        "catch load plugin", "catch unload", &run, "print plugged", "continue", "ignore 1 9",
+        "ignore 2 9", "continue", "info breakpoints",
+    ];
+    batch(&events(), &commands).has(&[
+        "Catchpoint 1 (loaded /",
+        "<plugged>",
+        "Catchpoint 2 (unloaded /",
+        "exited normally",
+        "hit 3 times",
+        "hit 3 times",
+    ]);
+}
+
+#[test]
+fn a_caught_signal_is_delivered_as_handle_says() {
+    let caught = ["handle SIG35 nostop noprint", "catch signal SIG35", "run signals", "continue"];
+    batch(&events(), &caught).has(&["Catchpoint 1 (signal SIG35)", "got 35 with 42"]);
+    batch(&events(), &["handle SIG35 nopass", "catch signal", "run signals", "continue"])
+        .has(&["Catchpoint 1 (signal SIG35)", "exited normally"])
+        .lacks("got 35");
+}
+
+#[test]
 fn system_calls_forks_and_execs_are_caught() {
     batch(&events(), &["handle SIG35 nostop", "catch syscall write", "run signals", "c", "c"])
         .has(&["call to syscall write", "got 35", "returned from syscall write", "exited"]);

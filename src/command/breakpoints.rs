@@ -1,10 +1,10 @@
-//! Commands for breakpoints, watchpoints and catchpoints.
+//! Commands that set breakpoints and watchpoints, and change those and catchpoints.
 
 use super::script::{split_block, statements};
 use super::table::Command;
 use super::{Reply, first_word, numbers, required};
-use crate::control::{Catch, Location, Site, Trigger, Watch, WatchKind};
-use crate::error::{bail, error, suggestion};
+use crate::control::{Location, Site, Trigger, Watch, WatchKind};
+use crate::error::{bail, error};
 use crate::target::mapping_at;
 use crate::types::Type;
 use crate::value::Value;
@@ -16,7 +16,7 @@ pub const COMMANDS: &[Command] = &[
         "Stop at FUNCTION, FILE:LINE or *ADDRESS; it waits for its library if need be",
         |s, text| set_break(s, text, false),
     )
-    .or(&["b", "br", "hbreak", "bre", "brea", "hbreak"]),
+    .or(&["b", "br", "bre", "brea", "hbreak"]),
     Command::new("tbreak [LOCATION] [if EXPR]", "Like break, for one stop", |s, text| {
         set_break(s, text, true)
     })
@@ -37,33 +37,6 @@ pub const COMMANDS: &[Command] = &[
         "Stop when a value is read or written",
         |s, text| watch(s, text, WatchKind::Access),
     ),
-    Command::new("catch throw", "Stop where a C++ exception is thrown", |s, text| {
-        catch(s, text, runtime(&["__cxa_throw"], "exception thrown"))
-    }),
-    Command::new("catch rethrow", "Stop where a C++ exception is thrown again", |s, text| {
-        catch(s, text, runtime(&["__cxa_rethrow"], "exception rethrown"))
-    }),
-    Command::new("catch catch", "Stop where a C++ exception is caught", |s, text| {
-        catch(s, text, runtime(&["__cxa_begin_catch"], "exception caught"))
-    }),
-    Command::new("catch panic", "Stop where a Rust panic starts to unwind", |s, text| {
-        catch(s, text, Trigger::Runtime(Location::function("rust_panic"), "panic"))
-    }),
-    Command::new(
-        "catch syscall [NAME | NUMBER...]",
-        "Stop at the entry to and return from system calls",
-        catch_system_calls,
-    ),
-    Command::new("catch fork", "Stop after a fork", |s, text| {
-        catch(s, text, Trigger::Event(Catch::Fork))
-    }),
-    Command::new("catch vfork", "Stop after a vfork or posix_spawn", |s, text| {
-        catch(s, text, Trigger::Event(Catch::Vfork))
-    }),
-    Command::new("catch exec", "Stop after an exec", |s, text| {
-        catch(s, text, Trigger::Event(Catch::Exec))
-    }),
-    Command::new("tcatch EVENT", "Like catch, for one stop", catch_once),
     Command::new(
         "condition N [EXPR]",
         "Stop there only if this is true; a mask is true if any lane is",
@@ -223,8 +196,7 @@ fn set_break(session: &mut Session, arguments: &str, temporary: bool) -> Result<
 }
 
 fn break_matching(session: &mut Session, pattern: &str) -> Result<Reply> {
-    let regex = regex_lite::Regex::new(required(pattern, "a regular expression")?)
-        .map_err(|cause| error!("\"{pattern}\" is not a regular expression: {cause}"))?;
+    let regex = super::catchpoints::pattern(required(pattern, "a regular expression")?)?;
     let program = session.debuggee.modules(session.process()).main();
     let mut names = program.map(|program| program.function_names()).unwrap_or_default();
     // A stub, or a part that the optimiser split off, is reached through its function.
@@ -257,44 +229,6 @@ fn watch(session: &mut Session, arguments: &str, kind: WatchKind) -> Result<Repl
     };
     let watch = Watch::new(session, required(text, "the expression to watch")?, kind, by_location)?;
     session.add_breakpoint(Trigger::Watch(watch.into()), false, thread, condition)
-}
-
-fn runtime(symbols: &'static [&'static str], event: &'static str) -> Trigger {
-    Trigger::Runtime(Location::entry_of(symbols), event)
-}
-
-fn catch(session: &mut Session, arguments: &str, trigger: Trigger) -> Result<Reply> {
-    match split_clauses(arguments) {
-        ("", thread, condition) => session.add_breakpoint(trigger, false, thread, condition),
-        (extra, ..) => bail!("this catchpoint takes no argument such as \"{extra}\""),
-    }
-}
-
-fn catch_once(session: &mut Session, event: &str) -> Result<Reply> {
-    let mut reply = session.dispatch(&format!("catch {event}"))?;
-    if let Reply::BreakpointSet(view) = &mut reply {
-        view.temporary = true;
-        session.breakpoints.get_mut(view.number)?.temporary = true;
-    }
-    Ok(reply)
-}
-
-fn catch_system_calls(session: &mut Session, arguments: &str) -> Result<Reply> {
-    let (names, thread, condition) = split_clauses(arguments);
-    let number = |name: &str| {
-        let unknown = || {
-            error!(
-                "unknown system call \"{name}\"{}",
-                suggestion(name, syscalls::Sysno::iter().map(|call| call.name()))
-            )
-        };
-        name.parse()
-            .ok()
-            .or(name.parse::<syscalls::Sysno>().ok().map(|call| call.id() as u64))
-            .ok_or_else(unknown)
-    };
-    let calls = names.split_whitespace().map(number).collect::<Result<_>>()?;
-    session.add_breakpoint(Trigger::Event(Catch::SystemCall(calls)), false, thread, condition)
 }
 
 fn condition(session: &mut Session, arguments: &str) -> Result<Reply> {

@@ -3,6 +3,7 @@
 //! Each file here has the commands of one topic, and their rows of the table.
 
 mod breakpoints;
+mod catchpoints;
 mod code;
 mod cores;
 mod data;

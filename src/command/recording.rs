@@ -87,7 +87,8 @@ fn record(session: &mut Session, arguments: &str) -> Result<Reply> {
         return Ok(Reply::NOTHING);
     }
     Ok(Reply::message(
-        "Recording this thread. The others stand still, except while it waits for them; the history then starts afresh.",
+        "Recording this thread. The others stand still, except while it waits for them; the \
+         history then starts afresh.",
     ))
 }
 
@@ -139,7 +140,8 @@ fn info(session: &mut Session, _: &str) -> Result<Reply> {
         _ => format!("You are at step {}, {back} before the present.", steps - back),
     };
     Ok(Reply::message(format!(
-        "Recording thread {number}: {steps} instructions in {bytes} bytes, of at most {}.\n{place}\nThe history starts at step 0, because {start}.",
+        "Recording thread {number}: {steps} instructions in {bytes} bytes, of at most \
+         {}.\n{place}\nThe history starts at step 0, because {start}.",
         ring_size(session)
     )))
 }

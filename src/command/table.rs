@@ -71,6 +71,7 @@ pub const TOPICS: &[Topic] = &[
     Topic { name: "running", commands: running::COMMANDS },
     Topic { name: "recording", commands: super::recording::COMMANDS },
     Topic { name: "breakpoints", commands: breakpoints::COMMANDS },
+    Topic { name: "catchpoints", commands: super::catchpoints::COMMANDS },
     Topic { name: "results", commands: super::wrong_results::COMMANDS },
     Topic { name: "stack", commands: stack::COMMANDS },
     Topic { name: "code", commands: code::COMMANDS },

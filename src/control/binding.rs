@@ -85,6 +85,10 @@ impl Session {
         self.breakpoints.filtered.clear();
         watch::resample(self, true);
         for process in self.debuggee.target().processes().into_iter().map(|process| process.id) {
+            if self.catches_libraries() {
+                let modules = self.debuggee.modules(process);
+                self.breakpoints.announced.entry(process).or_insert(modules);
+            }
             let mut traps = if process == focus { extra.clone() } else { BTreeSet::new() };
             if watches_loader && !self.family.is_leaving(process) {
                 let binding = self.bind(process);

@@ -1,33 +1,24 @@
 //! The user's breakpoints, watchpoints and catchpoints.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::binding::Binding;
 use super::calls::Escapes;
 use super::runner::Plan;
-use super::{Location, Watch};
+use super::{Catch, Location, RuntimeEvent, Watch};
 use crate::error::error;
 use crate::expr::Expression;
+use crate::symbols::Modules;
 use crate::{Address, ProcessId, Result, ThreadId};
-
-/// An event of the process that a catchpoint waits for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Catch {
-    /// These calls, or all if none is named.
-    SystemCall(Vec<u64>),
-    Fork,
-    Vfork,
-    Exec,
-    Float(super::FloatCatch),
-}
 
 /// What sets a breakpoint off.
 pub enum Trigger {
     Code(Location),
-    /// A catchpoint on code in a language's runtime, and the name of the event.
-    Runtime(Location, &'static str),
+    /// A catchpoint on code in a language's runtime.
+    Runtime(Location, RuntimeEvent),
     /// A `dprintf`, and the arguments of its `printf`.
     Print(Location, String),
     Watch(Box<Watch>),
@@ -96,6 +87,8 @@ pub struct Breakpoints {
     pub(super) inherited_watches: BTreeMap<(u32, ProcessId), Watch>,
     /// Whether loading a library traps, so that the list of modules is known to be current.
     pub(super) loader_is_watched: bool,
+    /// The libraries that `catch load` has seen in each process.
+    pub(super) announced: FxHashMap<ProcessId, Rc<Modules>>,
     pub(crate) ignored_sites: Vec<super::IgnoredSite>,
     pub(super) escapes: Escapes,
     /// The sites that have been offered a filter, with the breakpoint whose hits it counts.
@@ -164,12 +157,14 @@ impl Breakpoints {
 
     pub(crate) fn changed(&mut self) {
         self.bindings.clear();
+        self.announced.clear();
         self.armed = None;
     }
 
     /// Drops what belonged to the program that `process` ran.
     pub(super) fn forget_process(&mut self, process: ProcessId) {
         self.bindings.remove(&process);
+        self.announced.remove(&process);
         self.inherited_watches.retain(|key, _| key.1 != process);
         self.armed = None;
     }

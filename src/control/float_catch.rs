@@ -6,7 +6,7 @@ use lanedb_arch::float::{Exceptions, LaneOutcome, outcomes};
 use lanedb_arch::operands::Operands;
 use serde::{Serialize, Serializer};
 
-use super::{Catch, Detail, Hit, Trigger};
+use super::{Catch, Detail, Hit};
 use crate::error::bail;
 use crate::target::{Memory, Target};
 use crate::{Address, ProcessId, Result, Session, ThreadId};
@@ -120,8 +120,8 @@ pub enum IgnoredSite {
 
 impl Session {
     fn float_catches(&self) -> impl Iterator<Item = (u32, FloatCatch)> {
-        self.breakpoints.enabled().filter_map(|breakpoint| match breakpoint.trigger {
-            Trigger::Event(Catch::Float(catch)) => Some((breakpoint.number, catch)),
+        self.catches().filter_map(|(number, catch)| match catch {
+            Catch::Float(catch) => Some((number, *catch)),
             _ => None,
         })
     }

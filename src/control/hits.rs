@@ -1,8 +1,7 @@
 //! Deciding which breakpoints a thread has hit, and whether they stop it.
 
-use super::{Catch, Detail, Hit, Trigger, watch};
+use super::{Detail, Hit, Trigger, watch};
 use crate::expr::Evaluator;
-use crate::target::{Event, Report};
 use crate::{Address, Error, Output, ProcessId, Result, Session, ThreadId};
 
 impl Session {
@@ -17,12 +16,20 @@ impl Session {
         let Some(binding) = self.breakpoints.bindings.get(&process) else { return Ok(hits) };
         let sites = binding.sites.get(&pc).cloned().unwrap_or_default();
         if binding.loader_hooks.contains(&pc) {
-            self.on_loader_hook(process, pc);
+            let is_whole = self.on_loader_hook(process, pc);
+            if is_whole && self.catches_libraries() {
+                hits.extend(self.library_hits(thread, process)?);
+            }
         }
         let mut shown_depth = None;
         for (number, site) in sites {
             let detail = match self.breakpoints.get(number).map(|breakpoint| &breakpoint.trigger) {
-                Ok(Trigger::Runtime(_, event)) => Detail::Catchpoint { event: (*event).into() },
+                Ok(Trigger::Runtime(_, event)) if !self.is_meant(event, thread, process) => {
+                    continue;
+                }
+                Ok(Trigger::Runtime(_, event)) => {
+                    Detail::Catchpoint { event: event.description().into() }
+                }
                 _ => Detail::Breakpoint,
             };
             // The condition sees the variables of the function that the breakpoint is in.
@@ -33,53 +40,6 @@ impl Session {
         }
         if let Some(depth) = shown_depth {
             self.debuggee.set_shown_depth(thread, pc, depth);
-        }
-        Ok(hits)
-    }
-
-    /// The catchpoints that stop at a system call, a fork or an exec.
-    pub(super) fn catch_hits(&mut self, report: Report) -> Result<Vec<Hit>> {
-        let describe = |catch: &Catch| match (catch, report.event) {
-            (Catch::SystemCall(wanted), Event::SystemCall { number, result })
-                if wanted.is_empty() || wanted.contains(&number) =>
-            {
-                let name = syscalls::Sysno::new(number as usize)
-                    .map_or(number.to_string(), |call| call.name().into());
-                Some(format!(
-                    "{} syscall {name}",
-                    if result.is_some() { "returned from" } else { "call to" }
-                ))
-            }
-            (Catch::Fork, Event::Forked { child, shares_memory: false }) => {
-                Some(format!("forked process {child}"))
-            }
-            (Catch::Vfork, Event::Forked { child, shares_memory: true }) => {
-                Some(format!("vforked process {child}"))
-            }
-            (Catch::Exec, Event::Exec) => {
-                let program = self.debuggee.modules(report.process).main();
-                Some(format!(
-                    "exec'd {}",
-                    program.map_or("a program".into(), |p| p.image.path().to_string_lossy())
-                ))
-            }
-            _ => None,
-        };
-        let caught =
-            self.breakpoints.enabled().filter_map(|breakpoint| match &breakpoint.trigger {
-                Trigger::Event(catch) if !self.family.is_leaving(report.process) => {
-                    Some((breakpoint.number, describe(catch)?))
-                }
-                _ => None,
-            });
-        let mut hits = Vec::new();
-        for (number, event) in caught.collect::<Vec<_>>() {
-            hits.extend(self.count_hit(
-                number,
-                report.thread,
-                report.process,
-                Detail::Catchpoint { event },
-            )?);
         }
         Ok(hits)
     }

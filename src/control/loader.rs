@@ -17,21 +17,26 @@ const CONSISTENT: u32 = 0;
 const ADDING: u32 = 1;
 
 impl Session {
-    /// Call this when a thread stands at the hook at `pc`.
-    pub(super) fn on_loader_hook(&mut self, process: ProcessId, pc: Address) {
+    /// Call this when a thread stands at the hook at `pc`. Returns whether the loader has finished
+    /// its change, which one that does not say is taken to have.
+    pub(super) fn on_loader_hook(&mut self, process: ProcessId, pc: Address) -> bool {
         self.debuggee.doubt_modules(process);
-        let Some(binding) = self.breakpoints.bindings.get(&process) else { return };
-        let debug =
-            binding.modules.at(pc).and_then(|loader| loader.symbols_named("_r_debug").pop());
-        let last = debug.filter(|_| self.debuggee.target().is_local()).and_then(|debug| {
-            self.last_link_without_sites(process, debug.address, binding.last_link)
-        });
+        let Some(binding) = self.breakpoints.bindings.get(&process) else { return true };
+        let loader = binding.modules.at(pc);
+        let debug = loader.and_then(|it| it.symbols_named("_r_debug").pop()).map(|it| it.address);
+        let state =
+            debug.and_then(|debug| self.debuggee.memory(process).read_u64(debug + STATE).ok());
+        let state = state.map(|word| word as u32);
+        let last = debug.zip(state).filter(|_| self.debuggee.target().is_local()).and_then(
+            |(debug, state)| self.last_link_without_sites(process, debug, state, binding.last_link),
+        );
         if let Some(binding) = self.breakpoints.bindings.get_mut(&process) {
             binding.last_link = last.flatten();
         }
         if last.is_none() {
             self.breakpoints.armed = None;
         }
+        state.is_none_or(|state| state == CONSISTENT)
     }
 
     /// `None` if a breakpoint may have come or gone. Otherwise the end of the list, as far as it
@@ -40,6 +45,7 @@ impl Session {
         &self,
         process: ProcessId,
         debug: Address,
+        state: u32,
         known: Option<Address>,
     ) -> Option<Option<Address>> {
         let memory = self.debuggee.memory(process);
@@ -49,7 +55,7 @@ impl Session {
             std::iter::successors(link_at(link + NEXT_LINK), |&link| link_at(link + NEXT_LINK))
                 .take(MOST_LIBRARIES)
         };
-        match memory.read_u64(debug + STATE).ok()? as u32 {
+        match state {
             // The first new library may be in the list already, so the end is looked for from before it.
             ADDING => Some(known.or_else(|| link_at(debug + FIRST_LINK))),
             CONSISTENT => {

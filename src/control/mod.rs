@@ -4,6 +4,7 @@
 mod binding;
 mod breakpoint;
 mod calls;
+mod catch;
 mod family;
 mod filters;
 mod float_catch;
@@ -21,7 +22,8 @@ mod skip;
 mod stop;
 mod watch;
 
-pub use breakpoint::{Breakpoint, Breakpoints, Catch, Trigger};
+pub use breakpoint::{Breakpoint, Breakpoints, Trigger};
+pub use catch::{Catch, RuntimeEvent};
 pub use family::{Family, Follow};
 pub use float_catch::{FloatCatch, IgnoredSite};
 pub use lines::LineStep;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lanedb_arch::register::General;
 
-use super::{Catch, Follow, Hit, Reason, Stop, Trigger};
+use super::{Catch, Follow, Hit, Reason, Stop};
 use crate::error::{bail, error};
 use crate::session::Selection;
 use crate::signal::SignalInfo;
@@ -223,11 +223,9 @@ impl Runner<'_> {
         let no_plan = Plan::default();
         // After an exec, the plan's addresses mean nothing, and the program just runs.
         let mut is_void = false;
-        let is_catching =
-            |b: &super::Breakpoint| matches!(b.trigger, Trigger::Event(Catch::SystemCall(_)));
-        let system_calls = self.session.breakpoints.enabled().any(is_catching);
+        let system_calls = self.session.catches().any(|(_, it)| matches!(it, Catch::SystemCall(_)));
         let (quiet_signals, float_traps) =
-            (self.session.signals.quiet(), self.session.float_traps());
+            (self.session.quiet_signals(), self.session.float_traps());
         loop {
             self.session.arm(self.process, if is_void { &no_plan } else { plan })?;
             let focus = (self.is_focused || plan.single_step).then_some(self.thread);
@@ -318,18 +316,23 @@ impl Runner<'_> {
         if self.session.family.is_leaving(report.process) {
             return Ok(true);
         }
-        let handling = self.session.signals.get(signal);
-        if handling.stop {
+        let (handling, hits) = (self.session.signals.get(signal), self.session.catch_hits(report)?);
+        // A crash is explained as ever, and only counts as a hit.
+        if handling.stop && (hits.is_empty() || info.is_fault()) {
             return Err(Halt::stop(thread, Reason::Signal { signal, info }));
         }
-        if handling.print {
+        if handling.print && hits.is_empty() {
             self.session
                 .notify(format!("Program received signal {signal}, {}.", signal.description()));
         }
         if !handling.pass {
             self.session.debuggee.control_unseen()?.set_signal(thread, None);
         }
-        Ok(handling.pass)
+        if hits.is_empty() {
+            Ok(handling.pass)
+        } else {
+            Err(Halt::stop(thread, Reason::Hit { hits }))
+        }
     }
 
     fn on_fork(&mut self, parent: ProcessId, child: ProcessId, shares_memory: bool) -> Result<()> {

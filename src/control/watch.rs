@@ -122,7 +122,8 @@ impl Watch {
         }
         if kind != WatchKind::Write && !watch.is_hardware() {
             bail!(
-                "reads can only be watched with the CPU's {WATCH_SLOTS} debug registers of 8 bytes each, and those that are free do not cover {text}"
+                "reads can only be watched with the CPU's {WATCH_SLOTS} debug registers of 8 \
+                 bytes each, and those that are free do not cover {text}"
             );
         }
         Ok(watch)

@@ -92,7 +92,8 @@ fn unmodelled(scene: &Scene, unmasked: Exceptions) -> Option<Finding> {
         let flagged = Some(Exceptions(vector.mxcsr) & unmasked)
             .filter(|flagged| !flagged.is_empty() && scene.with_operands(outcomes).is_none())?;
         format!(
-            "MXCSR has {flagged} flagged, perhaps from earlier too; lanedb cannot tell this instruction's lanes apart"
+            "MXCSR has {flagged} flagged, perhaps from earlier too; lanedb cannot tell this \
+             instruction's lanes apart"
         )
     };
     Some(Finding::new(Cause::FpException, summary))

@@ -16,7 +16,11 @@ pub fn for_access(access: &Access, lane: usize) -> Vec<String> {
         && scene.frame.depth <= 1
         && !scene.frame.is_intrinsic()
     {
-        return vec!["This is the system library's code. Check the pointers and lengths that it was given, and that strings end.".into()];
+        return vec![
+            "This is the system library's code. Check the pointers and lengths that it was given, \
+             and that strings end."
+                .into(),
+        ];
     }
     let mut bad = (lane..access.refusals.len()).filter(|&lane| access.refusals[lane].is_some());
     let about_index = bad.find_map(|lane| misread_index(access, lane));
@@ -55,11 +59,13 @@ fn misread_index(access: &Access, lane: usize) -> Option<String> {
             "is what converting a NaN, or a float that is too large, gives.".into()
         }
         _ if bits == 32 && index < 0 && is_valid(unsigned.into()) => format!(
-            "would be valid if read as unsigned: {unsigned} ({unsigned:#x}) gives {}. 32-bit indices are sign-extended; use 64-bit indices, or move the base.",
+            "would be valid if read as unsigned: {unsigned} ({unsigned:#x}) gives {}. 32-bit \
+             indices are sign-extended; use 64-bit indices, or move the base.",
             Address(operand.origin) + u64::from(unsigned) * operand.scale
         ),
         Some(narrow) => format!(
-            "would be valid as the unsigned {narrow}-bit number {}. The code sign-extends it, where zero-extension (cvtepu{narrow}) may have been meant.",
+            "would be valid as the unsigned {narrow}-bit number {}. The code sign-extends it, \
+             where zero-extension (cvtepu{narrow}) may have been meant.",
             index + (1 << narrow)
         ),
         _ if bits == 64
@@ -67,7 +73,8 @@ fn misread_index(access: &Access, lane: usize) -> Option<String> {
             && (unsigned as i32 > -4096 || is_valid((unsigned as i32).into())) =>
         {
             format!(
-                "is {} as a signed 32-bit number. An unsigned 32-bit value may have wrapped around below zero.",
+                "is {} as a signed 32-bit number. An unsigned 32-bit value may have wrapped \
+                 around below zero.",
                 unsigned as i32
             )
         }
@@ -75,7 +82,8 @@ fn misread_index(access: &Access, lane: usize) -> Option<String> {
             let shown =
                 if bits == 32 { (as_float as f32).to_string() } else { as_float.to_string() };
             format!(
-                "has the bits of the float {shown}, which would be a valid index. It may have been cast where a conversion (cvttps) was meant."
+                "has the bits of the float {shown}, which would be a valid index. It may have \
+                 been cast where a conversion (cvttps) was meant."
             )
         }
         _ => return None,
@@ -104,7 +112,13 @@ fn scaled_twice(access: &Access) -> Option<String> {
     let bad = access.refusals.iter().flatten().count();
     // Most lanes must be bad: one stray index among multiples of the scale proves nothing.
     let is_likely = operand.scale > 1 && 2 * bad > indices.len() && indices.iter().all(is_offset);
-    is_likely.then(|| format!("Every index is a multiple of the scale, {}, and all would be valid with a scale of 1. They may be byte offsets already.", operand.scale))
+    is_likely.then(|| {
+        format!(
+            "Every index is a multiple of the scale, {}, and all would be valid with a scale of \
+             1. They may be byte offsets already.",
+            operand.scale
+        )
+    })
 }
 
 /// The lanes below `first_bad` fit, and the rest run over the end.
@@ -124,7 +138,8 @@ fn loop_tail(access: &Access, first_bad: usize) -> Option<String> {
     (fitting > 0 && fitting <= first_bad).then_some(())?;
     Some(match operand.shape {
         Shape::Packed => format!(
-            "The mask selects {enabled} lanes, which are packed together, and there is room for {fitting}."
+            "The mask selects {enabled} lanes, which are packed together, and there is room for \
+             {fitting}."
         ),
         Shape::Contiguous
             if is_masked
@@ -138,7 +153,8 @@ fn loop_tail(access: &Access, first_bad: usize) -> Option<String> {
             )
         }
         Shape::Contiguous => format!(
-            "{fitting} of {} lanes fit before the end, as in the tail of a loop whose length is no multiple of the vector's. Mask the last turn ({:#x}), or finish with scalars.",
+            "{fitting} of {} lanes fit before the end, as in the tail of a loop whose length is \
+             no multiple of the vector's. Mask the last turn ({:#x}), or finish with scalars.",
             operand.lanes.len(),
             u64::MAX >> (64 - fitting)
         ),
@@ -151,6 +167,7 @@ fn unprotected(access: &Access) -> Option<String> {
     let mask = mask_register(instruction).filter(|_| !operand.mask_protects)?;
     let name = lanedb_arch::decode::mnemonic(instruction);
     Some(format!(
-        "The mask {mask} does not protect {name} from faults: all of its memory operand must be accessible."
+        "The mask {mask} does not protect {name} from faults: all of its memory operand must be \
+         accessible."
     ))
 }

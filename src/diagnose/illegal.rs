@@ -20,8 +20,14 @@ pub fn examine(scene: &Scene) -> Finding {
     let Some(instruction) = scene.instruction else { return finding(undecoded(scene, &holder)) };
     let name = mnemonic(&instruction);
     if matches!(instruction.mnemonic(), Mnemonic::Ud0 | Mnemonic::Ud1 | Mnemonic::Ud2) {
-        return finding(format!("{name} in {holder} is a trap that the compiler has put there on purpose; no CPU feature is missing"))
-            .with_hint("It stands for __builtin_trap, a failed sanitizer check, a Rust abort, or code that only undefined behaviour can reach.");
+        return finding(format!(
+            "{name} in {holder} is a trap that the compiler has put there on purpose; no CPU \
+             feature is missing"
+        ))
+        .with_hint(
+            "It stands for __builtin_trap, a failed sanitizer check, a Rust abort, or code that \
+             only undefined behaviour can reach.",
+        );
     }
     let features = instruction.cpuid_features();
     let spelled = |features: &[CpuidFeature]| {
@@ -40,19 +46,40 @@ pub fn examine(scene: &Scene) -> Finding {
         .collect();
     let is_avx512 = spelled(features).contains("AVX512");
     let rebuild = format!(
-        "Build {holder} for this CPU (-march=native on this machine), or run it on one that has the extension."
+        "Build {holder} for this CPU (-march=native on this machine), or run it on one that has \
+         the extension."
     );
     match &missing[..] {
-        [_, ..] if is_avx512 && scene.debuggee.target().is_local() && __cpuid_count(7, 0).ebx & CPUID_AVX512F != 0 && is_offered(scene, CpuidFeature::AVX512F) == Some(false) => {
-            finding(format!("{needs}; this CPU has AVX-512, but the kernel or hypervisor has not enabled it"))
+        [_, ..]
+            if is_avx512
+                && scene.debuggee.target().is_local()
+                && __cpuid_count(7, 0).ebx & CPUID_AVX512F != 0
+                && is_offered(scene, CpuidFeature::AVX512F) == Some(false) =>
+        {
+            finding(format!(
+                "{needs}; this CPU has AVX-512, but the kernel or hypervisor has not enabled it"
+            ))
         }
-        [_, ..] if missing == features => finding(format!("{needs}, which this CPU lacks")).with_hint(rebuild),
-        [_, ..] => finding(format!("{needs}, and this CPU lacks {}", spelled(&missing))).with_hint(rebuild),
+        [_, ..] if missing == features => {
+            finding(format!("{needs}, which this CPU lacks")).with_hint(rebuild)
+        }
+        [_, ..] => {
+            finding(format!("{needs}, and this CPU lacks {}", spelled(&missing))).with_hint(rebuild)
+        }
         [] if features.iter().any(|&feature| is_offered(scene, feature).is_none()) => {
-            finding(format!("{needs}; the CPU refused it, so it probably lacks that, but its features are not on record")).with_hint(rebuild)
+            finding(format!(
+                "{needs}; the CPU refused it, so it probably lacks that, but its features are not \
+                 on record"
+            ))
+            .with_hint(rebuild)
         }
-        [] if spelled(features).contains("AMX") => finding(format!("{needs}, which this CPU has; the program must first ask the kernel for it (ARCH_REQ_XCOMP_PERM) and configure its tiles")),
-        [] => finding(format!("{needs}, which this CPU and kernel offer; the instruction is not allowed in this mode")),
+        [] if spelled(features).contains("AMX") => finding(format!(
+            "{needs}, which this CPU has; the program must first ask the kernel for it \
+             (ARCH_REQ_XCOMP_PERM) and configure its tiles"
+        )),
+        [] => finding(format!(
+            "{needs}, which this CPU and kernel offer; the instruction is not allowed in this mode"
+        )),
     }
 }
 
@@ -92,7 +119,8 @@ fn undecoded(scene: &Scene, holder: &str) -> String {
             format!("the CPU refused an instruction in {holder}, whose bytes cannot be read")
         }
         _ if lenient.is_vsib() => format!(
-            "{} in {holder} is invalid on every CPU: its destination, index and mask must be different registers, and k0 cannot be its mask",
+            "{} in {holder} is invalid on every CPU: its destination, index and mask must be \
+             different registers, and k0 cannot be its mask",
             mnemonic(&lenient)
         ),
         _ if !lenient.is_invalid() => format!(
@@ -100,7 +128,8 @@ fn undecoded(scene: &Scene, holder: &str) -> String {
             mnemonic(&lenient)
         ),
         _ => format!(
-            "the bytes {} in {holder} are no instruction that lanedb knows: they are data, or of a newer extension such as APX or AVX10.2",
+            "the bytes {} in {holder} are no instruction that lanedb knows: they are data, or of \
+             a newer extension such as APX or AVX10.2",
             shown.join(" ")
         ),
     }

@@ -85,7 +85,8 @@ fn overwritten(summary: String, target: Address) -> Finding {
         .all(|byte| byte.is_ascii_graphic())
         .then(|| format!(" Its bytes are the text {}.", crate::value::quote(&bytes, '"')));
     let hint = format!(
-        "The return address has been overwritten, most often by an overrun of an array on the stack.{}",
+        "The return address has been overwritten, most often by an overrun of an array on the \
+         stack.{}",
         text.unwrap_or_default()
     );
     Finding::new(Cause::BadJump, summary).with_hint(hint)

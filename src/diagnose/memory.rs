@@ -260,7 +260,8 @@ impl<'a> Access<'a> {
             Some(ObjectKind::Stack) => (
                 ", on the stack,",
                 format!(
-                    "Declare it with alignas({required}), and see that every caller keeps the stack aligned"
+                    "Declare it with alignas({required}), and see that every caller keeps the \
+                     stack aligned"
                 ),
             ),
             Some(ObjectKind::Heap) => (
@@ -287,7 +288,8 @@ impl<'a> Access<'a> {
                 let is_by_chance = required > 16
                     && self.object.as_ref().is_some_and(|o| o.kind == ObjectKind::Heap);
                 format!(
-                    "The buffer starts aligned{}, but the access is {} into it. Keep offsets to multiples of {required}",
+                    "The buffer starts aligned{}, but the access is {} into it. Keep offsets to \
+                     multiples of {required}",
                     if is_by_chance {
                         " (aligned_alloc promises that, and malloc does not)"
                     } else {
@@ -299,7 +301,8 @@ impl<'a> Access<'a> {
             None => advice,
         };
         let summary = format!(
-            "{name} needs an address aligned to {required} bytes, and {what}{place} is aligned to {} only ({} past a multiple)",
+            "{name} needs an address aligned to {required} bytes, and {what}{place} is aligned to \
+             {} only ({} past a multiple)",
             1_u64 << address.0.trailing_zeros(),
             bytes(address.0 % required)
         );

@@ -202,12 +202,16 @@ impl<'a> Scene<'a> {
             _ => memory::at_reported_address(self).unwrap_or_else(|| {
                 let lack = match self.instruction {
                     Some(_) if self.cpu.vector.is_none() => "the vector registers were not saved",
-                    Some(it) if self.debuggee.target().is_remote() && memory_operands(&it, &self.cpu).is_none() => {
+                    Some(it)
+                        if self.debuggee.target().is_remote()
+                            && memory_operands(&it, &self.cpu).is_none() =>
+                    {
                         "the stub does not send all the registers that the instruction uses"
                     }
                     Some(_) => "the instruction's operands do not explain it",
                     None if self.lacks_code() => {
-                        "the core does not hold the instruction: name the program with `file PROGRAM`, or its libraries' folder with `set sysroot`"
+                        "the core does not hold the instruction: name the program with `file \
+                         PROGRAM`, or its libraries' folder with `set sysroot`"
                     }
                     None => "the instruction cannot be read or decoded",
                 };
@@ -264,7 +268,8 @@ impl Session {
             Some(sent) => match first_fault::behind(&scene, sent) {
                 Some((frame, first, finding)) => {
                     let note = format!(
-                        "This is the first fault. The program's handler caught it, and then raised {}.",
+                        "This is the first fault. The program's handler caught it, and then \
+                         raised {}.",
                         sent.signal()
                     );
                     return Ok((frame, Some(first), finding.with_hint(note)));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::file_name;
-use crate::control::{Breakpoint, Catch, Site, Trigger, WatchKind};
+use crate::control::{Breakpoint, RuntimeEvent, Site, Trigger, WatchKind};
 use crate::{Address, Session};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -77,22 +77,6 @@ impl From<Site> for SiteView {
     }
 }
 
-pub(super) fn catch_name(catch: &Catch) -> String {
-    let name = |&number: &u64| {
-        syscalls::Sysno::new(number as usize).map_or(number.to_string(), |call| call.name().into())
-    };
-    match catch {
-        Catch::SystemCall(calls) if calls.is_empty() => "any syscall".into(),
-        Catch::SystemCall(calls) => {
-            format!("syscall {}", calls.iter().map(name).collect::<Vec<_>>().join(", "))
-        }
-        Catch::Fork => "fork".into(),
-        Catch::Vfork => "vfork".into(),
-        Catch::Exec => "exec".into(),
-        Catch::Float(catch) => catch.to_string(),
-    }
-}
-
 impl Session {
     pub(crate) fn breakpoint_view(&self, breakpoint: &Breakpoint) -> BreakpointView {
         let mut commands = breakpoint.commands.clone();
@@ -102,8 +86,13 @@ impl Session {
                 commands.insert(0, format!("printf {arguments}"));
                 (BreakpointKind::Dprintf, location.text.clone())
             }
-            Trigger::Runtime(_, event) => (BreakpointKind::Catchpoint, (*event).into()),
-            Trigger::Event(catch) => (BreakpointKind::Catchpoint, catch_name(catch)),
+            Trigger::Runtime(_, event @ RuntimeEvent::Throw(pattern))
+                if !pattern.as_str().is_empty() =>
+            {
+                (BreakpointKind::Catchpoint, format!("{}, matching {pattern}", event.description()))
+            }
+            Trigger::Runtime(_, event) => (BreakpointKind::Catchpoint, event.description().into()),
+            Trigger::Event(catch) => (BreakpointKind::Catchpoint, catch.to_string()),
             Trigger::Watch(watch) => {
                 let kind = match watch.kind {
                     WatchKind::Write if watch.is_hardware() => BreakpointKind::HardwareWatchpoint,

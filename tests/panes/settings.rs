@@ -132,7 +132,7 @@ fn catchpoints_and_watchpoints_on_globals_come_back() {
 
     let mut second = open(&home, &[], &[]);
     second.shows(&["11 breakpoints are back"]).press("9z");
-    second.shows(&["thrown", "rethrown", "caught", "panic", "fp overflow", "pause, mount"]);
+    second.shows(&["thrown", "rethrown", "caught", "panic", "fp overflow", "pause mount"]);
     second.press("r").shows(&["watchpoint 10: calls", "New value = 2"]);
 }
 

@@ -298,7 +298,8 @@ impl Tracker<'_> {
             });
             match (next, flow) {
                 _ if has_changed => {
-                    break "that place holds another value now: another thread or the kernel has written it";
+                    break "that place holds another value now: another thread or the kernel has \
+                           written it";
                 }
                 (Some(next), _) => (spot, bits) = (next, if is_computed { earlier } else { bits }),
                 (None, Some(Flow::Constant)) => break "that is where the value was made",

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use crate::Session;
-use crate::control::{Breakpoint, Catch, Location, Trigger, WatchKind};
-use crate::view::breakpoints::catch_name;
+use crate::control::{Breakpoint, Location, Trigger, WatchKind};
 
 impl Session {
     pub fn program_path(&self) -> Option<&Path> {
@@ -39,12 +38,8 @@ impl Session {
             Trigger::Print(location, arguments) => {
                 format!("dprintf {},{arguments}", self.lasting_name(location)?)
             }
-            Trigger::Runtime(_, "exception thrown") => "catch throw".into(),
-            Trigger::Runtime(_, "exception rethrown") => "catch rethrow".into(),
-            Trigger::Runtime(_, "exception caught") => "catch catch".into(),
             Trigger::Runtime(_, event) => format!("catch {event}"),
-            Trigger::Event(Catch::SystemCall(calls)) if calls.is_empty() => "catch syscall".into(),
-            Trigger::Event(catch) => format!("catch {}", catch_name(catch).replace(',', "")),
+            Trigger::Event(catch) => format!("catch {catch}"),
             // One that needs steps would slow the next run from its first instruction.
             Trigger::Watch(watch) if !watch.names_globals() || !watch.is_hardware() => return None,
             Trigger::Watch(watch) => match watch.kind {
