@@ -53,7 +53,12 @@ fn a_process_is_picked_from_a_list_and_goes_on_afterwards() {
     // The quote makes the match exact, so that no other process can be chosen.
     terminal.shows(&["Attach to a process"]).press(&format!("'{word}"));
     terminal.shows(&[&format!("▶ {} ", patient.id()), " 1 of "]).press("\r").shows(&["thread 1/2"]);
-    terminal.press("8j\r").shows(&["thread 2/2", "while (!ending)"]).press("q");
+    terminal
+        .press("8z")
+        .shows(&["patient.c:", "  in "])
+        .press("zj\r")
+        .shows(&["thread 2/2", "while (!ending)"])
+        .press("q");
     assert!(terminal.ends().success());
     patient.write_line("");
     assert_eq!(patient.read_line(), "hits=2");

@@ -16,7 +16,7 @@ fn open(size: (u16, u16), palette: &Palette, arguments: &[&str]) -> Terminal {
     command.args(arguments).env("COLORTERM", "truecolor");
     let mut terminal = Terminal::start(size, command);
     terminal.tell_background(palette.background);
-    terminal.shows(&["╭"]).until("tints", |it| it.cell("├").fgcolor() != Color::Default);
+    terminal.shows(&["╭"]).until("tints", |it| matches!(it.cell("╮").fgcolor(), Color::Rgb(..)));
     terminal
 }
 
@@ -33,6 +33,8 @@ fn write(name: &str, bytes: Vec<u8>) {
 fn crash(name: &str, size: (u16, u16), palette: &Palette) {
     let mut terminal = open(size, palette, &["demo"]);
     let scale = if size.0 > WIDE.0 { 1 } else { 2 };
+    // Memory comes a frame later.
+    terminal.until("memory", |it| size.0 <= WIDE.0 || it.text().contains("?? ??"));
     write(name, png(coloured(terminal.shows(&["SIGSEGV"]), "void").screen(), palette, scale));
 }
 
@@ -51,7 +53,11 @@ fn stepping() {
     let program = build("panes/springs.c", "gcc -Og -g -mavx512f");
     let place = format!("break springs.c:{}", line_of("panes/springs.c", "maskz_div"));
     let mut terminal = open(WIDE, &DARK, &[program.to_str().unwrap(), "-ex", &place, "-ex", "run"]);
-    terminal.shows(&["Breakpoint 1"]).press("Psign * 2.5f\rn6l").shows(&["nan", "stiffness  "]);
+    terminal.shows(&["Breakpoint 1"]).press("nPsign * 2.5f\r6l").shows(&[
+        "nan",
+        "◆",
+        "stiffness  ",
+    ]);
     terminal.press("1").hides("unfold");
     write("stepping.png", png(coloured(&mut terminal, "void").screen(), &DARK, 2));
 }

@@ -80,3 +80,11 @@ fn long_names_keep_their_ends_and_constants_show_their_values() {
     terminal.shows(&["Assembly signals::filters::blend(…)"]).press("2z");
     terminal.shows(&["]  = 2.5"]);
 }
+
+#[test]
+fn a_register_with_equal_lanes_says_so() {
+    let mut terminal = stopped_at("last line of blend");
+    terminal.command("set var $v9.i32 = $v9.i32 * 0").command("format $v9 i32");
+    terminal.press("3z").shows_row("mm9 i32 all 0");
+    terminal.command("set var $v9.i32[1] = 5").press("3").shows_row("mm9 i32 0 5 0 0");
+}

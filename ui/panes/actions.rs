@@ -8,7 +8,7 @@ use super::app::{App, Effect, Loss, Mode};
 use super::command_line::Purpose;
 use super::engine::Request;
 use super::keys::{Action, RowAction, ValueAction};
-use super::layout::{Divider, Needs};
+use super::layout::Divider;
 use super::pane::assembly::Outline;
 use super::pane::{Deed, PaneId, Row};
 use super::picker::{Part, Picker};
@@ -191,9 +191,9 @@ impl App {
         self.refit_lanes();
     }
 
-    /// Lets the Lanes pane shrink, which it does not do by itself.
+    /// Lets the Lanes pane shrink at once.
     fn refit_lanes(&mut self) {
-        self.needs = Needs { answer: self.needs.answer, ..Needs::default() };
+        self.needs.forget_lanes();
         self.scroll_mut(PaneId::Lanes).has_been_home = false;
         self.reveal_lane();
     }

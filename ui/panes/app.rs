@@ -364,6 +364,7 @@ impl App {
         let has_other_lanes = types(&last) != types(&self.model.snapshot);
         if has_moved {
             self.recentre();
+            self.review_lanes_height();
         }
         self.model.is_running = false;
         if job.has_run {

@@ -10,6 +10,9 @@ use super::pane::{PaneId, View, lanes};
 use super::scroll::Scroll;
 use super::status;
 
+/// More than the instructions of most vector loops, so that the panes stay put within one.
+const MOST_STEPS_WITH_ROOM: u8 = 24;
+
 impl App {
     pub fn scroll(&self, pane: PaneId) -> Scroll {
         self.scrolls[pane as usize]
@@ -58,9 +61,19 @@ impl App {
         }
     }
 
+    /// After a move, takes back rows that the lanes have had no use for in a while.
+    pub fn review_lanes_height(&mut self) {
+        let (all, _) = lanes::heights(&self.model, layout::full_content_width(self.area));
+        let has_room = all < self.needs.all_lanes;
+        self.needs.steps_with_room = if has_room { self.needs.steps_with_room + 1 } else { 0 };
+        if self.needs.steps_with_room > MOST_STEPS_WITH_ROOM {
+            self.needs.forget_lanes();
+        }
+    }
+
     pub fn arrange(&mut self, area: Rect) {
         if std::mem::replace(&mut self.area, area) != area {
-            self.needs = Needs { answer: self.needs.answer, ..Needs::default() };
+            self.needs.forget_lanes();
             self.scroll_mut(PaneId::Lanes).has_been_home = false;
         }
         // The lanes keep their rows while the program moves, or the panes would jump at each step.

@@ -115,10 +115,18 @@ pub struct Needs {
     pub all_lanes: u16,
     /// The guilty lane's block, with what is said about it.
     pub guilty_lanes: u16,
+    /// For how many steps the lanes have had more rows than they need.
+    pub steps_with_room: u8,
     /// An answer in the console that has not been put away.
     pub answer: u16,
     /// Whether there is no source to show, so that Assembly has better use for the columns.
     pub lacks_source: bool,
+}
+
+impl Needs {
+    pub fn forget_lanes(&mut self) {
+        (self.all_lanes, self.guilty_lanes, self.steps_with_room) = (0, 0, 0);
+    }
 }
 
 impl Arrangement {
@@ -289,6 +297,7 @@ mod tests {
                 guilty_lanes: rows(11) / 2,
                 answer: rows(5),
                 lacks_source: case % 13 == 0,
+                ..Needs::default()
             };
             let area = Rect::new(0, 1, width, height);
             let regions = arrangement.regions(area, needs, &shifts[case % 7 % 3]);

@@ -29,8 +29,11 @@ use super::{BreakpointView, FrameView, LaneRow, LaneTable, ThreadView, Variable,
 use crate::control::Reason;
 use crate::debuggee::Frame;
 use crate::diagnose::{Finding, LaneState};
-use crate::target::Mapping;
+use crate::target::{Mapping, ThreadInfo};
 use crate::{Address, Session, ThreadId};
+
+/// How far up its stack a thread is followed out of the runtime.
+const MOST_RUNTIME_FRAMES: usize = 8;
 
 /// What an interface has a use for. The ranges are rows of the long lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -46,6 +49,14 @@ pub struct Wanted {
     /// Expressions whose lanes are shown at every stop.
     pub pins: Vec<String>,
     pub memory: Range<Address>,
+}
+
+/// A thread, at the frame that tells it from others: threads that wait are all alike in frame 0.
+#[derive(Clone, Debug)]
+pub struct ThreadRow {
+    pub thread: ThreadView,
+    /// The function of the runtime that this frame has called, if it is not the innermost.
+    pub callee: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,7 +99,7 @@ pub struct Snapshot {
     pub stack: Rows<FrameView>,
     pub locals: Rows<VariableRow>,
     pub watches: Rows<VariableRow>,
-    pub threads: Rows<ThreadView>,
+    pub threads: Rows<ThreadRow>,
     pub breakpoints: Vec<BreakpointView>,
     pub memory: MemoryView,
     /// The address most worth a look: a guilty lane's, or else the top of the stack.
@@ -218,11 +229,25 @@ impl Session {
         })
     }
 
-    fn thread_rows(&self, frame: &Frame, wanted: &Range<usize>) -> Rows<ThreadView> {
+    fn thread_rows(&self, frame: &Frame, wanted: &Range<usize>) -> Rows<ThreadRow> {
         let threads = self.debuggee.target().threads();
         let current = threads.iter().position(|thread| thread.id == frame.thread);
         Rows::load(threads.len(), current, wanted, |rows| {
-            threads[rows].iter().map(|&thread| self.thread_view(thread, true)).collect()
+            threads[rows].iter().map(|&thread| self.thread_row(thread)).collect()
         })
+    }
+
+    fn thread_row(&self, thread: ThreadInfo) -> ThreadRow {
+        let frame = |level| self.debuggee.frame(thread.id, level).ok();
+        let mut frames = (0..MOST_RUNTIME_FRAMES).map_while(frame);
+        let own = frames.find(|it| !self.debuggee.is_in_runtime(it)).or_else(|| frame(0));
+        let callee = own.as_ref().and_then(|own| frame(own.level.checked_sub(1)?));
+        ThreadRow {
+            thread: ThreadView {
+                frame: own.map(|it| self.bare_frame_view(&it)),
+                ..self.thread_view(thread, false)
+            },
+            callee: callee.and_then(|it| self.bare_frame_view(&it).function),
+        }
     }
 }

@@ -41,6 +41,13 @@ fn lanes(
         lanes.reverse();
     }
     let mut line = Line::from(Span::styled(lane_type.to_string(), theme.faint));
+    if let [(bits, _), others @ ..] = &lanes[..]
+        && others.iter().all(|lane| lane.0 == *bits)
+    {
+        line.push_span(Span::styled(" all", theme.faint));
+        // One lane stands for all, and has changed if any has.
+        lanes = vec![*lanes.iter().find(|lane| lane.0 != lane.1).unwrap_or(&lanes[0])];
+    }
     let mut used = line.width();
     for (index, &(bits, earlier)) in lanes.iter().enumerate() {
         let cell = Cell::new(lane_type, Some(bits));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use lanedb::view::snapshot::Wanted;
+use lanedb::view::snapshot::{ThreadRow, Wanted};
 use ratatui::style::Style;
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
@@ -19,14 +19,14 @@ impl Pane for Threads {
 
     fn rows<'a>(&self, view: View<'a>, rows: Range<usize>) -> Vec<Row<'a>> {
         let (threads, theme) = (&view.model.snapshot.threads, &view.model.theme);
-        let shown = rows.clone().filter_map(|row| threads.get(row));
+        let shown = rows.clone().filter_map(|row| Some(&threads.get(row)?.thread));
         let ids = shown.clone().map(|thread| thread.id.len()).max().unwrap_or(0);
         let names = shown.clone().filter_map(|it| Some(it.name.as_ref()?.width() + 2)).max();
         let functions = stack::name_width(
             shown.filter_map(|it| it.frame.as_ref()),
             view.left + view.width / 4 * 3,
         );
-        rows_of(threads, rows, |_, thread| {
+        rows_of(threads, rows, |_, ThreadRow { thread, callee }| {
             let margin =
                 vec![pointer(thread.current, theme), format!(" {:>ids$} ", thread.id).into()];
             let mut text = vec![
@@ -36,6 +36,9 @@ impl Pane for Threads {
             text.extend(
                 thread.frame.iter().flat_map(|frame| stack::describe(frame, functions, theme)),
             );
+            text.extend(callee.iter().map(|it| {
+                Span::styled(format!("  in {}", it.trim_start_matches('_')), theme.faint)
+            }));
             Row::new(margin, text)
         })
     }
@@ -49,7 +52,7 @@ impl Pane for Threads {
     }
 
     fn act(&self, action: RowAction, view: View) -> Option<Deed> {
-        let thread = view.model.snapshot.threads.get(view.cursor)?;
+        let thread = &view.model.snapshot.threads.get(view.cursor)?.thread;
         (action == RowAction::Select).then(|| Deed::Run(format!("thread {}", thread.id)))
     }
 
