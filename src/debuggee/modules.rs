@@ -74,6 +74,9 @@ impl Debuggee {
             loaded.known.insert(mapping.range.start, known);
         }
         modules.dedup();
+        // The loader has private copies of `strlen` and the like, which must not hide the C library's.
+        let loader = self.target.auxiliary_value(process, libc::AT_BASE).map(Address);
+        modules.sort_by_key(|module| Some(module.range().start) == loader);
         let old_main =
             loaded.modules.main().and_then(|main| modules.iter().position(|m| *m == main));
         let main = old_main.or_else(|| {

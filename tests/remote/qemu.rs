@@ -27,6 +27,7 @@ fn a_program_is_stepped_and_watched_with_its_libraries() {
             "delete",
             "print hit(10)",
             "print sink",
+            "print strlen(\"lanes\") * 1111",
             "next",
             "continue",
         ];
@@ -37,6 +38,7 @@ fn a_program_is_stepped_and_watched_with_its_libraries() {
             "libc.so.6",
             "New value = 3",
             "= 13",
+            "= 5555",
             "exited normally",
         ]);
     }
