@@ -34,7 +34,7 @@ const TAKES_VALUE: &[&str] = &[
 /// A debugger for vector code that says which lane is guilty and why.
 #[derive(Parser)]
 #[command(name = "lanedb", version, before_help = EXAMPLES, args_conflicts_with_subcommands = false)]
-#[command(disable_help_subcommand = true)]
+#[command(disable_help_subcommand = true, args_override_self = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub tool: Option<Tool>,
