@@ -8,8 +8,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     lanedb_fuzz::on_a_core(input, |session, text| {
         // A second line would be a command of its own.
         let expression = text.lines().next().unwrap_or_default();
-        for command in USES {
-            session.execute(&format!("{command} {expression}"));
-        }
+        let command = USES[usize::from(input[0]) / lanedb_fuzz::CORES.len() % USES.len()];
+        session.execute(&format!("{command} {expression}"));
     })
 });

@@ -13,7 +13,7 @@ use lanedb::Session;
 
 const MOST_REQUESTS: usize = 300;
 /// lanedb may rightly be waiting for more than the stub has sent, so the stub hangs up after this.
-const PATIENCE: Duration = Duration::from_millis(200);
+const PATIENCE: Duration = Duration::from_millis(10);
 
 thread_local! {
     static SESSION: RefCell<Session> = RefCell::new(lanedb_fuzz::session());
@@ -67,7 +67,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         SESSION.with_borrow_mut(|session| {
             if session.execute(&format!("target remote {}", socket.display())) {
                 lanedb_fuzz::look_around(session);
-                session.execute("set $rax = 1\nstepi\ncontinue\nkill");
+                session.execute("set $rax = 1\nmonitor help\nstepi\ncontinue\nkill");
             }
         })
     })

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use lanedb::{Interrupter, Output, Session};
 use tempfile::NamedTempFile;
 
-const CORES: [&str; 5] = ["c.core", "cpp.core", "f90.core", "rs.core", "gather.core"];
+pub const CORES: [&str; 5] = ["c.core", "cpp.core", "f90.core", "rs.core", "gather.core"];
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
