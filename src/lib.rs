@@ -10,6 +10,7 @@ pub mod expr;
 mod interrupt;
 pub mod listing;
 mod program;
+mod progress;
 pub mod record;
 pub mod report;
 mod session;

@@ -10,10 +10,11 @@ use crate::debuggee::{Debuggee, Frame};
 use crate::error::error;
 use crate::expr::{Evaluator, Values};
 use crate::program::Program;
+use crate::progress::announce_to;
 use crate::signal::SignalInfo;
 use crate::source::Sources;
-use crate::symbols::{Images, report_downloads_to};
-use crate::target::{ProgramFile, Target};
+use crate::symbols::Images;
+use crate::target::{ProgramFile, Server, Target};
 use crate::tracer::Launch;
 use crate::{Error, Interrupter, ProcessId, Result, ThreadId};
 
@@ -46,6 +47,8 @@ pub struct Session {
     pub diversion: Diversion,
     pub(crate) images: Rc<Images>,
     pub(crate) debuggee: Debuggee,
+    /// The stub of `target extended-remote`, which starts programs in place of this machine.
+    pub(crate) server: Option<Server>,
     pub(crate) selection: Option<Selection>,
     pub(crate) stop: Option<Stop>,
     pub(crate) breakpoints: Breakpoints,
@@ -63,7 +66,7 @@ impl Session {
         let images = Rc::new(Images::new(interrupter.clone()));
         let listener = Rc::new(RefCell::new(listener));
         let waiting = Rc::downgrade(&listener);
-        report_downloads_to(move |text| {
+        announce_to(move |text| {
             waiting.upgrade().inspect(|listener| listener.borrow_mut()(Output::Notice(text)));
         });
         Self {
@@ -74,6 +77,7 @@ impl Session {
             diversion: Diversion::default(),
             debuggee: Debuggee::at_rest(None, images.clone()),
             images,
+            server: None,
             selection: None,
             stop: None,
             breakpoints: Breakpoints::default(),
@@ -175,9 +179,13 @@ impl Session {
     }
 
     pub(crate) fn emit(&mut self, output: Output) {
+        self.emit_warnings_and(Some(output));
+    }
+
+    pub(crate) fn emit_warnings_and(&mut self, output: Option<Output>) {
         let warnings = self.debuggee.take_warnings().into_iter();
         let warnings = warnings.map(|warning| Output::Notice(format!("warning: {warning}")));
-        for output in warnings.chain([output]).flat_map(|it| self.diversion.pass(it)) {
+        for output in warnings.chain(output).flat_map(|it| self.diversion.pass(it)) {
             self.listener.borrow_mut()(output);
         }
     }

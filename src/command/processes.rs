@@ -138,6 +138,9 @@ fn attach(session: &mut Session, name: &str) -> Result<Reply> {
     if session.debuggee.is_live() {
         bail!("a program is being debugged; `kill` or `detach` it first");
     }
+    if session.server.is_some() {
+        return session.attach_on_server(name);
+    }
     let tracer = Tracer::attach(
         find_process(required(name, "a process id or name")?)?,
         session.interrupter.clone(),

@@ -1,41 +1,83 @@
 //! Debugging a program through a stub, such as gdbserver.
 
+use std::ffi::OsString;
+
 use super::table::Command;
 use super::{Reply, required};
 use crate::control::Reason;
 use crate::error::{bail, error};
 use crate::session::Selection;
-use crate::target::{Remote, RemoteOptions};
-use crate::{Result, Session};
+use crate::target::{Remote, RemoteOptions, Server};
+use crate::{ProcessId, Result, Session};
 
-pub const COMMANDS: &[Command] = &[Command::new(
-    "target remote PLACE",
-    "Debug through gdbserver or another stub, at HOST:PORT, a Unix socket, or | COMMAND",
-    connect,
-)];
+pub const COMMANDS: &[Command] = &[
+    Command::new(
+        "target remote PLACE",
+        "Debug through gdbserver or another stub, at HOST:PORT, a Unix socket, or | COMMAND",
+        connect,
+    ),
+    Command::new(
+        "target extended-remote PLACE",
+        "The same, but stay connected, so that `run` and `attach` act over there",
+        connect_to_server,
+    ),
+    Command::new("disconnect", "Close the connection, and leave the program stopped", disconnect),
+    Command::new("monitor COMMAND", "Run a command of the stub's own", monitor),
+];
 
-fn connect(session: &mut Session, place: &str) -> Result<Reply> {
+fn prepare<'a>(session: &mut Session, place: &'a str) -> Result<&'a str> {
     let place = required(place.trim(), "HOST:PORT, a Unix socket, or | COMMAND")?;
     if session.debuggee.is_live() {
         bail!("a program is being debugged; `kill` or `detach` it first");
     }
     session.rest();
+    session.server = None;
     session.breakpoints.reset_hits();
     session.images.search().forget_warnings();
-    let named = session.program.as_ref().filter(|it| it.image.is_some() && !it.is_from_core);
-    let options = RemoteOptions {
-        program: named.map(|program| &*program.path),
-        streams: &session.launch.streams,
-        timeout: session.settings.remote_timeout,
-        images: session.images.clone(),
-        interrupter: session.interrupter.clone(),
-    };
-    let remote = Remote::connect(place, options)?;
-    let (thread, signal) = remote.first_stop;
-    session.adopt(Box::new(remote))?;
-    session.selection = Some(Selection { thread, level: 0 });
+    Ok(place)
+}
+
+fn connect(session: &mut Session, place: &str) -> Result<Reply> {
+    let place = prepare(session, place)?;
+    let remote = Remote::connect(place, session.remote_options())?;
     session.notify(format!("Remote debugging using {place}"));
-    session.first_stop(signal.map_or(Reason::Arrived, Reason::from))
+    session.arrive_at(remote)
+}
+
+fn connect_to_server(session: &mut Session, place: &str) -> Result<Reply> {
+    let place = prepare(session, place)?;
+    let (server, remote) = Server::connect(place, session.remote_options())?;
+    session.server = Some(server);
+    session.notify(format!("Remote debugging using {place}"));
+    remote.map_or(Ok(Reply::NOTHING), |remote| session.arrive_at(remote))
+}
+
+fn not_connected() -> crate::Error {
+    error!("there is no remote connection; `target remote` makes one")
+}
+
+fn disconnect(session: &mut Session, _: &str) -> Result<Reply> {
+    match session.debuggee.target().as_remote() {
+        Some(remote) => {
+            remote.disconnect()?;
+            session.rest();
+            session.stop = None;
+        }
+        None if session.server.is_none() => return Err(not_connected()),
+        None => {}
+    }
+    session.server = None;
+    Ok(Reply::message("Ending remote debugging."))
+}
+
+fn monitor(session: &mut Session, command: &str) -> Result<Reply> {
+    let command = required(command, "a command for the stub, such as `help`")?;
+    let printed = match (session.debuggee.target().as_remote(), &session.server) {
+        (Some(remote), _) => remote.monitor(command)?,
+        (None, Some(server)) => server.monitor(command)?,
+        (None, None) => return Err(not_connected()),
+    };
+    Ok(Reply::message(printed))
 }
 
 pub(super) fn set_timeout(session: &mut Session, text: &str) -> Result<()> {
@@ -46,6 +88,51 @@ pub(super) fn set_timeout(session: &mut Session, text: &str) -> Result<()> {
 }
 
 impl Session {
+    fn remote_options(&self) -> RemoteOptions<'_> {
+        let named = self.program.as_ref().filter(|it| it.image.is_some() && !it.is_from_core);
+        RemoteOptions {
+            program: named.map(|program| &*program.path),
+            streams: &self.launch.streams,
+            timeout: self.settings.remote_timeout,
+            images: self.images.clone(),
+            interrupter: self.interrupter.clone(),
+        }
+    }
+
+    fn arrive_at(&mut self, remote: Remote) -> Result<Reply> {
+        let (thread, signal) = remote.first_stop;
+        self.adopt(Box::new(remote))?;
+        self.selection = Some(Selection { thread, level: 0 });
+        self.first_stop(signal.map_or(Reason::Arrived, Reason::from))
+    }
+
+    /// The server, rid of its program. A lost one stays until the user gives it up, so that
+    /// `run` never starts a program on this machine by surprise.
+    fn ready_server(&mut self) -> Result<Server> {
+        self.rest();
+        self.server.clone().filter(Server::is_ready).ok_or_else(|| {
+            error!("the remote connection is lost; connect again, or `disconnect` to work here")
+        })
+    }
+
+    /// Starts the file of `set remote exec-file`, or the stub's last, or the one named to lanedb.
+    pub(super) fn start_on_server(&mut self) -> Result<()> {
+        let server = self.ready_server()?;
+        let mut programs = vec![OsString::from(&self.settings.remote_program)];
+        let local = self.program.as_ref().filter(|_| self.settings.remote_program.is_empty());
+        programs.extend(local.map(|program| program.path.clone().into()));
+        let remote = server.run(&programs, &self.launch, self.remote_options())?;
+        self.adopt(Box::new(remote)).map(drop)
+    }
+
+    pub(super) fn attach_on_server(&mut self, id: &str) -> Result<Reply> {
+        let id = id.parse().ok().filter(|&id| id > 0);
+        let id = ProcessId(id.ok_or_else(|| error!("give the id of the remote process"))?);
+        let remote = self.ready_server()?.attach(id, self.remote_options())?;
+        self.notify(format!("Attached to remote process {id}."));
+        self.arrive_at(remote)
+    }
+
     /// Fails if the program is remote. `action` completes "a remote program cannot".
     pub(super) fn check_not_remote(&self, action: &str) -> Result<()> {
         match self.debuggee.target().is_remote() {

@@ -139,8 +139,10 @@ impl Session {
     }
 
     pub(crate) fn start_program(&mut self, arguments: &str) -> Result<()> {
-        self.check_not_remote("be started again; use `continue`, or `kill` it to run one here")?;
-        self.check_runnable()?;
+        if self.server.is_none() {
+            self.check_not_remote("be started again without `target extended-remote`; use `continue`, or `kill` it to run one here")?;
+            self.check_runnable()?;
+        }
         if !arguments.is_empty() {
             settings::set_arguments(self, arguments)?;
         }
@@ -148,6 +150,9 @@ impl Session {
         self.notice_rebuild();
         self.sources.forget();
         self.breakpoints.reset_hits();
+        if self.server.is_some() {
+            return self.start_on_server();
+        }
         let program = self.program.as_ref().ok_or_else(no_program)?;
         let tracer = Tracer::launch(&program.path, &self.launch, self.interrupter.clone())?;
         self.adopt(Box::new(tracer)).map(drop)

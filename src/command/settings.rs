@@ -62,6 +62,7 @@ pub struct Settings {
     /// The name that `tty` was given, and the streams that it replaces.
     pub(super) terminal: Option<(String, Streams)>,
     pub(super) backtrace_limit: u64,
+    pub(super) remote_program: String,
     pub(super) list_size: u32,
     pub(super) list: Option<ListCursor>,
     pub(super) examine: ExamineCursor,
@@ -84,6 +85,7 @@ impl Default for Settings {
             thread_names: BTreeMap::new(),
             terminal: None,
             backtrace_limit: u64::MAX,
+            remote_program: String::new(),
             list_size: 10,
             list,
             examine,
@@ -134,6 +136,15 @@ const SETTINGS: &[Setting] = &[
         help: "The memory that a recording may use, such as 64M (default)",
         set: super::recording::set_ring_size,
         get: super::recording::ring_size,
+    },
+    Setting {
+        name: "remote exec-file",
+        help: "The path at which `run` starts the program after `target extended-remote`",
+        set: |session, text| {
+            session.settings.remote_program = text.into();
+            Ok(())
+        },
+        get: |session| session.settings.remote_program.clone(),
     },
     Setting {
         name: "remotetimeout",

@@ -1,7 +1,6 @@
 //! Fetching debug files and sources from the servers in `DEBUGINFOD_URLS`, into the cache that
 //! gdb and elfutils use too.
 
-use std::cell::RefCell;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -16,6 +15,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 use super::file_search::lock;
 use crate::error::{Context, bail, error};
+use crate::progress::{Progress, announce};
 use crate::{Error, Interrupter, Result};
 
 /// elfutils' defaults: how long a server may stay silent, and how long a miss is remembered.
@@ -24,24 +24,10 @@ const MISS_LIFETIME: Duration = Duration::from_secs(600);
 const USUAL_MAX_SIZE: u64 = 32 << 30;
 
 const INTERRUPT_CHECKS: Duration = Duration::from_millis(20);
-const PROGRESS_REPORTS: Duration = Duration::from_secs(1);
 const LONGEST_CACHE_NAME: usize = 255;
 
 const ESCAPED_IN_PATHS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-
-thread_local! {
-    static PROGRESS: RefCell<Box<dyn Fn(String)>> = RefCell::new(Box::new(drop));
-}
-
-/// Names who hears of the downloads that this thread waits for, while it waits.
-pub fn report_downloads_to(listener: impl Fn(String) + 'static) {
-    PROGRESS.set(Box::new(listener));
-}
-
-fn report(text: String) {
-    PROGRESS.with_borrow(|listener| listener(text));
-}
 
 /// What is asked of a server about one build.
 #[derive(Clone, Copy)]
@@ -142,12 +128,12 @@ impl Debuginfod {
                 Ok(false) => {}
                 Err(Error::Interrupted) => {
                     self.is_off.store(true, Relaxed);
-                    report("Downloads are cancelled until `set debuginfod enabled on`.".into());
+                    announce("Downloads are cancelled until `set debuginfod enabled on`.".into());
                     return None;
                 }
                 Err(cause) => {
                     lock(&self.failed).push(server.clone());
-                    report(format!("warning: cannot download {title} from {server}: {cause}"));
+                    announce(format!("warning: cannot download {title} from {server}: {cause}"));
                 }
             }
         }
@@ -181,7 +167,7 @@ impl Debuginfod {
                 Piece::End => break,
             }
             if progress.size.unwrap_or(0).max(progress.received) > max_size {
-                report(format!("warning: {title} is larger than DEBUGINFOD_MAXSIZE allows"));
+                announce(format!("warning: {title} is larger than DEBUGINFOD_MAXSIZE allows"));
                 return Ok(false);
             }
         }
@@ -264,47 +250,5 @@ fn transfer(url: &str, sender: &SyncSender<Result<Piece>>) -> Result<Piece> {
             0 => return Ok(Piece::End),
             length => send(Piece::Bytes(buffer[..length].to_vec()))?,
         }
-    }
-}
-
-pub(crate) struct Progress<'a> {
-    title: &'a str,
-    size: Option<u64>,
-    pub received: u64,
-    last_report: Instant,
-    /// Grows, so that a long download does not flood the screen.
-    pause: Duration,
-}
-
-impl<'a> Progress<'a> {
-    pub fn new(title: &'a str) -> Self {
-        let last_report = Instant::now();
-        Self { title, size: None, received: 0, last_report, pause: PROGRESS_REPORTS }
-    }
-
-    pub fn start(&mut self, size: Option<u64>) {
-        self.size = size;
-        self.last_report = Instant::now();
-        let size = size.map(|size| format!(" ({})", shown_size(size))).unwrap_or_default();
-        report(format!("Downloading {}{size}; Ctrl-C cancels.", self.title));
-    }
-
-    pub fn report_if_due(&mut self) {
-        if self.last_report.elapsed() < self.pause {
-            return;
-        }
-        (self.last_report, self.pause) = (Instant::now(), self.pause + PROGRESS_REPORTS / 2);
-        report(match (self.received, self.size) {
-            (0, _) => format!("Waiting for {}; Ctrl-C cancels.", self.title),
-            (part, Some(all)) => format!("  {} of {}", shown_size(part), shown_size(all)),
-            (part, None) => format!("  {}", shown_size(part)),
-        });
-    }
-}
-
-fn shown_size(bytes: u64) -> String {
-    match bytes {
-        ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),
-        _ => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
     }
 }

@@ -36,8 +36,8 @@ mod unit;
 mod unit_root;
 
 pub(crate) use call_frames::UnwindRow;
-pub use debuginfod::{Debuginfod, report_downloads_to};
-pub(crate) use debuginfod::{Progress, hex};
+pub use debuginfod::Debuginfod;
+pub(crate) use debuginfod::hex;
 pub use die::Die;
 pub(crate) use elf::{machine_name, map_file};
 pub(crate) use embedded::{embedded_images, embedded_k1om_images};

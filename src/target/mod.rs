@@ -19,7 +19,7 @@ use lanedb_arch::Architecture;
 use lanedb_arch::state::{CpuState, GeneralState, VectorState};
 pub use mapping::{Backing, Mapping, Permissions, mapping_at, parse_maps};
 pub use memory::{Memory, PageCache, ProcessMemory};
-pub use remote::{Remote, RemoteOptions};
+pub use remote::{Remote, RemoteOptions, Server};
 
 use crate::{Address, ProcessId, Result, ThreadId};
 
@@ -129,8 +129,12 @@ pub trait Target: std::any::Any {
         false
     }
 
+    fn as_remote(&self) -> Option<&Remote> {
+        None
+    }
+
     fn is_remote(&self) -> bool {
-        false
+        self.as_remote().is_some()
     }
 
     /// Why the target can no longer be reached. It then has no processes.

@@ -225,3 +225,28 @@ fn an_interrupt_stops_the_program() {
     lanedb.write_line("kill");
     until(&mut lanedb, "killed");
 }
+
+#[test]
+fn an_attached_program_that_gdbserver_cannot_interrupt_is_not_given_up() {
+    if !have_tools(&["gdbserver"]) {
+        return;
+    }
+    let source = "#include <stdio.h>\n#include <sys/prctl.h>\n#include <unistd.h>\nvolatile int go;\n\
+        int main(void) { prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); setbuf(stdout, 0); puts(\"ready\");\n\
+        while (!go) usleep(1000); puts(\"running\"); for (;;) pause(); }";
+    let program = build_text("waits.c", source, "gcc -g");
+    let mut process = Running::until_ready(&program, &[]);
+    let mut lanedb = Running::start(lanedb().args(["-nx", "--no-tui"]).arg(&program));
+    lanedb.write_line(&format!("target remote | gdbserver --once --attach - {}", process.id()));
+    lanedb.write_line("set var go = 1\ncontinue\ndetach\nprint 6 * 7");
+    assert!(process.read_line().contains("running"));
+    lanedb.signal(Signal::SIGINT);
+    loop {
+        match lanedb.read_line() {
+            line if line.contains("= 42") => break,
+            // A gdbserver without the fault needs no help.
+            line if line.contains("kill -INT") => process.signal(Signal::SIGINT),
+            _ => assert_eq!(lanedb.child.try_wait().unwrap(), None),
+        }
+    }
+}

@@ -4,9 +4,11 @@ mod connection;
 mod gdbserver;
 mod k1om;
 mod qemu;
+mod server;
 mod stub;
 #[path = "../support/mod.rs"]
 mod support;
+mod valgrind;
 
 use std::path::Path;
 

@@ -11,6 +11,7 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, ReadCache, elf};
 
 use crate::error::{Context, bail, error};
+use crate::progress::Progress;
 use crate::target::Permissions;
 use crate::{Address, Interrupter, PAGE_SIZE, Result};
 
@@ -107,7 +108,9 @@ fn inflate(compressed: File, interrupter: &Interrupter) -> Result<File> {
     let folder = std::env::var_os("TMPDIR").unwrap_or("/var/tmp".into());
     let failure = "cannot inflate it to a temporary file (TMPDIR says where)";
     let file = tempfile::tempfile_in(folder).or_else(|_| tempfile::tempfile()).context(failure)?;
-    let mut stream = zstd::Decoder::new(compressed).context(failure)?;
+    let stored = compressed.metadata().context(failure)?.len();
+    let mut progress = Progress::quiet("Inflating the core", stored);
+    let mut stream = zstd::Decoder::new(&compressed).context(failure)?;
     stream.window_log_max(31).context(failure)?;
     let (mut size, mut chunk) = (0, Vec::with_capacity(CHUNK));
     loop {
@@ -122,6 +125,8 @@ fn inflate(compressed: File, interrupter: &Interrupter) -> Result<File> {
             _ => write_sparsely(&file, size, &chunk).context(failure)?,
         }
         size += chunk.len() as u64;
+        progress.received = (&compressed).stream_position().unwrap_or(stored);
+        progress.report_if_due();
         if chunk.len() < CHUNK {
             return file.set_len(size).context(failure).map(|()| file);
         }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use lanedb_arch::register::General;
 use lanedb_arch::state::{CpuState, GeneralState, VectorState};
+use procfs::FromRead;
+use procfs::process::Stat;
 
 use super::description::{Description, Element, RegisterBlock};
 use super::memory::Space;
@@ -61,6 +63,11 @@ pub(super) struct Client {
     /// Stops that the stub has reported while something else was asked of it.
     pub deferred: VecDeque<Halt>,
     pub interruption: Interruption,
+    /// An attached process that leads no process group. gdbserver 13 signals that group to
+    /// interrupt it, and so fails to.
+    pub outside_its_group: Option<ProcessId>,
+    /// Whether the stub stays when its last process has gone.
+    pub outlasts_programs: bool,
     /// A child that runs in its parent's memory, after vfork, and that parent.
     pub borrower: Option<(ProcessId, ProcessId)>,
     pub passed_signals: SignalSet,
@@ -94,6 +101,8 @@ impl Client {
             threads_are_stale: true,
             deferred,
             interruption,
+            outside_its_group: None,
+            outlasts_programs: false,
             borrower: None,
             passed_signals: SignalSet::default(),
             catches_system_calls: false,
@@ -113,6 +122,13 @@ impl Client {
         }
         client.general_state(halt.thread)?;
         Ok((client, halt))
+    }
+
+    pub fn is_outside_own_group(&mut self, id: ProcessId) -> bool {
+        let is_attached = self.process(id).is_ok_and(|process| process.is_attached);
+        let text = is_attached.then(|| self.stub.head(&format!("/proc/{id}/stat"))).flatten();
+        let stat = text.and_then(|text| Stat::from_read(text.as_bytes()).ok());
+        stat.is_some_and(|stat| stat.pgrp != id.0)
     }
 
     pub fn process(&mut self, id: ProcessId) -> Result<&mut Process> {

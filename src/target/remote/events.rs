@@ -106,10 +106,13 @@ impl Client {
 
     /// A SIGTRAP that the stub does not explain. One without `swbreak` explains none.
     fn on_bare_trap(&mut self, thread: ThreadId, process: ProcessId) -> Result<Option<Event>> {
-        // An emulator stops before its breakpoint, and a real CPU behind the `int3`.
-        let is_behind = self.stub.has("qXfer:siginfo:read");
-        let trap = self.pc(thread)? - u64::from(is_behind);
-        if !self.stub.has("swbreak") && self.process(process)?.traps.contains(&trap) {
+        // An emulator stops before its breakpoint, and a real CPU behind the `int3`. Valgrind is
+        // an emulator that has a signal's details too.
+        let (pc, may_be_behind) = (self.pc(thread)?, self.stub.has("qXfer:siginfo:read"));
+        let places = [may_be_behind.then(|| pc - 1), Some(pc)].into_iter().flatten();
+        let mut places = places.filter(|_| !self.stub.has("swbreak"));
+        let traps = &self.processes.get(&process).ok_or(Error::NotRunning)?.traps;
+        if let Some(trap) = places.find(|place| traps.contains(place)) {
             self.move_to(thread, trap)?;
             return self.on_breakpoint(thread, process);
         }

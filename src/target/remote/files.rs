@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use super::client::Client;
 use super::stub::Handle;
 use crate::error::{Context, bail, error};
-use crate::symbols::{FileSearch, Progress, hex};
+use crate::progress::Progress;
+use crate::symbols::{FileSearch, hex};
 use crate::target::core_file::{FirstPage, open_regular};
 use crate::target::{Backing, Mapping};
 use crate::{Error, PAGE_SIZE, ProcessId, Result};
@@ -55,7 +56,7 @@ impl Client {
         let program = program.filter(|_| entry.is_some_and(|entry| mapping.range.contains(&entry)));
         let mut places = search.places(path, None);
         // Equal headers are little proof, so a mere namesake here comes after the stub's file.
-        let namesake = places.pop_if(|_| page.build_id().is_none());
+        let namesake = places.extract_if(.., |it| it == path && page.build_id().is_none()).next();
         let places = program.map(Path::to_owned).into_iter().chain(places).chain(cache_path(&page));
         let open = |place: PathBuf| open_regular(&place).ok().filter(|file| matches(&page, file));
         if let Some(program) = program.filter(|program| open(program.into()).is_none()) {

@@ -31,9 +31,8 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(transport: Transport, timeout: Duration, interrupter: Interrupter) -> Self {
+    pub fn new(transport: Result<Transport>, timeout: Duration, interrupter: Interrupter) -> Self {
         let (input, last_sent) = Default::default();
-        let transport = Ok(transport);
         Self { transport, input, acknowledges: true, last_sent, timeout, interrupter }
     }
 
@@ -99,6 +98,12 @@ impl Link {
             }
             self.interrupter.clone().sleep_in(|| self.receive(None))??;
         }
+    }
+
+    /// Whether the stub says something within a moment.
+    pub fn has_news_soon(&mut self) -> Result<bool> {
+        self.receive(Some(GRACE))?;
+        Ok(!self.input.is_empty())
     }
 
     pub fn reply(&mut self) -> Result<Vec<u8>> {

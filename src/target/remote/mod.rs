@@ -10,6 +10,7 @@ mod memory;
 mod misread_vectors;
 mod packet;
 mod run;
+mod server;
 mod stop_reply;
 mod stub;
 mod transport;
@@ -25,11 +26,10 @@ use client::Client;
 use lanedb_arch::Architecture;
 use lanedb_arch::register::General;
 use lanedb_arch::state::{GeneralState, VectorState};
-use link::Link;
 use procfs::FromBufRead;
 use procfs::process::{LimitValue, Limits};
+pub use server::Server;
 use stub::Stub;
-use transport::Transport;
 
 use super::{Control, Mapping, Probe, ProcessInfo, Target, ThreadInfo, WATCH_SLOTS};
 use crate::signal::{Signal, SignalInfo};
@@ -54,6 +54,8 @@ pub struct Remote {
     program: Option<PathBuf>,
     images: Rc<Images>,
     can_watch: bool,
+    /// Who gets the stub back at the end.
+    server: Option<Server>,
     /// The thread that the stub first reported, and the signal that it has stopped with.
     pub first_stop: (ThreadId, Option<SignalInfo>),
 }
@@ -61,10 +63,15 @@ pub struct Remote {
 impl Remote {
     /// `place` is `HOST:PORT`, the path of a Unix socket, or `| COMMAND`.
     pub fn connect(place: &str, options: RemoteOptions) -> Result<Self> {
-        let RemoteOptions { program, streams, timeout, images, interrupter } = options;
-        let transport = Transport::open(place, streams, timeout, &interrupter)?;
-        let stub = Stub::greet(Link::new(transport, timeout, interrupter))?;
+        Self::over(Stub::connect(place, &options)?, None, options)
+    }
+
+    fn over(stub: Stub, server: Option<Server>, options: RemoteOptions) -> Result<Self> {
+        let RemoteOptions { program, images, .. } = options;
         let (mut client, halt) = Client::start(stub)?;
+        client.outlasts_programs = server.is_some();
+        client.outside_its_group =
+            client.is_outside_own_group(halt.process).then_some(halt.process);
         client.misreads_avx512 = client.may_misread_avx512();
         if client.misreads_avx512 {
             images.search().warn(misread_vectors::WARNING.into());
@@ -80,13 +87,36 @@ impl Remote {
             program: program.map(Path::to_owned),
             images,
             can_watch,
+            server,
             first_stop: (halt.thread, signal),
         })
+    }
+
+    /// What the stub prints for a command of its own.
+    pub fn monitor(&self, command: &str) -> Result<String> {
+        self.client.borrow_mut().stub.monitor(command)
+    }
+
+    /// Closes the connection, and leaves the program stopped for the next.
+    pub fn disconnect(&self) -> Result<()> {
+        let mut client = self.client.borrow_mut();
+        let all: Vec<_> = client.processes.keys().copied().collect();
+        all.into_iter().try_for_each(|id| client.disarm(id))?;
+        client.stub.link.fail("it was closed");
+        Ok(())
     }
 
     /// `None` once the connection is lost: then there is no program any more.
     fn connected(&self) -> Option<RefMut<'_, Client>> {
         Some(self.client.borrow_mut()).filter(|client| client.stub.link.failure().is_none())
+    }
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        if let Some(server) = &self.server {
+            server.take_back(self.client.get_mut().release_stub());
+        }
     }
 }
 
@@ -194,8 +224,8 @@ impl Target for Remote {
         self.client.borrow().processes.values().any(|process| process.is_attached)
     }
 
-    fn is_remote(&self) -> bool {
-        true
+    fn as_remote(&self) -> Option<&Remote> {
+        Some(self)
     }
 
     fn watch_slots(&self) -> usize {

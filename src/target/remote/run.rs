@@ -9,7 +9,9 @@ use lanedb_arch::state::CpuState;
 use super::client::Client;
 use super::packet::{escape, excerpt, is_error};
 use super::stop_reply::{Cause, StopReply, ThreadName, wire_number};
+use super::stub::Stub;
 use crate::error::{bail, error};
+use crate::progress::announce;
 use crate::signal::SignalInfo;
 use crate::target::{Control, Event, Exit, HardwareWatch, Report, Resume};
 use crate::tracer::was_interrupted;
@@ -153,7 +155,7 @@ impl Client {
         if running.is_empty() {
             return Ok(Outcome::NothingRuns);
         }
-        self.stub.link.send(request.as_bytes())?;
+        self.stub.resume(&request)?;
         if others_run {
             self.wait_for_stop()?;
         }
@@ -165,10 +167,24 @@ impl Client {
         match self.stub.link.wait_for_news() {
             Err(Error::Interrupted) => {
                 self.interruption = Interruption::Awaited;
-                self.stub.link.send_break()
+                self.stub.link.send_break()?;
+                self.outside_its_group.map_or(Ok(()), |process| self.wait_for_help(process))
             }
             other => other,
         }
+    }
+
+    /// To give up the connection would leave the breakpoints in a program that runs on.
+    fn wait_for_help(&mut self, process: ProcessId) -> Result<()> {
+        if self.stub.link.has_news_soon()? {
+            return Ok(());
+        }
+        announce(format!(
+            "gdbserver cannot interrupt process {process}, which leads no process group. Run \
+             `kill -INT {process}` on its machine; a second Ctrl-C gives up the connection."
+        ));
+        let link = &mut self.stub.link;
+        link.wait_for_news().map_err(|_| link.fail("the stub does not stop the program"))
     }
 
     /// Reads a stop reply. If that names no thread, `likely` is taken for it.
@@ -206,8 +222,7 @@ impl Client {
     }
 
     fn remove_process(&mut self, id: ProcessId) {
-        // After its last process, the stub has gone too.
-        if self.processes.len() > 1 {
+        if self.processes.len() > 1 || self.outlasts_programs {
             self.forget_space(id);
         }
         self.processes.remove(&id);
@@ -257,7 +272,7 @@ impl Client {
         let owed = owed.filter(|thread| thread.signals.front().is_some_and(|it| !it.is_fault()));
         for id in owed.map(|thread| thread.info.id).collect::<Vec<_>>() {
             let request = format!("vCont{}", self.action(id, 's', true)?);
-            self.stub.link.send(request.as_bytes())?;
+            self.stub.resume(&request)?;
             if let Outcome::Ended(ended, _) = self.next_outcome(Some(id))? {
                 self.remove_process(ended);
                 break;
@@ -277,6 +292,23 @@ impl Client {
             self.remove_process(id);
         }
         Ok(())
+    }
+
+    fn part_with_all(&mut self) {
+        let mut all: Vec<_> =
+            self.processes.iter().map(|(&id, it)| (it.number, id, it.is_attached)).collect();
+        all.sort_unstable();
+        for (_, id, is_attached) in all.into_iter().rev() {
+            let _ = if is_attached { self.detach(id) } else { self.kill(id) };
+        }
+    }
+
+    /// Gives up the stub, as a new client expects to find it.
+    pub fn release_stub(&mut self) -> Stub {
+        self.part_with_all();
+        // A failure has closed the connection, which its next user will hear of.
+        let _ = self.stub.link.request("QPassSignals:");
+        self.stub.take()
     }
 }
 
@@ -358,11 +390,6 @@ impl Control for Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        let mut all: Vec<_> =
-            self.processes.iter().map(|(&id, it)| (it.number, id, it.is_attached)).collect();
-        all.sort_unstable();
-        for (_, id, is_attached) in all.into_iter().rev() {
-            let _ = if is_attached { self.detach(id) } else { self.kill(id) };
-        }
+        self.part_with_all();
     }
 }

@@ -3,9 +3,11 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::RemoteOptions;
 use super::link::Link;
-use super::packet::{excerpt, is_error, number, unescape};
+use super::packet::{excerpt, is_error, number, unescape, unhex};
 use super::stop_reply::split;
+use super::transport::Transport;
 use crate::error::{bail, error};
 use crate::symbols::hex;
 use crate::{ProcessId, Result, ThreadId};
@@ -22,6 +24,8 @@ pub(super) struct Stub {
     pub link: Link,
     features: Vec<String>,
     packet_size: usize,
+    /// Whether it knows `vCont`, once that has been asked.
+    takes_actions: Option<bool>,
     /// The thread that requests are about.
     pub selected: Option<(ProcessId, ThreadId)>,
 }
@@ -31,7 +35,10 @@ pub(super) struct Stub {
 pub(super) struct Handle(u64);
 
 impl Stub {
-    pub fn greet(mut link: Link) -> Result<Self> {
+    pub fn connect(place: &str, options: &RemoteOptions) -> Result<Self> {
+        let RemoteOptions { streams, timeout, interrupter, .. } = options;
+        let transport = Transport::open(place, streams, *timeout, interrupter)?;
+        let mut link = Link::new(Ok(transport), *timeout, interrupter.clone());
         // The first reply may have to wait for a login.
         link.timeout *= 3;
         let reply = link.request(format!("qSupported:{OUR_FEATURES}"))?;
@@ -40,11 +47,44 @@ impl Stub {
         let size = |feature: &String| number(feature.strip_prefix("PacketSize=")?.as_bytes());
         let packet_size = features.iter().find_map(size).unwrap_or(0);
         let packet_size = packet_size.clamp(*PACKET_SIZES.start(), *PACKET_SIZES.end()) as usize;
-        let mut stub = Self { link, features, packet_size, selected: None };
+        let mut stub = Self { link, features, packet_size, takes_actions: None, selected: None };
         if stub.has("QStartNoAckMode") && stub.link.request("QStartNoAckMode")? == b"OK" {
             stub.link.acknowledges = false;
         }
         Ok(stub)
+    }
+
+    /// Moves the connection out, and leaves a closed one.
+    pub fn take(&mut self) -> Self {
+        let closed = Err(error!("the remote connection is closed"));
+        let closed = Link::new(closed, self.link.timeout, self.link.interrupter.clone());
+        let link = std::mem::replace(&mut self.link, closed);
+        Self { link, features: self.features.clone(), ..*self }
+    }
+
+    /// Runs a command of the stub's own, and gives what it prints.
+    pub fn monitor(&mut self, command: &str) -> Result<String> {
+        let digits = Some(hex(command.as_bytes())).filter(|it| it.len() < self.payload());
+        let digits = digits.ok_or_else(|| error!("the command is too long for the stub"))?;
+        let (mut reply, mut printed) = (self.link.request(format!("qRcmd,{digits}"))?, Vec::new());
+        let text = |printed: &[u8]| String::from_utf8_lossy(printed).trim_end().to_owned();
+        loop {
+            let (digits, is_last) = match &reply[..] {
+                b"" => bail!("this stub has no commands of its own"),
+                b"OK" => (&[][..], true),
+                _ if is_error(&reply) => bail!("the stub refuses the command. {}", text(&printed)),
+                [b'O', digits @ ..] => (digits, false),
+                digits => (digits, true),
+            };
+            match unhex(digits).filter(|_| printed.len() < LONGEST_DOCUMENT) {
+                Some(bytes) => printed.extend(bytes),
+                None => return Err(self.link.garbled("or endless output", &reply)),
+            }
+            if is_last {
+                return Ok(text(&printed));
+            }
+            reply = self.link.reply()?;
+        }
     }
 
     pub fn has(&self, feature: &str) -> bool {
@@ -82,6 +122,19 @@ impl Stub {
             self.selected = Some((process, thread));
         }
         Ok(())
+    }
+
+    /// Sends a `vCont` request. A stub without those, such as valgrind's, gets its first action.
+    pub fn resume(&mut self, request: &str) -> Result<()> {
+        if self.takes_actions.is_none() {
+            let knows = self.has("vContSupported") || !self.link.request("vCont?")?.is_empty();
+            self.takes_actions = Some(knows);
+        }
+        let first = request.split(';').nth(1).filter(|_| self.takes_actions == Some(false));
+        let Some(first) = first else { return self.link.send(request.as_bytes()) };
+        let (action, thread) = first.split_once(':').unwrap_or((first, "0"));
+        self.link.request(format!("Hc{thread}"))?;
+        self.link.send(action.as_bytes())
     }
 
     /// A `qXfer` object, or `None` if the stub does not have it.
