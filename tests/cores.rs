@@ -308,4 +308,10 @@ fn triage_groups_cores_and_finds_their_ranks() {
     invoke(["triage".as_ref(), crash.folder.path().as_os_str()])
         .has(&["ranks 4-5: lane 6", "rank 9: ", "SIGABRT in main"])
         .lacks("pthread_kill");
+    fs::remove_file(&crash.program).unwrap();
+    invoke(["triage".as_ref(), crash.folder.path().as_os_str()]).has(&[
+        "core.9: warning: no symbols",
+        "ranks 4-5: ",
+        "SIGSEGV in ?? (program+0x",
+    ]);
 }

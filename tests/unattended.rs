@@ -200,20 +200,12 @@ fn failed_mpi_ranks_have_stored_their_reports_when_the_launcher_learns_of_it() {
     }
     mpirun.args([LANEDB, "run", "--report", ".", "--"]).arg(program).current_dir(&folder);
     Transcript::of(mpirun).exits(139);
-    // The first failure ends the job, perhaps before the other ranks have come to theirs.
     let output = lanedb().args(["triage", "--json"]).arg(folder.path()).output().unwrap();
     let groups = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
     let groups: Vec<_> = groups.map(Result::unwrap).collect();
-    assert!(output.status.success() && !groups.is_empty());
-    for group in groups {
-        let (ranks, lanes) = match group["function"].as_str() {
-            Some("lookup") => (&[1, 2, 5][..], json!([6])),
-            _ => (&[3][..], json!([])),
-        };
-        let seen: Vec<u64> = serde_json::from_value(group["ranks"].clone()).unwrap();
-        assert!(!seen.is_empty() && seen.iter().all(|rank| ranks.contains(rank)), "{group}");
-        assert_eq!(group["faulting_lanes"][0]["lanes"], lanes);
-    }
+    let seen = groups.iter().map(|it| json!([it["ranks"], it["faulting_lanes"][0]["lanes"]]));
+    assert_eq!(seen.collect::<Vec<_>>(), [json!([[1, 2, 5], [6]]), json!([[3], []])]);
+    assert!(output.status.success());
 }
 
 #[test]
@@ -224,6 +216,8 @@ fn triage_reads_version_1_and_names_what_it_cannot_read() {
     write("cut.json", &SAMPLE[..SAMPLE.len() / 2]);
     triage(folder.path()).has(&["cut.json: it is damaged"]).exits(2);
     write("future.json", r#"{"result": {"version": 2}}"#);
+    write("core.app.7.gz", "");
+    triage(folder.path()).has(&["core.app.7.gz: it is empty"]).exits(2);
     write(".unfinished", "{");
     for rank in 0..1000 {
         let mut report: Value = serde_json::from_str(SAMPLE).unwrap();
@@ -232,6 +226,7 @@ fn triage_reads_version_1_and_names_what_it_cannot_read() {
         why["added_later"] = true.into();
         match rank {
             3 => why["lanes"][7]["state"] = "fault".into(),
+            4 => why["cause"] = "misaligned".into(),
             500 => (why["site"]["address"], why["summary"]) = ("0x1".into(), "\x1b[2J".into()),
             _ => {}
         }
@@ -241,6 +236,7 @@ fn triage_reads_version_1_and_names_what_it_cannot_read() {
         .has(&["cut.json: it is damaged", "future.json: it has version 2 of the format"])
         .has(&["ranks 0-499,501-999: lane 6", "lookup at endings.c", "vpgatherdd"])
         .has(&["lane 6 in ranks 0-2,4-499,501-999; lanes 6, 7 in rank 3", "rank 500: ^[[2J"])
+        .has(&["the causes differ: misaligned in rank 4; protection in ranks 0-3,5-499"])
         .lacks("unfinished")
         .exits(1);
 }

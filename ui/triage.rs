@@ -1,6 +1,6 @@
 //! `lanedb triage`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -19,9 +19,17 @@ const MOST_LISTED: usize = 6;
 /// Exits with 0 if all could be read, 1 if some could not, and 2 if none could.
 pub fn run(paths: &[PathBuf], options: &SessionOptions, console: &Console) -> ExitCode {
     let (mut session, complaints) = quiet_session(options);
-    let Triage { groups, problems } = triage(paths, &mut session);
-    let warnings = BTreeSet::from_iter(complaints.take());
-    warnings.iter().chain(&problems).for_each(|line| complain(line));
+    complaints.take().iter().for_each(|line| complain(line));
+    let mut warnings = BTreeMap::<String, Vec<String>>::new();
+    let Triage { groups, problems } = triage(paths, &mut session, |core| {
+        for warning in complaints.take() {
+            warnings.entry(warning).or_default().push(core.display().to_string());
+        }
+    });
+    for (warning, cores) in warnings {
+        complain(&format!("{}: {warning}", listed(cores.into_iter(), ", ")));
+    }
+    problems.iter().for_each(|line| complain(line));
     if console.is_json() {
         console.print(&groups.iter().map(json::line).collect::<String>());
     } else if groups.is_empty() && problems.is_empty() {
@@ -66,7 +74,10 @@ fn as_text(group: &Group) -> String {
         site.unwrap_or_default()
     ));
     lines.extend(example.source.as_ref().map(|source| format!("source: {}", source.trim())));
-    lines.extend(example.instruction.as_ref().map(|it| format!("instruction: {}", it.text)));
+    // An abort stops at no instruction of the program's.
+    let instruction =
+        example.instruction.as_ref().filter(|_| example.signal.as_deref() != Some("SIGABRT"));
+    lines.extend(instruction.map(|it| format!("instruction: {}", it.text)));
     let frame = |frame: &StoredFrame| place(&frame.function, &frame.file, frame.line);
     // Above the named function there may be a handler, or the inside of `abort`.
     let named = example.stack.iter().position(|frame| frame.function == example.function);
@@ -76,9 +87,18 @@ fn as_text(group: &Group) -> String {
     }
     if group.faulting_lanes.len() > 1 {
         let sets = group.faulting_lanes.iter().map(|set| {
-            format!("{} in {}", lane_list(set.lanes.iter().copied()), who(&set.ranks, set.count))
+            format!(
+                "{} in {}",
+                lane_list(set.lanes.iter().copied()),
+                who(&set.members.ranks, set.members.count)
+            )
         });
         lines.push(format!("the guilty lanes differ: {}", listed(sets, "; ")));
+    }
+    if group.causes.len() > 1 {
+        let causes = group.causes.iter();
+        let causes = causes.map(|(cause, it)| format!("{cause} in {}", who(&it.ranks, it.count)));
+        lines.push(format!("the causes differ: {}", listed(causes, "; ")));
     }
     if !group.hosts.is_empty() {
         lines.push(format!("hosts: {}", listed(group.hosts.iter().cloned(), ", ")));

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use anyhow::Context;
 use lanedb::control::FloatCatch;
-use lanedb::report::{self, CaughtSites, Report};
+use lanedb::report::{self, CaughtSites, Report, Turn};
 use lanedb::tracer::{Death, Incident, supervise};
 use lanedb::{Interrupter, Output, Session};
 use nix::unistd::{AccessFlags, access};
@@ -87,6 +87,7 @@ struct Reporter<'a> {
 impl Reporter<'_> {
     /// Returns whether there was a crash.
     fn explain(&self, death: Death) -> bool {
+        let turn = self.folder.as_deref().and_then(Turn::begin);
         let (mut session, complaints) = quiet_session(self.options);
         match session.report_death(death) {
             Ok(None) => return false,
@@ -94,6 +95,7 @@ impl Reporter<'_> {
             Err(error) => complain(&format!("the program crashed, but {error}")),
         }
         complaints.take().iter().filter(|_| !self.options.json).for_each(|line| complain(line));
+        turn.into_iter().for_each(Turn::wait_for_others);
         true
     }
 

@@ -5,6 +5,7 @@ mod origin;
 mod site;
 mod store;
 mod triage;
+mod turn;
 
 use std::path::Path;
 
@@ -15,6 +16,7 @@ use serde::Serialize;
 pub use site::Site;
 pub use store::{Envelope, FORMAT_VERSION, save};
 pub use triage::{Group, StoredFrame, StoredReport, Triage, triage};
+pub use turn::Turn;
 
 use crate::control::{Reason, Stop};
 use crate::target::Exit;
@@ -82,7 +84,9 @@ impl Session {
         let reason = self.load_core(path)?;
         self.stop = Some(Stop { thread: self.thread()?, reason });
         let rank = origin::rank(&origin::environment_on_stack(&self.debuggee, self.process()));
-        Ok(Report { rank, ..self.crash_report()? })
+        let report = self.crash_report();
+        self.emit_warnings_and(None);
+        Ok(Report { rank, ..report? })
     }
 
     /// The first of a thread's faults whose handler has not been left. A handler that returns

@@ -15,6 +15,8 @@ const RANK_VARIABLES: [&str; 6] = [
     "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID",
     "SLURM_PROCID",
 ];
+const SIZE_VARIABLES: [&str; 4] =
+    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"];
 /// The most that the kernel allows for arguments and environment together.
 const LARGEST_ENVIRONMENT: u64 = 6 << 20;
 /// How the flags of /proc/cpuinfo start that say which instructions a program may use.
@@ -26,7 +28,11 @@ const EXTENSIONS: [&str; 20] = [
 
 /// The rank in an environment whose variables each end with a zero byte.
 pub fn rank(environment: &[u8]) -> Option<u64> {
-    RANK_VARIABLES.iter().find_map(|name| {
+    first_number(&RANK_VARIABLES, environment)
+}
+
+fn first_number(names: &[&str], environment: &[u8]) -> Option<u64> {
+    names.iter().find_map(|name| {
         let mut variables = environment.rsplit(|&byte| byte == 0);
         let value =
             variables.find_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
@@ -34,9 +40,18 @@ pub fn rank(environment: &[u8]) -> Option<u64> {
     })
 }
 
+fn own_number(names: &[&str]) -> Option<u64> {
+    first_number(names, &std::fs::read("/proc/self/environ").ok()?)
+}
+
 /// A wrapper may have cleared the program's environment.
 pub fn own_rank() -> Option<u64> {
-    rank(&std::fs::read("/proc/self/environ").ok()?)
+    own_number(&RANK_VARIABLES)
+}
+
+/// Whether a launcher has started lanedb as one rank of several.
+pub fn has_peers() -> bool {
+    own_number(&SIZE_VARIABLES).is_some_and(|size| size > 1)
 }
 
 /// The arguments and the environment, which lie between two things that the kernel points to.

@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Address;
 use crate::debuggee::{Debuggee, Frame};
 use crate::signal::Signal;
 use crate::symbols::hex;
+use crate::target::{Backing, mapping_at};
 use crate::view::{Diagnosis, file_name};
 
 /// How the functions start through which a statically linked runtime aborts.
@@ -16,7 +18,7 @@ const ABORTING_FUNCTIONS: [&str; 8] =
 pub struct Site {
     pub module: String,
     pub build_id: Option<String>,
-    /// As the file states it, in hex.
+    /// As the file states it, in hex. If the file is missing, the offset in it.
     pub address: String,
 }
 
@@ -29,7 +31,9 @@ impl Site {
         let blamed = why.instruction.as_ref().map(|instruction| instruction.address);
         let start = frames.iter().position(|frame| Some(frame.call.pc) == blamed).unwrap_or(0);
         let mut sites = frames[start..].iter().filter_map(|frame| {
-            let module = modules.at(frame.call.lookup_pc())?;
+            let Some(module) = modules.at(frame.call.lookup_pc()) else {
+                return Self::in_missing_file(debuggee, frame).map(|site| (site, frame));
+            };
             let site = Self {
                 module: file_name(module.image.path()),
                 build_id: module.image.build_id().map(hex),
@@ -46,5 +50,13 @@ impl Site {
         };
         let own = sites.clone().find(|site| !is_runtime(site));
         own.or_else(|| sites.next()).map(|(site, _)| site)
+    }
+
+    fn in_missing_file(debuggee: &Debuggee, frame: &Frame) -> Option<Self> {
+        let (mappings, pc) = (debuggee.target().mappings(frame.process), frame.call.pc);
+        let mapping = mapping_at(&mappings, pc).filter(|it| it.permissions.execute)?;
+        let Backing::File { path, offset, .. } = &mapping.backing else { return None };
+        let address = (Address(*offset) + (pc - mapping.range.start)).to_string();
+        Some(Self { module: file_name(path), build_id: None, address })
     }
 }

@@ -12,6 +12,8 @@ use crate::error::Context;
 use crate::target::is_core;
 use crate::{Result, Session};
 
+const COMPRESSED: [&str; 5] = ["zst", "lz4", "xz", "gz", "bz2"];
+
 /// The part of a report that triage reads and shows.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StoredReport {
@@ -54,12 +56,19 @@ struct StoredLane {
     state: String,
 }
 
-/// The members of a group that have the same guilty lanes.
+/// Some of the crashes in a group.
 #[derive(Debug, Default, Serialize)]
-pub struct LaneSet {
-    pub lanes: Vec<usize>,
+pub struct Members {
     pub ranks: BTreeSet<u64>,
     pub count: usize,
+}
+
+/// The members of a group that have the same guilty lanes.
+#[derive(Debug, Serialize)]
+pub struct LaneSet {
+    pub lanes: Vec<usize>,
+    #[serde(flatten)]
+    pub members: Members,
 }
 
 /// The crashes at one site.
@@ -72,6 +81,8 @@ pub struct Group {
     #[serde(flatten)]
     pub example: StoredReport,
     pub faulting_lanes: Vec<LaneSet>,
+    /// The ranks that have each cause.
+    pub causes: BTreeMap<String, Members>,
     pub files: Vec<String>,
 }
 
@@ -82,8 +93,13 @@ pub struct Triage {
     pub problems: Vec<String>,
 }
 
-/// Reads `paths`, which are reports, cores or folders of them. `session` serves for the cores.
-pub fn triage(paths: &[PathBuf], session: &mut Session) -> Triage {
+/// Reads `paths`, which are reports, cores or folders of them. `session` serves for the cores,
+/// and `after_core` hears when it is done with each.
+pub fn triage(
+    paths: &[PathBuf],
+    session: &mut Session,
+    mut after_core: impl FnMut(&Path),
+) -> Triage {
     let (mut files, mut problems) = (Vec::new(), Vec::new());
     for path in paths {
         match if path.is_dir() { candidates_in(path) } else { Ok(vec![path.clone()]) } {
@@ -100,7 +116,12 @@ pub fn triage(paths: &[PathBuf], session: &mut Session) -> Triage {
     let loaded: Vec<_> = files.par_iter().map(load).collect();
     let mut reports = Vec::new();
     for (path, report) in files.iter().zip(loaded) {
-        match report.unwrap_or_else(|| read_core(path, session)) {
+        let report = report.unwrap_or_else(|| {
+            let report = read_core(path, session);
+            after_core(path);
+            report
+        });
+        match report {
             Ok(report) => reports.push((path.to_string_lossy().into_owned(), report)),
             Err(error) => problems.push(error.to_string()),
         }
@@ -112,11 +133,14 @@ fn is_json(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "json")
 }
 
-/// `core` or `core.1234`, which is worth naming even if it is damaged beyond recognition.
+/// `core`, `core.1234`, `core.app.1234.gz` or `app.core`, which is worth naming even if it is
+/// damaged beyond recognition.
 fn has_core_name(path: &Path) -> bool {
     let name = crate::view::file_name(path);
-    name.strip_prefix("core")
-        .is_some_and(|rest| rest.chars().all(|c| c == '.' || c.is_ascii_digit()))
+    let is_telling = |part: &str| part.parse::<u64>().is_ok() || COMPRESSED.contains(&part);
+    let mut parts = name.split(['.', '-']);
+    name.split('.').next_back() == Some("core")
+        || parts.next() == Some("core") && parts.any(is_telling)
 }
 
 /// Hidden files are left out: a report is one until it is whole.
@@ -147,22 +171,33 @@ fn group(mut reports: Vec<(String, StoredReport)>) -> Vec<Group> {
     groups
 }
 
+fn members_by<K: Ord>(
+    reports: &[StoredReport],
+    key: impl Fn(&StoredReport) -> K,
+) -> BTreeMap<K, Members> {
+    let mut all = BTreeMap::<K, Members>::new();
+    for report in reports {
+        let members = all.entry(key(report)).or_default();
+        members.ranks.extend(report.rank);
+        members.count += 1;
+    }
+    all
+}
+
 fn merge(members: Vec<(String, StoredReport)>) -> Option<Group> {
     let (files, reports): (Vec<_>, Vec<_>) = members.into_iter().unzip();
-    let mut by_lanes: BTreeMap<Vec<usize>, LaneSet> = BTreeMap::new();
-    for report in &reports {
+    let by_lanes = members_by(&reports, |report| {
         let guilty = report.lanes.iter().filter(|lane| lane.state == "fault");
-        let set = by_lanes.entry(guilty.map(|lane| lane.lane).collect()).or_default();
-        set.ranks.extend(report.rank);
-        set.count += 1;
-    }
+        guilty.map(|lane| lane.lane).collect()
+    });
     let mut faulting_lanes: Vec<_> =
-        by_lanes.into_iter().map(|(lanes, set)| LaneSet { lanes, ..set }).collect();
-    faulting_lanes.sort_by_key(|set| std::cmp::Reverse(set.count));
+        by_lanes.into_iter().map(|(lanes, members)| LaneSet { lanes, members }).collect();
+    faulting_lanes.sort_by_key(|set| std::cmp::Reverse(set.members.count));
     Some(Group {
         ranks: reports.iter().filter_map(|report| report.rank).collect(),
         count: reports.len(),
         hosts: reports.iter().filter_map(|report| report.host.clone()).collect(),
+        causes: members_by(&reports, |report| report.cause.clone()),
         example: reports.into_iter().next()?,
         faulting_lanes,
         files,
