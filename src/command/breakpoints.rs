@@ -196,7 +196,7 @@ fn set_break(session: &mut Session, arguments: &str, temporary: bool) -> Result<
 }
 
 fn break_matching(session: &mut Session, pattern: &str) -> Result<Reply> {
-    let regex = super::catchpoints::pattern(required(pattern, "a regular expression")?)?;
+    let regex = super::pattern(required(pattern, "a regular expression")?)?;
     let program = session.debuggee.modules(session.process()).main();
     let mut names = program.map(|program| program.function_names()).unwrap_or_default();
     // A stub, or a part that the optimiser split off, is reached through its function.

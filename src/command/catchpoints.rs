@@ -1,11 +1,9 @@
 //! Commands that stop the program at an event.
 
-use regex_lite::Regex;
-
-use super::Reply;
 use super::breakpoints::split_clauses;
 use super::running::parse_signal;
 use super::table::Command;
+use super::{Reply, pattern};
 use crate::control::{Catch, RuntimeEvent, Trigger};
 use crate::error::{bail, error, suggestion};
 use crate::signal::Signal;
@@ -55,10 +53,6 @@ pub const COMMANDS: &[Command] = &[
     }),
     Command::new("tcatch EVENT", "Like catch, for one stop", catch_once),
 ];
-
-pub(super) fn pattern(text: &str) -> Result<Regex> {
-    Regex::new(text).map_err(|cause| error!("\"{text}\" is not a regular expression: {cause}"))
-}
 
 fn catch(
     session: &mut Session,

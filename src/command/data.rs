@@ -42,7 +42,7 @@ pub const COMMANDS: &[Command] = &[
         "Fix the lane type: i8-i64, u8-u64, x8-x64, f16, bf16, f32, f64; `auto` infers it again",
         format,
     ),
-    Command::new("find START, {END | +LENGTH}, EXPR...", "Search memory for these values in a row; a string has no terminator", examine::find),
+    Command::new("find [/SIZE] [/COUNT] START, {END | +LENGTH}, EXPR...", "Search memory for these values in a row; a string has no terminator", super::find::find),
     Command::new("display[/FMT] [EXPR]", "Show a value at every stop", display).or(&["disp"]),
     Command::new("undisplay [N...]", "Stop showing it", undisplay).or(&["delete display"]),
     Command::new("disable display [N...]", "Stop showing it for now", |s, which| switch_displays(s, which, false)),

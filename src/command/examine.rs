@@ -5,7 +5,6 @@ use lanedb_arch::lane::{LaneKind, LaneType};
 
 use super::{MemoryRow, Reply};
 use crate::error::{bail, error};
-use crate::target::Memory;
 use crate::types::{Kind, Type};
 use crate::value::{Format, Renderer, Value};
 use crate::{Address, Error, Result, Session};
@@ -209,65 +208,4 @@ fn units(
         session.values.set("__", unit);
     }
     Ok((Reply::Memory { rows }, next))
-}
-
-pub fn find(session: &mut Session, arguments: &str) -> Result<Reply> {
-    const CHUNK: u64 = 1 << 20;
-    const MOST_MATCHES: usize = 10_000;
-    let mut evaluator = session.evaluator();
-    let [start, end, wanted @ ..] = &evaluator.split_at_commas(arguments)[..] else {
-        bail!("give a range and values: find table, +4096, 1030")
-    };
-    let start = evaluator.address(start)?;
-    let end = if end.starts_with('+') {
-        start + evaluator.address(end)?.0
-    } else {
-        evaluator.address(end)? + 1
-    };
-    let mut pattern = Vec::new();
-    for text in wanted {
-        let bytes = evaluator.evaluate_text(text)?.bytes(evaluator.scope())?;
-        let unterminated = bytes.strip_suffix(&[0]).filter(|_| text.starts_with('"'));
-        pattern.extend(unterminated.unwrap_or(&bytes));
-    }
-    if pattern.is_empty() || end < start {
-        bail!("give a range and values: find table, +4096, 1030");
-    }
-    let (mut found, mut next) = (Vec::new(), start);
-    while next < end && found.len() < MOST_MATCHES {
-        session.interrupter.check()?;
-        let length = (CHUNK + pattern.len() as u64 - 1).min(end - next) as usize;
-        let bytes = session.debuggee.memory(session.process()).read_up_to(next, length);
-        found.extend(
-            memchr::memmem::find_iter(&bytes, &pattern)
-                .take(MOST_MATCHES - found.len())
-                .map(|at| next + at as u64),
-        );
-        if bytes.len() < length {
-            session.notify(format!(
-                "The search ends at {}, which cannot be read.",
-                next + bytes.len() as u64
-            ));
-            break;
-        }
-        next = next + CHUNK.min(end - next);
-    }
-    session.values.set("numfound", Value::integer(Type::int(), found.len() as i128));
-    if let Some(&last) = found.last() {
-        session.point_at(last);
-    }
-    let evaluator = session.evaluator();
-    let places: String = found
-        .iter()
-        .map(|&at| Renderer::new(evaluator.scope(), Format::default()).address(at) + "\n")
-        .collect();
-    Ok(Reply::message(
-        places
-            + &match found.len() {
-                0 => "Pattern not found.".into(),
-                1 => "1 pattern found.".into(),
-                MOST_MATCHES => format!("The search ends at its limit of {MOST_MATCHES} patterns."),
-                count => format!("{count} patterns found."),
-            },
-    ))
 }

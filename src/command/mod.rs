@@ -12,6 +12,7 @@ mod diversion;
 mod dumps;
 mod examine;
 mod files;
+mod find;
 mod formats;
 mod gdb_settings;
 mod general;
@@ -71,7 +72,8 @@ fn required<'a>(text: &'a str, what: &str) -> Result<&'a str> {
 }
 
 fn pattern(text: &str) -> Result<regex_lite::Regex> {
-    regex_lite::Regex::new(text).map_err(|cause| error!("bad pattern: {cause}"))
+    regex_lite::Regex::new(text)
+        .map_err(|cause| error!("\"{text}\" is not a regular expression: {cause}"))
 }
 
 /// A count that is 1 if left out.
