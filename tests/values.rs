@@ -272,6 +272,35 @@ fn a_parallel_region_sees_the_variables_of_its_host() {
     batch(&program, &commands).has(&["1 at ", "m::k._omp_fn.0 () at region.f90:7", "$1 = 12"]);
 }
 
+/// gcc's rules are stale at the end of a function that aligns its stack, and clang describes the
+/// call of an inlined function in the function around it.
+#[test]
+fn an_argument_is_right_at_each_instruction_of_its_function() {
+    let source = "#include <immintrin.h>
+        volatile int seed = 41;
+        __attribute__((noinline)) void other(void) { __asm__ volatile(\"\" ::: \"memory\"); }
+        void (*volatile away)(void) = other;
+        __attribute__((noinline)) float work(int count, __m256 lanes) {
+            for (int i = 0; i < count - 39; i++) away(), lanes = _mm256_add_ps(lanes, lanes);
+            return lanes[3] + seed;
+        }
+        static inline float inner(int n) { return work(n, _mm256_set1_ps(n)) + n; }
+        int main(void) { int n = seed; return inner(n) + inner(n) < 0; }";
+    if !have_cpu(&["avx2"]) {
+        return;
+    }
+    for compiler in installed(&["gcc -g -O2 -mavx2 -mforce-drap", "clang -g -O2 -mavx2"]) {
+        let mut debugger = Debugger::open(&build_text("aligned.c", source, compiler));
+        debugger.run("break *work");
+        debugger.run("run");
+        while debugger.print("$_caller_is(\"work\", 0)") == "1" {
+            debugger.expect(&[("count", "41"), ("count@entry", "41")]);
+            debugger.run("nexti");
+        }
+        assert_eq!(debugger.print("$_any_caller_is(\"main\")"), "1", "{compiler}");
+    }
+}
+
 #[test]
 fn rust_enums_and_containers() {
     stopped_at("values.rs", "// ready", "rustc -g").expect(&[

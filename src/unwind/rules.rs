@@ -2,7 +2,7 @@
 
 use gimli::{CfaRule, EvaluationResult, RegisterRule, UnwindExpression, Value};
 
-use super::frame::{CALLEE_SAVED, Recovered};
+use super::frame::{CALLEE_SAVED, RBP, Recovered};
 use super::{CallFrame, StackEnd};
 use crate::Address;
 use crate::symbols::UnwindRow;
@@ -39,7 +39,10 @@ impl Rules<'_> {
             .ok_or_else(|| StackEnd::corrupt("the frame's address cannot be computed"))?;
         let return_address = self.recover(super::frame::RIP, rule, cfa);
         let mut caller = self.frame.caller(return_address, cfa, &CALLEE_SAVED)?;
+        let are_restored = self.has_left_realigned_frame(cfa);
         for (number, rule) in &self.row.registers {
+            let is_stale = are_restored && matches!(rule, RegisterRule::Expression(_));
+            let rule = if is_stale { &RegisterRule::SameValue } else { rule };
             caller.set_register(*number, self.recover(*number, rule, cfa));
         }
         if self.row.is_signal_trampoline {
@@ -47,6 +50,18 @@ impl Rules<'_> {
             caller.interrupted_context = self.frame.stack_pointer();
         }
         Ok(caller)
+    }
+
+    /// Where gcc aligns the stack for vectors, it finds the saved registers through rbp, and goes
+    /// on saying so after the epilogue has restored them all. rbp then points outside the frame.
+    fn has_left_realigned_frame(&self, cfa: Address) -> bool {
+        let slot = self.row.registers.iter().find_map(|(number, rule)| match rule {
+            RegisterRule::Expression(slot) if *number == RBP => self.evaluate(slot, Some(cfa)),
+            _ => None,
+        });
+        let is_outside = |(slot, top): (Address, Address)| !(top..cfa).contains(&slot);
+        matches!(self.row.cfa, CfaRule::RegisterAndOffset { .. })
+            && slot.zip(self.frame.stack_pointer()).is_some_and(is_outside)
     }
 
     fn recover(&self, number: u16, rule: &RegisterRule<usize>, cfa: Address) -> Recovered {

@@ -104,7 +104,8 @@ fn passed(locator: Locator, is_wanted: &dyn Fn(Die) -> bool) -> Result<gimli::Va
     let callers = debuggee.frames(frame.thread, frame.level..frame.level + frame.depth + 1)?;
     let caller =
         callers.iter().find(|caller| caller.call_index > frame.call_index).ok_or(Failure::Lost)?;
-    let holder = caller.function.ok_or(Failure::Lost)?;
+    // clang lists the calls of inlined code with those of the function that holds it.
+    let holder = Scope::of_frame(debuggee, caller).real_function().ok_or(Failure::Lost)?;
     let in_caller = Locator {
         scope: Scope::of_frame(debuggee, caller),
         module: holder.module(),
