@@ -232,6 +232,10 @@ fn both_cpp_libraries_show_the_same() {
         stopped_at("containers.cpp", "// ready", &format!("{compiler} -std=c++20 -g")).expect(&[
             ("numbers", "std::vector of length 3, capacity 3 = {1, 2, 3}"),
             ("*second", "2"),
+            ("second - numbers.begin() + 10 * (numbers.end() - second)", "21"),
+            ("queue", "std::queue wrapping: std::deque with 2 elements = {6, 7}"),
+            ("tuple", "std::tuple containing = {[0] = 1, [1] = \"two\", [2] = 3.5}"),
+            ("variant", "std::variant [index 1] = {[contained value] = 2.5}"),
             ("numbers.back() * list.front()", "12"),
             ("unique != nullptr && unset == 0", "true"),
             ("flags", "std::vector<bool> of length 2 = {true, false}"),
@@ -250,6 +254,12 @@ fn both_cpp_libraries_show_the_same() {
             ("list", "std::list with 2 elements = {4, 5}"),
             ("set[2999] + set[1234] + set.size()", "7233"),
             ("deque[0] + deque[2000] + deque.size()", "6998"),
+        ]);
+    }
+    if have_tools(&["g++"]) {
+        stopped_at("containers.cpp", "// ready", "g++ -std=c++20 -g").expect(&[
+            ("in_map", "{first = \"two\", second = 2}"),
+            ("in_map->second + in_hashed->first + *in_list", "9"),
         ]);
     }
     if have_tools(&["clang++-19"]) {

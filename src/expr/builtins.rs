@@ -11,9 +11,9 @@ use crate::value::{Absence, Content, Value};
 use crate::{Address, Error, Result};
 
 #[rustfmt::skip]
-const OWN_METHODS: [&str; 13] = [
+const OWN_METHODS: [&str; 15] = [
     "size", "len", "length", "empty", "is_empty", "data", "c_str", "as_ptr", "get", "has_value",
-    "value", "front", "back",
+    "value", "front", "back", "begin", "end",
 ];
 
 impl Evaluator<'_> {
@@ -174,7 +174,7 @@ impl Evaluator<'_> {
             }
             ("empty" | "is_empty", _) => length.map(|length| self.truth_value(length == 0)),
             (
-                "data" | "c_str" | "as_ptr",
+                "data" | "c_str" | "as_ptr" | "begin",
                 Some(Content::Elements(array) | Content::Text(array)),
             ) => Some(self.operand(array)?),
             (
@@ -188,6 +188,14 @@ impl Evaluator<'_> {
                 let index =
                     Value::integer(Type::long(), if name == "back" { last.into() } else { 0 });
                 Some(self.subscript(object.clone(), &Expression::of_value(name, index).root)?)
+            }
+            ("end", Some(Content::Elements(array) | Content::Text(array))) => {
+                let (start, length) = (self.operand(array)?, length.unwrap_or(0));
+                Some(self.combine(
+                    Binary::Add,
+                    &start,
+                    &Value::integer(Type::long(), length.into()),
+                )?)
             }
             ("get", Some(Content::Pointer(pointer))) => Some(pointer),
             ("has_value", Some(Content::Optional(inner))) => {

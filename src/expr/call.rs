@@ -4,7 +4,7 @@ use super::syntax::{Node, Syntax, mistake};
 use super::{Evaluator, operators};
 use crate::error::{bail, error};
 use crate::symbols::{Language, SymbolKind};
-use crate::types::{DEEPEST_TYPE, FloatFormat, Kind, Signature, Type};
+use crate::types::{FloatFormat, Kind, Signature, Type};
 use crate::value::passing::{self, Argument};
 use crate::value::{Absence, Content, Value};
 use crate::{Address, Error, Result};
@@ -117,9 +117,9 @@ impl Evaluator<'_> {
                 })
             })
         };
-        let is_overridden = with_bases(&object, scope).iter().any(is_virtual);
+        let is_overridden = object.with_bases(scope).iter().any(is_virtual);
         let whole = object.dynamic_object(scope).filter(|_| is_overridden).unwrap_or(object);
-        let found = with_bases(&whole, scope).into_iter().find_map(|class| {
+        let found = whole.with_bases(scope).into_iter().find_map(|class| {
             let methods = scope.overloads(&format!("{}::{name}", class.ty.full_name()?));
             (!methods.is_empty()).then_some((class, methods))
         });
@@ -269,22 +269,6 @@ impl Evaluator<'_> {
             None => self.convert(value, &referred).map(Argument::Copied),
         }
     }
-}
-
-/// An object, then its base classes.
-pub(super) fn with_bases(object: &Value, scope: crate::value::Scope) -> Vec<Value> {
-    let mut all = vec![object.clone()];
-    for next in 0..DEEPEST_TYPE {
-        let Some(class) = all.get(next).cloned() else { break };
-        let bases = class
-            .ty
-            .record()
-            .into_iter()
-            .flat_map(|record| record.fields())
-            .filter(|field| field.is_base);
-        all.extend(bases.filter_map(|base| class.field(base, scope).ok()));
-    }
-    all
 }
 
 pub(super) fn signature(function: &Value) -> Option<&Signature> {

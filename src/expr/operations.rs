@@ -89,18 +89,13 @@ impl Evaluator<'_> {
             (_, Kind::Integer { .. }) => {
                 Ok(Value::in_memory(Type::int(), Address(self.number(value)?.integer() as u64)))
             }
-            // The iterator of a vector or a string holds nothing but a pointer.
             _ => {
-                match ["_M_current", "__i_"].iter().find_map(|it| value.member(it, self.scope())) {
-                    Some(pointer) => self.follow(pointer?),
-                    None => {
-                        parts::refuse_lost_container(&value)?;
-                        let result = self.overloaded("*", &[&value])?;
-                        self.referent(result.ok_or_else(|| {
-                            error!("a value of type {} is not a pointer", value.ty)
-                        })?)
-                    }
-                }
+                parts::refuse_lost_container(&value)?;
+                let result = self.overloaded("*", &[&value])?;
+                self.referent(
+                    result
+                        .ok_or_else(|| error!("a value of type {} is not a pointer", value.ty))?,
+                )
             }
         }
     }
@@ -146,7 +141,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// The pointer in a smart pointer, or else the value itself.
+    /// The pointer in a smart pointer or an iterator, or else the value itself.
     fn plain_pointer(&self, value: Value) -> Value {
         match value.container(self.scope(), 0).map(|container| container.content) {
             Some(Content::Pointer(pointer)) if value.ty.language() == Language::Cpp => pointer,

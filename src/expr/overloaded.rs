@@ -97,7 +97,7 @@ impl Evaluator<'_> {
             })
         };
         // A search by name may go through every library, so it is made only where it can succeed.
-        let has_method = super::call::with_bases(first, self.scope()).iter().any(is_declared);
+        let has_method = first.with_bases(self.scope()).iter().any(is_declared);
         let methods = if has_method { self.methods((*first).clone(), &name)? } else { None };
         let must_be_method = [" bool", "->", "[]", "()"].contains(&symbol);
         let free = || (!must_be_method).then(|| ((*first).clone(), self.scope().overloads(&name)));

@@ -70,6 +70,16 @@ impl Record {
         self.fields().iter().filter(|field| !matches!(field.place, FieldPlace::Static))
     }
 
+    /// Without the virtual table's pointer, and the empty bases that a library gives its `pair`.
+    pub fn shown_fields(&self) -> impl Iterator<Item = &Field> {
+        let is_helper = |ty: &Type| {
+            ty.short_name().is_some_and(|name| name.starts_with("__"))
+                && ty.record().is_some_and(|base| base.fields().is_empty())
+        };
+        self.stored_fields()
+            .filter(move |it| !(it.is_virtual_table() || it.is_base && is_helper(&it.ty)))
+    }
+
     pub fn variants(&self) -> Option<&Variants> {
         let read = || {
             let part =
@@ -98,6 +108,10 @@ impl Record {
         let mut parameters = self
             .die
             .children()
+            .flat_map(|child| {
+                let is_pack = child.tag() == gimli::DW_TAG_GNU_template_parameter_pack;
+                [child].into_iter().chain(is_pack.then(|| child.children()).into_iter().flatten())
+            })
             .filter(|child| child.tag() == gimli::DW_TAG_template_type_parameter);
         Some(Type::of(parameters.nth(index)?))
     }

@@ -2,7 +2,7 @@
 
 use super::{Content, Scope, Value};
 use crate::Result;
-use crate::types::{FieldPlace, Kind};
+use crate::types::Kind;
 
 impl Value {
     /// Whether [`Self::children`] may have anything to give.
@@ -63,9 +63,7 @@ impl Value {
                     variant.map(|variant| variant.1.children(scope, limit)).unwrap_or_default()
                 }
                 None => {
-                    let fields = record.fields().iter().filter(|field| {
-                        !field.is_virtual_table() && !matches!(field.place, FieldPlace::Static)
-                    });
+                    let fields = record.shown_fields();
                     fields
                         .map(|field| {
                             (

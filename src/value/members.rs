@@ -174,21 +174,21 @@ impl Value {
 
     /// The part of a C++ object that is its base class `base`, or the object itself.
     pub fn as_base(&self, base: &Type, scope: Scope) -> Option<Self> {
-        let mut waiting = vec![self.clone()];
-        for _ in 0..MOST_BASES {
-            let next = waiting.pop()?;
-            if next.ty.record().is_some() && next.ty.full_name() == base.full_name() {
-                return Some(next);
-            }
-            let bases = next
-                .ty
-                .record()
-                .into_iter()
-                .flat_map(|record| record.fields())
-                .filter(|field| field.is_base);
-            waiting.extend(bases.filter_map(|field| next.field(field, scope).ok()));
+        let name = base.full_name();
+        let is_it = |class: &Value| class.ty.record().is_some() && class.ty.full_name() == name;
+        Some(self.clone()).filter(is_it).or_else(|| self.with_bases(scope).into_iter().find(is_it))
+    }
+
+    /// An object, then its base classes.
+    pub fn with_bases(&self, scope: Scope) -> Vec<Self> {
+        let (mut all, mut next) = (vec![self.clone()], 0);
+        while let Some(class) = all.get(next).filter(|_| all.len() < MOST_BASES).cloned() {
+            let fields = class.ty.record().map(Record::fields).unwrap_or_default();
+            let bases = fields.iter().filter(|field| field.is_base);
+            all.extend(bases.filter_map(|base| class.field(base, scope).ok()));
+            next += 1;
         }
-        None
+        all
     }
 
     /// The name and content of the variant that a Rust enum holds.

@@ -3,7 +3,7 @@
 use super::{Container, Content, Renderer, Value};
 use crate::Result;
 use crate::symbols::Language;
-use crate::types::{Field, FieldPlace, Record};
+use crate::types::{Field, Record};
 
 impl Renderer<'_> {
     pub(super) fn record(&mut self, value: &Value, record: &Record) -> Result<String> {
@@ -54,10 +54,7 @@ impl Renderer<'_> {
         record: &Record,
         mut text: impl FnMut(&mut Self, &Field) -> String,
     ) -> Vec<String> {
-        let shown = record.fields().iter().filter(|field| {
-            !field.is_virtual_table() && !matches!(field.place, FieldPlace::Static)
-        });
-        shown.map(|field| text(self, field)).collect()
+        record.shown_fields().map(|field| text(self, field)).collect()
     }
 
     fn field(&mut self, whole: &Value, field: &Field) -> String {
@@ -129,6 +126,9 @@ impl Renderer<'_> {
             }
             Content::Pointer(pointer) if is_rust => {
                 return Ok(format!("{title}({})", self.text(&pointer.target(self.scope)?)));
+            }
+            Content::Pointer(pointer) if title.is_empty() => {
+                self.text(&pointer.target(self.scope)?)
             }
             Content::Pointer(pointer) => format!("{{get() = {}}}", self.text(&pointer)),
             Content::Optional(Some(inner)) => {

@@ -34,6 +34,9 @@ impl Renderer<'_> {
         let Kind::Array(Array { element, count: Some(count), .. }) = value.ty.kind() else {
             return self.try_text(value);
         };
+        if let Some((absence, _)) = value.absence() {
+            return Ok(format!("<{absence}>"));
+        }
         let width = element.size().clamp(1, 4);
         let shown = self.format.elements.min(super::LARGEST_VALUE / width).min(*count);
         let bytes = value.part(0, element.array_of(shown)).bytes(self.scope)?;

@@ -6,7 +6,7 @@ use crate::Address;
 use crate::types::Type;
 use crate::value::Value;
 
-/// `name` is the type's, after `std::`.
+/// `name` is the type's, after `std::` or `__gnu_cxx::`.
 pub fn inspect(this: Inspector, name: &str) -> Option<Container> {
     let is_libcxx = name.starts_with("__1::");
     let name = name.trim_start_matches("__1::").trim_start_matches("__cxx11::");
@@ -93,6 +93,33 @@ pub fn inspect(this: Inspector, name: &str) -> Option<Container> {
                 Content::Pointer(this.member("_M_ptr|__ptr_")?),
             )
         }
+        "__normal_iterator" | "__wrap_iter" => {
+            Container::new("", Content::Pointer(this.member("_M_current|__i_")?))
+        }
+        "_List_iterator" | "_List_const_iterator" => {
+            iterator(this, "_M_node", libstdcxx::LIST_HEADER)
+        }
+        "_Rb_tree_iterator" | "_Rb_tree_const_iterator" => {
+            iterator(this, "_M_node", libstdcxx::TREE_HEADER)
+        }
+        "__detail::_Node_iterator" | "__detail::_Node_const_iterator" => {
+            iterator(this, "_M_cur", libstdcxx::HASH_HEADER)
+        }
+        "stack" | "queue" | "priority_queue" => {
+            let inner = this.member("c")?;
+            // A damaged class may wrap itself.
+            inner.ty.short_name().filter(|name| {
+                !["stack", "queue", "priority"].iter().any(|it| name.starts_with(it))
+            })?;
+            let inner = inner.container(this.scope, this.limit as u64)?;
+            Container::new(format!("std::{template} wrapping: {}", inner.title), inner.content)
+        }
+        "tuple" => tuple(this),
+        "variant" => {
+            let index = this.number("_M_index|__impl_.__index|__impl.__index")?;
+            let held = this.value.part(0, this.type_argument(usize::try_from(index).ok()?)?);
+            Container::new(format!("std::variant [index {index}]"), Content::Optional(Some(held)))
+        }
         "deque" => {
             let read = if is_libcxx { libcxx::deque } else { libstdcxx::deque };
             let (count, first) = read(this)?.items(this);
@@ -113,6 +140,37 @@ pub fn inspect(this: Inspector, name: &str) -> Option<Container> {
         }
         _ => None,
     }
+}
+
+/// `path` leads to a pointer to a node, whose item follows its header.
+fn iterator(this: Inspector, path: &str, header_size: u64) -> Option<Container> {
+    let (node, (ty, layout)) = (this.number(path)?, stored_type(this, 0)?);
+    let offset = if node == 0 { 0 } else { header_size.next_multiple_of(layout.alignment()) };
+    Container::new(
+        "",
+        Content::Pointer(Value::integer(ty.pointer_to(), node.wrapping_add(offset).into())),
+    )
+}
+
+/// Each item is in a base class that has its position as an argument.
+fn tuple(this: Inspector) -> Option<Container> {
+    let whole = this.member("__base_").unwrap_or(this.value.clone());
+    let item = |base: Value| {
+        base.ty
+            .short_name()
+            .filter(|name| name.starts_with("_Head_base<") || name.starts_with("__tuple_leaf<"))?;
+        let record = base.ty.record()?;
+        Some((record.value_argument()?, base.field(record.fields().first()?, this.scope).ok()?))
+    };
+    let mut items: Vec<_> = whole.with_bases(this.scope).into_iter().filter_map(item).collect();
+    items.sort_by_key(|item| item.0);
+    // A tuple among the bases, or one too long to be walked, would leave gaps or doubles.
+    items.iter().map(|item| item.0).eq(0..items.len().max(1) as u64).then_some(())?;
+    let first: Vec<_> = items
+        .into_iter()
+        .map(|(at, item)| (Value::integer(Type::int(), at.into()), item))
+        .collect();
+    Container::new("std::tuple containing", Content::Entries { count: first.len() as u64, first })
 }
 
 fn bits(this: Inspector) -> Option<Container> {

@@ -7,6 +7,9 @@ use crate::types::Type;
 use crate::value::Value;
 
 const DEQUE_BLOCK_BYTES: u64 = 512;
+pub const LIST_HEADER: u64 = 16;
+pub const HASH_HEADER: u64 = 8;
+pub const TREE_HEADER: u64 = 32;
 
 pub fn string(this: Inspector, arguments: &str) -> Option<Value> {
     if let Some(characters) =
@@ -27,14 +30,16 @@ pub fn string(this: Inspector, arguments: &str) -> Option<Value> {
 
 pub fn nodes<'a>(this: Inspector<'a>, template: &str) -> Option<Nodes<'a>> {
     match template {
-        "list" => this.chain(["_M_impl._M_node._M_next", "_M_impl._M_node._M_size"], 0, 16),
+        "list" => {
+            this.chain(["_M_impl._M_node._M_next", "_M_impl._M_node._M_size"], 0, LIST_HEADER)
+        }
         _ if template.starts_with("unordered") => {
-            this.chain(["_M_h._M_before_begin._M_nxt", "_M_h._M_element_count"], 0, 8)
+            this.chain(["_M_h._M_before_begin._M_nxt", "_M_h._M_element_count"], 0, HASH_HEADER)
         }
         _ => this.tree(
             ["_M_t._M_impl._M_header._M_left", "_M_t._M_impl._M_node_count"],
             Tree { parent: 8, left: 16, right: 24 },
-            32,
+            TREE_HEADER,
         ),
     }
 }

@@ -33,7 +33,7 @@ pub enum Content {
         count: u64,
         first: Vec<(Value, Value)>,
     },
-    /// A smart pointer's plain pointer.
+    /// A smart pointer's plain pointer. Without a title, the place that an iterator stands at.
     Pointer(Value),
     Optional(Option<Value>),
 }
@@ -63,7 +63,13 @@ impl Value {
         self.ty.record()?;
         let inspector = Inspector { value: self, scope, limit: limit.min(1 << 20) as usize };
         match self.ty.language() {
-            Language::Cpp => cpp::inspect(inspector, self.ty.full_name()?.strip_prefix("std::")?),
+            Language::Cpp => {
+                let name = self.ty.full_name()?;
+                cpp::inspect(
+                    inspector,
+                    name.strip_prefix("std::").or(name.strip_prefix("__gnu_cxx::"))?,
+                )
+            }
             Language::Rust => rust::inspect(inspector, &self.ty.full_name()?),
             _ => None,
         }

@@ -5,10 +5,13 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <queue>
 #include <set>
 #include <span>
 #include <string>
+#include <tuple>
 #include <unordered_map>
+#include <variant>
 #include <vector>
 
 int main() {
@@ -30,5 +33,11 @@ int main() {
     std::list<int> list{4, 5};
     std::deque<int> deque;
     for (int i = 0; i < 3000; i++) deque.push_front(i), set.insert(i * 7 % 3000);
+    std::queue<int> queue({6, 7});
+    std::tuple<int, std::string, double> tuple{1, "two", 3.5};
+    std::variant<int, double> variant = 2.5;
+    auto in_map = map.find("two");
+    auto in_hashed = hashed.begin();
+    auto in_list = list.begin();
     return 0; // ready
 }
