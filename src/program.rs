@@ -63,7 +63,8 @@ impl Program {
         if let Some(refusal) = crate::listing::refusal(&start) {
             bail!("{shown}: {refusal}");
         }
-        if !start.starts_with(b"\x7fELF") {
+        let accelerator = crate::listing::accelerator_of(&start);
+        if accelerator.is_none() && !start.starts_with(b"\x7fELF") {
             bail!(
                 "{shown} is not a program: it is neither an ELF executable nor a script that starts with #!"
             );
@@ -71,7 +72,7 @@ impl Program {
         if crate::target::is_core(&path) {
             bail!("{shown} is a core file, not a program; open it with `core-file`");
         }
-        if let accelerator @ Some(_) = crate::listing::accelerator_of(&start) {
+        if accelerator.is_some() {
             return Ok(Self {
                 path,
                 accelerator,

@@ -199,6 +199,7 @@ fn offload_bundles_are_listed_alone_and_within_a_host_program() {
         command.arg(format!("--output={}", bundle.display()));
         Transcript::of(command).exits(0);
         assert_eq!(texts(&bundle), expected);
+        support::batch(&bundle, &["run"]).has(&["AMD GPU"]);
 
         let twice = format!(".p2align 12\n.incbin {bundle:?}\n").repeat(2);
         let host = build_text("host.s", &format!("ret\n.section .hip_fatbin\n{twice}"), "gcc -c");

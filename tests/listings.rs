@@ -279,6 +279,16 @@ fn a_stripped_library_is_decoded_afresh_at_each_function() {
 }
 
 #[test]
+fn a_symbol_in_the_debug_information_is_no_place_in_the_code() {
+    let source =
+        ".section .debug_notes\n.skip 0x1001\nstray: .byte 0\n.text\nf: mov $1, %eax\nret\n";
+    disasm(&[], &build_text("stray.s", source, "gcc -shared -nostdlib -Wl,-Ttext=0x1000"))
+        .has(&["<f>:", "mov eax, 1"])
+        .lacks("<stray>")
+        .exits(0);
+}
+
+#[test]
 fn an_embedded_image_and_the_members_of_an_archive_are_listed() {
     let card = fs::read(k1om::program(k1om::GATHER)).unwrap();
     let host = fs::read(build_text("sum.c", SUM, "gcc -shared -fPIC")).unwrap();

@@ -97,6 +97,10 @@ fn stored(
     })
 }
 
+fn is_in_memory(section: &impl SectionHeader<Endian = Endianness>, endian: Endianness) -> bool {
+    section.sh_flags(endian).0 & (elf::SHF_ALLOC.0 | elf::SHF_EXECINSTR.0) != 0
+}
+
 struct Reader<Header: FileHeader> {
     file: ElfFile<'static, Header>,
     /// The debugger's view, which finds separate debug files. It reads only 64-bit little-endian.
@@ -112,7 +116,7 @@ impl<Header: FileHeader<Endian = Endianness>> Reader<Header> {
             // A line table gives address 0 to code that was dropped.
             let mut next = 1_u64;
             for section in file.elf_section_table().iter() {
-                let is_loaded = section.sh_flags(file.endian()).0 & elf::SHF_ALLOC.0 != 0;
+                let is_loaded = is_in_memory(section, file.endian());
                 shifts.push(if is_loaded { next } else { 0 });
                 let size: u64 = if is_loaded { section.sh_size(file.endian()).into() } else { 0 };
                 next = next.saturating_add(size).saturating_add(1);
@@ -193,7 +197,13 @@ impl<Header: FileHeader<Endian = Endianness>> Reader<Header> {
     fn symbols(&self) -> Symbols {
         let separate = self.image.filter(|_| self.file.symbol_table().is_none());
         let separate = separate.and_then(|it| ElfFile::<Header>::parse(it.debug_bytes()).ok());
-        let all = separate.as_ref().unwrap_or(&self.file).symbols();
+        let with_table = separate.as_ref().unwrap_or(&self.file);
+        // Link-time optimisation leaves symbols in the DWARF, whose offsets look like addresses.
+        let all = with_table.symbols().filter(|symbol| {
+            let section =
+                symbol.section_index().and_then(|it| with_table.section_by_index(it).ok());
+            section.is_some_and(|it| is_in_memory(it.elf_section_header(), with_table.endian()))
+        });
         let ranked = all.chain(self.file.dynamic_symbols()).filter_map(|symbol| {
             let raw = symbol.name().ok()?.split('@').next().filter(|raw| !raw.is_empty())?;
             let kind = symbol.kind();
