@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::Value;
-use support::{Debugger, batch, build, have_cpu, have_tools};
+use support::{Debugger, batch, build, build_text, have_cpu, have_tools};
 
 const GCC: &str = "gcc -O2 -g -mavx512f";
 
@@ -231,4 +231,18 @@ fn an_array_without_a_shape_gets_no_invented_subscript() {
             "was loaded from picks at byte 168.",
         ]);
     }
+}
+
+#[test]
+fn a_fault_in_a_simd_library_is_shown_in_the_users_function() {
+    let text = "#include <experimental/simd>
+    namespace stdx = std::experimental;
+    [[gnu::noipa]] float total(const float *from) {
+        return reduce(stdx::native_simd<float>(from, stdx::element_aligned));
+    }
+    int main() { return total(nullptr); }";
+    let mut debugger = Debugger::open(&build_text("total.cpp", text, "g++ -std=c++17 -O2 -g"));
+    debugger.run("run");
+    let why = debugger.run("why");
+    assert_eq!((why["function"].as_str(), why["line"].as_u64()), (Some("total"), Some(4)));
 }

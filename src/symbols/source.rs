@@ -6,6 +6,10 @@ use std::sync::Arc;
 
 use crate::Address;
 
+/// Where Highway, xsimd and SIMDe keep their operations.
+const PORTABLE_INTRINSICS: [&str; 6] =
+    ["hwy/ops", "xsimd/arch", "xsimd/arch/generic", "xsimd/types", "simde/x86", "simde/x86/avx512"];
+
 /// The language that a function was written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -37,7 +41,8 @@ pub struct SourceLine {
 }
 
 impl SourceLine {
-    /// Whether this is the compiler's wrapper around an instruction, not the user's code.
+    /// Whether this is a wrapper around an instruction, the compiler's or a SIMD library's, and not
+    /// the user's code.
     pub fn is_intrinsic_header(&self) -> bool {
         let name = self.file.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         let is_under = |folder: &str| self.file.iter().any(|component| component == folder);
@@ -45,7 +50,13 @@ impl SourceLine {
         let is_c_header = name.ends_with("intrin.h")
             || (name.starts_with("__") && name.contains("intrin_"))
             || matches!(name, "mm3dnow.h" | "mm_malloc.h");
-        (is_c_header && is_under("include")) || is_under("stdarch") || is_under("core_arch")
+        let is_in = |folder: &str| self.file.parent().is_some_and(|own| own.ends_with(folder));
+        let is_portable = PORTABLE_INTRINSICS.into_iter().any(is_in)
+            || name.starts_with("simd") && is_in("experimental/bits");
+        is_c_header && is_under("include")
+            || is_under("stdarch")
+            || is_under("core_arch")
+            || is_portable
     }
 }
 
