@@ -14,6 +14,7 @@ const HARMLESS: &[&str] = &[
     "info skip", "info source", "info symbol", "info threads", "info vector", "lanes", "list",
     "origin", "output", "print", "printf", "ptype", "select-frame", "set variable", "show", "skip",
     "skip delete", "tbreak", "thread", "undisplay", "up", "watch", "whatis", "why", "x",
+    "apropos", "demangle", "info macro", "info scope", "info types", "macro expand", "search",
 ];
 
 fn is_harmless(line: &&str) -> bool {

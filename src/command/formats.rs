@@ -60,11 +60,15 @@ pub(super) const SETTINGS: &[Setting] = &[
         "Longer runs of equal elements are folded (10); 0 or unlimited for none",
         settings.format.repeats
     ),
-    number!(
-        "print max-depth",
-        "How many levels of a value are shown (20), up to 100",
-        settings.format.depth
-    ),
+    Setting {
+        name: "print max-depth",
+        help: "How many levels of a value are shown (20), up to 100",
+        set: |session, text| {
+            let depth = if text == "0" { Ok(0) } else { limit(text) };
+            depth.map(|depth| session.settings.format.depth = depth)
+        },
+        get: |session| shown_limit(session.settings.format.depth),
+    },
     choice!(
         "print pretty",
         "off (default) or on: whether each member of a struct gets a line",

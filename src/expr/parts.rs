@@ -123,6 +123,9 @@ impl Evaluator<'_> {
             let index = self.integer_of(index)?;
             let position =
                 self.position_in(&Array::of(&Type::void(), Some(count)), index)? as usize;
+            if position as u64 >= LONGEST_WALK {
+                bail!("item {position} cannot be reached: the limit is {LONGEST_WALK} items");
+            }
             if let Some(Content::Items { first, .. }) =
                 container.container(self.scope(), position as u64 + 1).map(|c| c.content)
             {
@@ -132,12 +135,13 @@ impl Evaluator<'_> {
                     .ok_or_else(|| error!("item {index} cannot be reached"));
             }
         }
-        let Some(Content::Entries { first, .. }) =
+        let Some(Content::Entries { count, first }) =
             container.container(self.scope(), LONGEST_WALK).map(|c| c.content)
         else {
             bail!("a value of type {} cannot be indexed", container.ty);
         };
         let (wanted, scope) = (self.object(index)?, self.scope());
+        let walked = first.len() as u64;
         for (key, value) in first {
             let is_equal = match text::compare(super::syntax::Binary::Equal, &key, &wanted, scope)?
             {
@@ -149,6 +153,9 @@ impl Evaluator<'_> {
             if is_equal {
                 return Ok(value);
             }
+        }
+        if walked < count {
+            bail!("the key is not among the first {walked} of the map's {count} entries");
         }
         bail!("the map has no such key")
     }

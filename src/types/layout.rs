@@ -1,6 +1,7 @@
 //! Where the members of a type lie, as `ptype/o` shows it.
 
-use super::name::{heading, member_declaration};
+use super::definition::member_declaration;
+use super::name::heading;
 use super::{FieldPlace, Record, Type};
 
 const DEEPEST_MEMBER: usize = 8;

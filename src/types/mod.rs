@@ -2,6 +2,7 @@
 
 mod abi;
 mod builtin;
+mod definition;
 mod dwarf;
 mod layout;
 mod name;

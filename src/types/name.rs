@@ -1,8 +1,8 @@
 //! Spelling types as their language would declare them.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
-use super::{Field, FieldPlace, Kind, Name, Record, Signature, Type};
+use super::{Kind, Name, Signature, Type};
 use crate::symbols::{Die, Language};
 
 impl Type {
@@ -34,7 +34,7 @@ impl Type {
     }
 
     /// `base` names a type, or gives `None` to have it spelled from its parts.
-    fn spell(&self, inner: &str, base: &dyn Fn(&Type) -> Option<String>) -> String {
+    pub(super) fn spell(&self, inner: &str, base: &dyn Fn(&Type) -> Option<String>) -> String {
         let spaced = |name: &str| format!("{name} {inner}").trim_end().to_owned();
         if let Some(name) = base(self) {
             return spaced(&name);
@@ -76,7 +76,7 @@ impl Type {
         }
     }
 
-    fn own_name(&self) -> Option<String> {
+    pub(super) fn own_name(&self) -> Option<String> {
         match &self.0.name {
             Name::Fixed(name) => Some(name.clone()),
             Name::Typedef(_) => self.0.die?.qualified_name(),
@@ -98,25 +98,6 @@ impl Type {
             ty = &array.element;
         }
         format!("{ty} ({})", bounds.join(","))
-    }
-
-    /// As `ptype` shows it: without typedefs, and with the members of the type at its base.
-    pub fn expanded(&self) -> String {
-        self.spell("", &|ty| match (&ty.0.name, ty.kind()) {
-            (Name::Typedef(_) | Name::Qualified(..), _) => None,
-            (_, Kind::Record(record)) => Some(record_definition(record)),
-            (_, Kind::Enum { enumerators, .. }) => {
-                let mut expected = 0;
-                let each = enumerators.iter().map(|&(name, value)| {
-                    match std::mem::replace(&mut expected, value.wrapping_add(1)) == value {
-                        true => name.to_owned(),
-                        false => format!("{name} = {value}"),
-                    }
-                });
-                Some(format!("{} {{{}}}", heading(ty.0.die?), each.collect::<Vec<_>>().join(", ")))
-            }
-            _ => ty.own_name(),
-        })
     }
 }
 
@@ -148,70 +129,10 @@ fn declared_name(die: Die) -> String {
     }
 }
 
-fn parameters(signature: &Signature, skipped: usize) -> String {
+pub(super) fn parameters(signature: &Signature, skipped: usize) -> String {
     let listed = signature.parameters.iter().skip(skipped).map(Type::to_string);
     let all: Vec<_> = listed.chain(signature.is_variadic.then(|| "...".into())).collect();
     if all.is_empty() { "void".into() } else { all.join(", ") }
-}
-
-pub(super) fn member_declaration(field: &Field) -> String {
-    match (field.place, field.ty.language()) {
-        (_, Language::Rust) => format!("{}: {},", field.name, field.ty),
-        (_, Language::Fortran) => format!("{} :: {}", field.ty, field.name),
-        (FieldPlace::Bits { count, .. }, _) => {
-            format!("{} : {count};", field.ty.declare(field.name))
-        }
-        (FieldPlace::Static, _) => format!("static {};", field.ty.declare(field.name)),
-        _ => field.ty.declare(field.name) + ";",
-    }
-}
-
-fn record_definition(record: &Record) -> String {
-    let (bases, members): (Vec<_>, Vec<_>) = record
-        .fields()
-        .iter()
-        .filter(|field| !field.is_virtual_table())
-        .partition(|field| field.is_base);
-    let mut text = heading(record.die);
-    let mut lines: Vec<_> = members.into_iter().map(member_declaration).collect();
-    if let Some(variants) = record.variants() {
-        text = text.replacen("struct", "enum", 1);
-        let payload = |field: &Field| {
-            field.ty.record().map_or(Vec::new(), |payload| {
-                payload.fields().iter().map(|f| f.ty.to_string()).collect()
-            })
-        };
-        lines.extend(variants.all.iter().map(|(_, field)| {
-            format!("{}({}),", field.name, payload(field).join(", ")).replace("()", "")
-        }));
-    }
-    if !bases.is_empty() {
-        let _ = write!(
-            text,
-            " : {}",
-            bases.iter().map(|base| base.ty.to_string()).collect::<Vec<_>>().join(", ")
-        );
-    }
-    for method in record.methods().filter(|method| {
-        method.language() == Language::Cpp && !super::is_set(*method, gimli::DW_AT_artificial)
-    }) {
-        if let Kind::Function(Some(signature)) = Type::from_entry(method).kind() {
-            let this = method
-                .children()
-                .any(|parameter| super::is_set(parameter, gimli::DW_AT_artificial));
-            lines.push(
-                signature.result.declare(&format!(
-                    "{}({})",
-                    method.name().unwrap_or_default(),
-                    parameters(signature, this.into())
-                )) + ";",
-            );
-        }
-    }
-    if record.is_declaration() {
-        lines.push("<incomplete type>".into());
-    }
-    format!("{text} {{\n{}}}", lines.iter().map(|line| format!("    {line}\n")).collect::<String>())
 }
 
 impl fmt::Display for Type {

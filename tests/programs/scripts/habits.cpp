@@ -28,6 +28,17 @@ struct Base { virtual ~Base() {} int id = 1; };
 struct Extra { virtual ~Extra() {} int more = 2; };
 struct Derived : Base, Extra { int own = 3; };
 struct Unrelated : Base {} unrelated;
+class Guarded : public Base, protected virtual Extra {
+    int secret = 0;
+public:
+    static int made;
+    Guarded(int) {}
+    ~Guarded() {}
+    virtual const char *name(long) const { return "guarded"; }
+    static void reset() {}
+protected:
+    void hidden() {}
+} guarded(1);
 struct Inner { char tag; int the_count; };
 struct Padded { char a; long b; Inner inner; unsigned low : 3, high : 6; short c; union { int i; char d; } either; char last; };
 

@@ -106,6 +106,9 @@ print $numfound
 thread name worker
 pipe thread find work | grep -c worker | sed 's/^/= /'
 pipe ptype/o Padded | sed 's/^/= /; s/  */ /g'
+# gdb may repeat a label, and puts a space after a star.
+pipe ptype Guarded | sed 's/\* /*/; s/^/= /' | awk 'NF > 1 && !seen[$0]++'
+with print max-depth 0 -- print a
 list 12,12
 pipe search operator | cut -f1 | sed 's/^/= /'
 pipe search operator | cut -f1 | sed 's/^/= /'
