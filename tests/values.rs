@@ -481,3 +481,29 @@ fn a_struct_in_pieces_keeps_the_members_that_are_known() {
         debugger.expect(&[("m.f", "1.5"), ("m.i", "1")]);
     }
 }
+
+#[test]
+fn a_name_that_two_libraries_define_means_the_one_that_the_program_uses() {
+    let library = |number: u32, flags: &str| {
+        let text = format!(
+            "int shared = {number}; int which(void) {{ return {number}; }}
+            int get{number}(void) {{ return shared; }}"
+        );
+        build_text("twice.c", &text, &format!("gcc -g -shared -fPIC {flags}")).display().to_string()
+    };
+    let libraries = [library(1, ""), library(2, ""), library(3, "-Wl,-Bsymbolic")].join(" ");
+    let text = "int get1(void), get2(void), get3(void);
+        int main(void) { int all = get1(); all = 10 * all + get2(); return 10 * all + get3() != 113; }";
+    #[rustfmt::skip]
+    let commands = [
+        "break main", "break get2", "break get3", "run", "print shared", "print which()", "continue",
+        "print shared", "continue", "print shared", "continue",
+    ];
+    batch(&build_text("user.c", text, &format!("gcc -g {libraries}")), &commands).has(&[
+        "$1 = 1",
+        "$2 = 1",
+        "$3 = 1",
+        "$4 = 3",
+        "exited normally",
+    ]);
+}

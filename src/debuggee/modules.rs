@@ -3,13 +3,14 @@
 //! The memory map is the source, not the loader's list: the map survives a corrupt heap, and
 //! names the very file that is mapped.
 
+use std::cmp::Reverse;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::Debuggee;
 use crate::symbols::{Image, Module, Modules};
-use crate::target::{Backing, Mapping, Memory, ProgramFile};
+use crate::target::{Backing, Mapping, Memory, ProgramFile, link_map};
 use crate::{Address, ProcessId, Result};
 
 #[derive(Clone, Default)]
@@ -74,21 +75,38 @@ impl Debuggee {
             loaded.known.insert(mapping.range.start, known);
         }
         modules.dedup();
-        // The loader has private copies of `strlen` and the like, which must not hide the C library's.
-        let loader = self.target.auxiliary_value(process, libc::AT_BASE).map(Address);
-        modules.sort_by_key(|module| Some(module.range().start) == loader);
-        let old_main =
-            loaded.modules.main().and_then(|main| modules.iter().position(|m| *m == main));
-        let main = old_main.or_else(|| {
-            let entry = Address(self.target.auxiliary_value(process, libc::AT_ENTRY)?);
-            modules.iter().position(|module| module.range().contains(&entry))
-        });
-        if let Some(main) = main {
-            modules[..=main].rotate_right(1);
-        }
-        if !loaded.modules.iter().map(|module| module.to_owned()).eq(modules.iter().copied()) {
+        let is_known = |module: &Module| loaded.modules.at(module.range().start) == Some(*module);
+        if modules.len() != loaded.modules.iter().count() || !modules.iter().all(is_known) {
+            let main = loaded.modules.main().filter(|main| modules.contains(main));
+            self.put_in_search_order(process, main, &mut modules);
             loaded.modules = Rc::new(Modules::new(modules));
         }
+    }
+
+    /// The program, then the libraries as the loader searches them for a name.
+    fn put_in_search_order(
+        &self,
+        process: ProcessId,
+        main: Option<Module>,
+        modules: &mut [Module],
+    ) {
+        let stated = |key| self.target.auxiliary_value(process, key).map(Address);
+        let main = main.or_else(|| {
+            let entry = stated(libc::AT_ENTRY)?;
+            modules.iter().copied().find(|module| module.range().contains(&entry))
+        });
+        let dynamic = main.and_then(|main| main.dynamic_section());
+        let links = dynamic.map(|at| link_map::libraries(&self.memory(process), at));
+        let ranks: FxHashMap<_, _> =
+            links.iter().flatten().map(|link| link.bias).zip(0..).collect();
+        // The loader has private copies of `strlen` and the like, which must not hide the C library's.
+        let loader = stated(libc::AT_BASE);
+        modules.sort_by_key(|module| {
+            let (start, rank) =
+                (module.range().start, ranks.get(&module.bias).unwrap_or(&usize::MAX));
+            // Without the list: the kernel maps each library below the one before.
+            (Some(*module) != main, Some(start) == loader, *rank, Reverse(start))
+        });
     }
 
     fn load(&self, process: ProcessId, mapping: &Mapping) -> Option<Module> {

@@ -121,6 +121,7 @@ pub struct Image {
     downloaded_symbols: OnceLock<SymbolTable>,
     debug_info: OnceLock<Option<DebugInfo>>,
     call_frames: OnceLock<CallFrames>,
+    pub(super) address_slots: OnceLock<super::plt::AddressSlots>,
 }
 
 impl Image {
@@ -146,6 +147,7 @@ impl Image {
             downloaded_symbols: OnceLock::new(),
             debug_info: OnceLock::new(),
             call_frames: OnceLock::new(),
+            address_slots: OnceLock::new(),
         })
     }
 

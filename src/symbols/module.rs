@@ -62,6 +62,10 @@ impl Module {
         Some(self.addresses(self.image.elf.section(".text")?.addresses()))
     }
 
+    pub fn dynamic_section(&self) -> Option<Address> {
+        Some(self.addresses(self.image.elf.section(".dynamic")?.addresses()).start)
+    }
+
     /// The name and extent of the section that holds `address`.
     pub fn section_at(&self, address: Address) -> Option<(&'static str, Range<Address>)> {
         let section = self.image.elf.section_at(self.file_address(address))?;

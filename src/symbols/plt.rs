@@ -1,4 +1,5 @@
-//! Names for the stubs of the procedure linkage table, which have no symbols.
+//! How a module reaches what others define: the stubs of the procedure linkage table, which have no
+//! symbols, and the slots that the loader fills with addresses.
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use object::read::elf::{SectionHeader, Sym};
@@ -28,10 +29,36 @@ impl Module {
         })
     }
 
+    /// The slot from which its code takes the address of `name`, whichever module defines that.
+    pub fn address_slot(&self, name: &str) -> Option<Address> {
+        let slots = self.image.address_slots.get_or_init(|| address_slots(&self.image.elf));
+        slots.get(name).map(|&slot| Address(slot) + self.bias)
+    }
+
     /// Whether `address` lies in the procedure linkage table.
     pub fn is_in_stub(&self, address: Address) -> bool {
         self.section_at(address).is_some_and(|(name, _)| STUB_SECTIONS.contains(&name))
     }
+}
+
+pub(super) type AddressSlots = FxHashMap<&'static str, u64>;
+
+fn relocations(file: &Elf) -> impl Iterator<Item = &'static elf::Rela64<LE>> {
+    let sections = file.sections.iter().filter(|it| it.header.sh_type(LE) == elf::SHT_RELA);
+    sections.flat_map(Section::records::<elf::Rela64<LE>>)
+}
+
+fn address_slots(file: &Elf) -> AddressSlots {
+    let names = file.section(".dynsym").and_then(|section| Table::new(file, section));
+    let named = |relocation: &elf::Rela64<LE>| {
+        let names = names.as_ref()?;
+        let record = names.records.get(relocation.r_sym(LE, false) as usize)?;
+        Some((names.name(record), relocation.r_offset.get(LE)))
+    };
+    relocations(file)
+        .filter(|it| it.r_type(LE, false) == elf::R_X86_64_GLOB_DAT)
+        .filter_map(named)
+        .collect()
 }
 
 /// Names each stub after the relocation of the slot that it jumps through.
@@ -44,10 +71,7 @@ pub(super) fn stubs(file: &Elf, symbol_at: impl Fn(u64) -> Option<Symbol>) -> Ra
         0 => Some(symbol_at(relocation.r_addend.get(LE) as u64)?.raw),
         index => imports.as_ref().and_then(|it| Some(it.name(it.records.get(index as usize)?))),
     };
-    file.sections
-        .iter()
-        .filter(|section| section.header.sh_type(LE) == elf::SHT_RELA)
-        .flat_map(Section::records::<elf::Rela64<LE>>)
+    relocations(file)
         .filter_map(|relocation| {
             let &(start, size) = by_slot.get(&relocation.r_offset.get(LE))?;
             let raw = format!("{}@plt", target(relocation)?).leak();

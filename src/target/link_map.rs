@@ -19,14 +19,14 @@ pub const DYNAMIC: u64 = 16;
 pub const NEXT_LINK: u64 = 24;
 
 /// The public fields of the loader's `link_map`.
-pub(super) struct Link {
+pub struct Link {
     pub bias: u64,
     pub name: Address,
     pub dynamic: Address,
 }
 
 /// The libraries of the program whose dynamic section is at `dynamic`.
-pub(super) fn libraries(memory: &impl Memory, dynamic: Address) -> Vec<Link> {
+pub fn libraries(memory: &impl Memory, dynamic: Address) -> Vec<Link> {
     let (mut links, mut seen) = (Vec::new(), FxHashSet::default());
     let mut next = first_link(memory, dynamic);
     while let Some(at) = next.filter(|&at| at.0 != 0 && seen.insert(at))

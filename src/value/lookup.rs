@@ -8,6 +8,7 @@ use lanedb_arch::register::General;
 use super::location::{Locator, constant_value};
 use super::{Scope, Value, template_spellings, thread_local};
 use crate::symbols::{Die, Function, Language, Macros, Module, NameKind, Symbol, SymbolKind};
+use crate::target::Memory;
 use crate::types::{Kind, Type};
 use crate::{Address, Result};
 
@@ -187,16 +188,22 @@ impl Scope<'_> {
         if let Some(enumerator) = enumerator_value(die) {
             return Ok(enumerator);
         }
-        // A library's variable lives in the program if the program uses it directly.
         let is_exported = die.inherited_attr(gimli::DW_AT_external).is_some();
-        let program = self.modules().main().filter(|&program| program != module && is_exported);
-        let copy = program
-            .zip(die.linkage_name().or(die.name()))
-            .and_then(|(program, name)| program.symbols_named(name).pop());
-        match copy.filter(|copy| copy.kind == SymbolKind::Data) {
-            Some(copy) => Value::in_memory(Type::of(die), copy.address).resolved(*self),
+        let name = die.linkage_name().or(die.name()).filter(|_| is_exported);
+        match name.and_then(|name| self.bound_address(module, name)) {
+            Some(address) => Value::in_memory(Type::of(die), address).resolved(*self),
             None => Locator::new(*self, module).variable(die),
         }
+    }
+
+    /// Where a library's variable really is. An earlier module may define it too, and the program
+    /// has a copy of one that it uses directly.
+    fn bound_address(&self, library: Module, name: &str) -> Option<Address> {
+        let program = self.modules().main().filter(|&program| program != library)?;
+        let by_loader =
+            library.address_slot(name).and_then(|slot| self.memory().read_u64(slot).ok());
+        let copy = || program.symbols_named(name).pop().filter(|it| it.kind == SymbolKind::Data);
+        by_loader.filter(|&it| it != 0).map(Address).or_else(|| Some(copy()?.address))
     }
 
     /// A symbol that the module's debug information does not describe as a variable.
@@ -222,8 +229,8 @@ impl Scope<'_> {
                     .into_iter();
                 let described = libraries
                     .find_map(|library| library.entries_named(symbol.raw, NameKind::Value).pop());
-                Value::in_memory(described.map_or(untyped, Type::of), symbol.address)
-                    .resolved(*self)
+                let address = self.bound_address(module, symbol.raw).unwrap_or(symbol.address);
+                Value::in_memory(described.map_or(untyped, Type::of), address).resolved(*self)
             }
             SymbolKind::Indirect => Ok(Value::in_memory(Type::unknown_function(), symbol.address)),
             _ => Ok(self.function_at(symbol.address)),
