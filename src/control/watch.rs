@@ -296,14 +296,13 @@ fn store(session: &mut Session, number: u32, new: Watch) {
 
 /// Looks afresh at each watched value: the user may have changed it, or it may be newly loaded.
 pub(super) fn resample(session: &mut Session, only_waiting: bool) {
-    let root =
-        session.debuggee.target().threads().first().map(|thread| (thread.process, thread.id));
     let due =
         watches(&session.breakpoints).filter(|(_, watch)| watch.place.is_none() || !only_waiting);
     for (number, mut watch) in
         due.map(|(number, watch)| (number, watch.clone())).collect::<Vec<_>>()
     {
-        watch.place = watch.place.or(root);
+        let first = || session.debuggee.target().threads().first().map(|it| (it.process, it.id));
+        watch.place = watch.place.or_else(first);
         if let Ok(sample) = watch.sample(session) {
             store(session, number, Watch { last: sample, ..watch });
         }
