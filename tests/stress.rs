@@ -61,6 +61,15 @@ fn stepping_goes_on_under_a_storm_of_signals() {
 }
 
 #[test]
+fn hits_on_a_system_call_are_counted_exactly_under_a_storm_of_signals() {
+    let program = build("control/system_calls.c", "gcc -g");
+    for command in ["ignore 1 100000", "commands\nsilent\ncontinue\nend"] {
+        batch(&program, &["break *&at_call", command, "run", "info breakpoints"])
+            .has(&["exited normally", "already hit 3000 times"]);
+    }
+}
+
+#[test]
 fn attaching_works_while_threads_come_and_go() {
     let program = Running::until_ready(&stress(), &["churn"]);
     for _ in 0..10 {

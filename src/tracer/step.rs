@@ -121,22 +121,26 @@ impl Tracer {
             && task
                 .signal
                 .is_some_and(|s| s.is_fault() || !self.how.quiet_signals.contains(s.signal()));
+        let keeps_signal = task.signal.is_some() && !delivers;
 
-        if in_kernel
-            || matches!(instruction.code(), Code::Syscall | Code::Sysenter | Code::Int_imm8)
-        {
+        let is_call = matches!(instruction.code(), Code::Syscall | Code::Sysenter | Code::Int_imm8);
+        if in_kernel || is_call {
             self.pinning.undo();
+            if in_kernel || is_for_user && !trap_is_lifted && !keeps_signal {
+                return self.start(thread, Motion::Step, delivers || in_kernel);
+            }
             // The call may block until another thread acts, so only its entry is waited for.
-            return match (trap_is_lifted || !is_for_user) && !in_kernel {
-                true => self.run_to_stop(thread, Motion::ToSystemCall, false),
-                false => self.start(thread, Motion::Step, delivers || in_kernel),
-            };
+            self.run_to_stop(thread, Motion::ToSystemCall, false)?;
+            if let Some(task) = self.tasks.get_mut(thread).filter(|task| task.pc() == Ok(pc)) {
+                task.passed_trap = passed_trap;
+            }
+            return Ok(());
         }
         if instruction.is_string_instruction() && trap_is_lifted && !is_for_user {
             return self.finish_string_instruction(thread, instruction);
         }
         self.offer_pin(thread);
-        let finished = self.step_with_signals_held(thread, instruction, delivers)?;
+        let finished = self.step_to_end(thread, instruction, delivers)?;
         let Some(task) = self.tasks.get_mut(thread) else { return Ok(()) };
         task.stepped_page = finished.then_some(pc.0 / PAGE_SIZE);
         if !finished && task.pc() == Ok(pc) {
@@ -152,25 +156,13 @@ impl Tracer {
     }
 
     /// Returns whether the instruction ran to its end. If not, an event waits that says why.
-    fn step_with_signals_held(
+    fn step_to_end(
         &mut self,
         thread: ThreadId,
         instruction: &Instruction,
         mut delivers: bool,
     ) -> Result<bool> {
-        let mut own_mask = None;
-        let finished = loop {
-            let Some(task) = self.tasks.get(thread) else { break false };
-            let State::Stopped(_) = task.state() else { break false };
-            // With one signal kept back, others wait in the kernel, so the step is sure to end.
-            if task.signal.is_some() && !delivers && own_mask.is_none() {
-                own_mask = sys::blocked_signals(thread).ok();
-                let faults = SignalSet::from_iter(Signal::FAULTS);
-                let _ = sys::set_blocked_signals(
-                    thread,
-                    SignalSet(!faults.0 | own_mask.unwrap_or_default().0),
-                );
-            }
+        while self.tasks.stopped().contains(&thread) {
             self.run_to_stop(thread, Motion::Step, std::mem::take(&mut delivers))?;
             let has_moved =
                 self.tasks.get(thread).is_none_or(|t| t.pc() != Ok(Address(instruction.ip())));
@@ -181,16 +173,13 @@ impl Tracer {
                 Some(Event::Stepped) if instruction.is_vsib() && !has_moved => {
                     self.take_event(thread, Event::Stepped);
                 }
-                Some(Event::Stepped) => break true,
-                Some(Event::Watch { .. }) => break has_moved,
-                Some(_) => break false,
+                Some(Event::Stepped) => return Ok(true),
+                Some(Event::Watch { .. }) => return Ok(has_moved),
+                Some(_) => break,
                 None => {}
             }
-        };
-        if let Some(mask) = own_mask {
-            let _ = sys::set_blocked_signals(thread, mask);
         }
-        Ok(finished)
+        Ok(false)
     }
 
     /// `rep` would take a step for each byte, so it runs to a trap behind it.
@@ -214,12 +203,24 @@ impl Tracer {
         result
     }
 
+    /// The thread must stop before any system call is made, since its signal mask may be changed.
     fn run_to_stop(&mut self, thread: ThreadId, motion: Motion, with_signal: bool) -> Result<()> {
-        self.start(thread, motion, with_signal)?;
-        while self.tasks.running().contains(&thread) {
-            self.wait(false)?;
+        // With one signal kept back, others wait in the kernel, so the thread is sure to get on.
+        let keeps_signal =
+            !with_signal && self.tasks.get(thread).is_some_and(|task| task.signal.is_some());
+        let own_mask = keeps_signal.then(|| sys::blocked_signals(thread).ok()).flatten();
+        if let Some(own) = own_mask {
+            let faults = SignalSet::from_iter(Signal::FAULTS);
+            let _ = sys::set_blocked_signals(thread, SignalSet(!faults.0 | own.0));
         }
-        Ok(())
+        let mut result = self.start(thread, motion, with_signal);
+        while result.is_ok() && self.tasks.running().contains(&thread) {
+            result = self.wait(false);
+        }
+        if let Some(own) = own_mask {
+            let _ = sys::set_blocked_signals(thread, own);
+        }
+        result
     }
 
     fn take_event(&mut self, thread: ThreadId, event: Event) {
