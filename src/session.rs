@@ -14,8 +14,7 @@ use crate::progress::announce_to;
 use crate::signal::SignalInfo;
 use crate::source::Sources;
 use crate::symbols::Images;
-use crate::target::{ProgramFile, Server, Target};
-use crate::tracer::Launch;
+use crate::target::{Launch, ProgramFile, Server, Target};
 use crate::{Error, Interrupter, ProcessId, Result, ThreadId};
 
 /// What the engine tells an interface.

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::rc::Rc;
 
 use lanedb::command::Reply;
-use lanedb::tracer::Streams;
+use lanedb::target::Streams;
 use lanedb::{Interrupter, Output, Session};
 
 use crate::{json, text};

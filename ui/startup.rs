@@ -4,8 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::bail;
-use lanedb::target::is_core;
-use lanedb::tracer::Arguments;
+use lanedb::target::{Arguments, is_core};
 use lanedb::{Result, Session};
 
 use crate::cli::{Cli, Step, Tool};

@@ -1,6 +1,6 @@
 //! The values in a thread's registers.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, RangeInclusive};
 
 use crate::lane::little_endian;
 use crate::register::{General, Register, X87_FIELDS};
@@ -10,6 +10,23 @@ use crate::register::{General, Register, X87_FIELDS};
 pub struct GeneralState(pub [u64; 27]);
 
 impl GeneralState {
+    /// Whether a system call has been cut short, and the kernel will start it again.
+    pub fn restarts_system_call(&self) -> bool {
+        const RESTART_CODES: RangeInclusive<i64> = -516..=-512;
+        self.system_call_result().is_some_and(|result| RESTART_CODES.contains(&result))
+    }
+
+    /// Whether a system call has been cut short, and will start again or let a signal in.
+    pub fn was_interrupted(&self) -> bool {
+        const EINTR: i64 = 4;
+        self.restarts_system_call() || self.system_call_result() == Some(-EINTR)
+    }
+
+    /// `None` if the thread has been back in user code since its last system call.
+    pub fn system_call_result(&self) -> Option<i64> {
+        (self[General::OrigRax] as i64 >= 0).then_some(self[General::Rax] as i64)
+    }
+
     /// Keeps the kernel from restarting an interrupted system call two bytes before a new pc.
     pub fn cancel_restart_if_moved(&mut self, old: &Self) {
         use General::{OrigRax, Rip};

@@ -7,7 +7,7 @@ use std::process::{Command as Process, Stdio};
 use super::table::Command;
 use super::{Reply, first_word, path, required};
 use crate::error::{Context, bail};
-use crate::tracer::Streams;
+use crate::target::Streams;
 use crate::{Result, Session};
 
 /// More output than this is cut off, which also ends a command that never stops writing.

@@ -11,7 +11,7 @@ use super::table::{Command, match_words};
 use super::{Reply, diversion, files, first_word, formats, gdb_settings, required};
 use crate::control::{Follow, SchedulerLocking, Skip};
 use crate::error::bail;
-use crate::tracer::{Arguments, Streams};
+use crate::target::{Arguments, Streams};
 use crate::value::Format;
 use crate::{Result, Session, ThreadId};
 

@@ -3,6 +3,7 @@
 mod control;
 mod core_file;
 mod file;
+mod launch;
 pub(crate) mod link_map;
 mod mapping;
 mod memory;
@@ -17,6 +18,7 @@ pub use core_file::{CoreFile, is_core, write_core};
 pub use file::ProgramFile;
 use lanedb_arch::Architecture;
 use lanedb_arch::state::{CpuState, GeneralState, VectorState};
+pub use launch::{Arguments, Launch, Streams};
 pub use mapping::{Backing, Mapping, Permissions, mapping_at, parse_maps};
 pub use memory::{Memory, PageCache, ProcessMemory};
 pub use remote::{Remote, RemoteOptions, Server};

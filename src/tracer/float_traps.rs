@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::guardian::{Entry, Guardian, Repair};
 use super::sys::{self, Status};
-use super::{attach, signal_action, waits};
+use super::{attach, signal_action};
 use crate::signal::{Signal, SignalSet};
 use crate::{ProcessId, ThreadId};
 
@@ -99,7 +99,7 @@ impl FloatTraps {
             return;
         }
         // Its signal mask may be the temporary one of ppoll or sigsuspend, and it will stop again.
-        if waits::was_interrupted(registers) {
+        if registers.was_interrupted() {
             return;
         }
         let Ok((mut area, blocked)) =

@@ -1,13 +1,10 @@
 //! Starting a program under ptrace.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
 
 use nix::sys::personality::{self, Persona};
 use nix::sys::ptrace::{self, Options};
@@ -17,44 +14,8 @@ use super::Tracer;
 use super::sys::{self, Motion, Status};
 use crate::error::{Context, bail};
 use crate::signal::Signal;
+use crate::target::{Arguments, Launch, Streams};
 use crate::{Interrupter, ProcessId, Result, ThreadId};
-
-/// A program's arguments.
-#[derive(Clone, Debug)]
-pub enum Arguments {
-    /// From lanedb's own command line, passed on as they are.
-    Exact(Vec<OsString>),
-    /// Typed by the user for `/bin/sh` to expand, with redirections, as in gdb.
-    Shell(String),
-}
-
-impl Default for Arguments {
-    fn default() -> Self {
-        Self::Exact(Vec::new())
-    }
-}
-
-/// Where a program's input and output go.
-#[derive(Clone, Debug, Default)]
-pub enum Streams {
-    #[default]
-    Inherit,
-    /// Its output joins lanedb's standard error, leaving standard output to JSON.
-    OutputToError,
-    /// This becomes its controlling terminal.
-    Terminal(Arc<OwnedFd>),
-}
-
-/// Everything about starting a program but its path.
-#[derive(Clone, Debug, Default)]
-pub struct Launch {
-    pub arguments: Arguments,
-    /// Changes to lanedb's own environment; `None` removes a variable.
-    pub environment: BTreeMap<OsString, Option<OsString>>,
-    pub folder: Option<PathBuf>,
-    pub randomize_addresses: bool,
-    pub streams: Streams,
-}
 
 impl Launch {
     fn command(&self, program: &Path) -> io::Result<Command> {

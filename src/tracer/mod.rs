@@ -30,12 +30,10 @@ pub use attach::{RunningProcess, running_processes};
 use float_traps::FloatTraps;
 use guardian::{Entry, Guardian};
 pub use inspect::host_layout;
-pub use launch::{Arguments, Launch, Streams};
 pub use snapshot::StackSnapshot;
 use space::AddressSpace;
 pub use supervisor::{Death, Incident, Scene, Suspect, supervise};
 use task::Tasks;
-pub(crate) use waits::was_interrupted;
 
 use crate::target::{Control, HardwareWatch, Mapping, Report, Resume};
 use crate::{Address, Interrupter, ProcessId, ThreadId};

@@ -8,7 +8,6 @@ use lanedb_arch::state::GeneralState;
 use rustc_hash::FxHashMap;
 
 use super::sys::{self, Motion};
-use super::waits::RESTART_CODES;
 use crate::signal::{Signal, SignalInfo};
 use crate::target::HardwareWatch;
 use crate::{Address, ProcessId, ThreadId};
@@ -83,14 +82,13 @@ impl Task {
     /// The system call that it last entered, if it has not been back in user code since.
     pub fn system_call(&self) -> Option<(i64, i64)> {
         let registers = self.registers().ok()?;
-        let number = registers[General::OrigRax] as i64;
-        (number >= 0).then_some((number, registers[General::Rax] as i64))
+        Some((registers[General::OrigRax] as i64, registers.system_call_result()?))
     }
 
     /// Whether going on means going on with a system call, which may block.
     pub fn resumes_in_kernel(&self) -> bool {
         self.state == State::Stopped(Stop::InSystemCall)
-            || self.system_call().is_some_and(|(_, result)| RESTART_CODES.contains(&result))
+            || self.registers().is_ok_and(|registers| registers.restarts_system_call())
     }
 }
 

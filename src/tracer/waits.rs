@@ -12,8 +12,6 @@ use rustc_hash::FxHashMap;
 use super::proc_files::ProcessFiles;
 use crate::{Address, ThreadId};
 
-/// The results with which the kernel restarts an interrupted system call.
-pub const RESTART_CODES: std::ops::RangeInclusive<i64> = -516..=-512;
 /// Restart, unless a signal handler runs: then the program gets EINTR.
 const ERESTARTNOHAND: i64 = -514;
 
@@ -27,13 +25,6 @@ const NEVER_RESTARTED: [i64; 18] = {
         SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg,
     ]
 };
-
-/// Whether a system call has been cut short, and will start again or let a signal in.
-pub fn was_interrupted(registers: &GeneralState) -> bool {
-    let result = registers[General::Rax] as i64;
-    registers[General::OrigRax] as i64 >= 0
-        && (RESTART_CODES.contains(&result) || result == -i64::from(libc::EINTR))
-}
 
 fn is_waiting_with(registers: &GeneralState, result: i64) -> bool {
     registers[General::Rax] as i64 == result

@@ -10,7 +10,7 @@ use std::thread::JoinHandle;
 
 use anyhow::anyhow;
 use lanedb::command::Reply;
-use lanedb::tracer::Streams;
+use lanedb::target::Streams;
 use lanedb::view::snapshot::{MemorySearch, Observer, Snapshot, Wanted};
 use lanedb::{Address, Interrupter, Output, Session};
 

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Sender, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use lanedb::tracer::Streams;
+use lanedb::target::Streams;
 use nix::pty::{Winsize, openpty};
 use ratatui::layout::Size;
 

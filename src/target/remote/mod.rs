@@ -34,7 +34,7 @@ use stub::Stub;
 use super::{Control, Mapping, Probe, ProcessInfo, Target, ThreadInfo, WATCH_SLOTS};
 use crate::signal::{Signal, SignalInfo};
 use crate::symbols::Images;
-use crate::tracer::Streams;
+use crate::target::Streams;
 use crate::{Address, Error, Interrupter, ProcessId, Result, ThreadId};
 
 /// All that a connection needs but the place to connect to.

@@ -14,7 +14,6 @@ use crate::error::{bail, error};
 use crate::progress::announce;
 use crate::signal::SignalInfo;
 use crate::target::{Control, Event, Exit, HardwareWatch, Report, Resume};
-use crate::tracer::was_interrupted;
 use crate::{Address, Error, ProcessId, Result, ThreadId};
 
 /// A stop of one thread, before it is known what that means.
@@ -72,7 +71,7 @@ impl Client {
             }
             let pc = self.pc(id)?;
             // A system call goes on before the trap, which is then hit afresh.
-            let is_in_kernel = is_in_kernel || was_interrupted(&self.general_state(id)?);
+            let is_in_kernel = is_in_kernel || self.general_state(id)?.was_interrupted();
             let trap = trap.filter(|&trap| trap == pc && !is_in_kernel);
             if trap.is_some() || is_for_user {
                 let mut code = [0; LONGEST_INSTRUCTION];

@@ -11,7 +11,7 @@ use super::stub::Stub;
 use super::{Remote, RemoteOptions};
 use crate::error::{bail, error};
 use crate::symbols::hex;
-use crate::tracer::{Arguments, Launch};
+use crate::target::{Arguments, Launch};
 use crate::{ProcessId, Result};
 
 /// A stub in the protocol's extended mode. A [`Remote`] borrows the stub while it lives.

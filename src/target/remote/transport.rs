@@ -13,7 +13,7 @@ use nix::sys::signal::{SIGKILL, SIGTERM, killpg};
 use nix::unistd::{Pid, setsid};
 
 use crate::error::{Context, bail};
-use crate::tracer::Streams;
+use crate::target::Streams;
 use crate::{Interrupter, Result};
 
 /// A stub that was started a moment ago may not listen yet.

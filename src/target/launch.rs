@@ -1,0 +1,44 @@
+//! How a program is to be started, here or by a remote stub.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// A program's arguments.
+#[derive(Clone, Debug)]
+pub enum Arguments {
+    /// From lanedb's own command line, passed on as they are.
+    Exact(Vec<OsString>),
+    /// Typed by the user for `/bin/sh` to expand, with redirections, as in gdb.
+    Shell(String),
+}
+
+impl Default for Arguments {
+    fn default() -> Self {
+        Self::Exact(Vec::new())
+    }
+}
+
+/// Where a program's input and output go.
+#[derive(Clone, Debug, Default)]
+pub enum Streams {
+    #[default]
+    Inherit,
+    /// Its output joins lanedb's standard error, leaving standard output to JSON.
+    OutputToError,
+    /// This becomes its controlling terminal.
+    Terminal(Arc<OwnedFd>),
+}
+
+/// Everything about starting a program but its path.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub arguments: Arguments,
+    /// Changes to lanedb's own environment; `None` removes a variable.
+    pub environment: BTreeMap<OsString, Option<OsString>>,
+    pub folder: Option<PathBuf>,
+    pub randomize_addresses: bool,
+    pub streams: Streams,
+}
