@@ -121,6 +121,8 @@ impl Capture {
         let goal = instruction.filter(|instruction| runs_whole && effects::repeats(instruction));
         let goal = goal.map(|instruction| Address(instruction.next_ip()));
         let mut effects = match (number, &instruction) {
+            // A fault leads to its handler or to the end, so the instruction does not run.
+            _ if signal.is_some_and(|info| info.is_fault()) => Effects::default(),
             (Some(number), _) => effects::of_system_call(number, &cpu.general, |address| {
                 memory(live, tape).read_u64(Address(address)).ok()
             }),
@@ -238,8 +240,8 @@ fn next_action(live: &dyn Target, tape: &Tape) -> (Option<Instruction>, Option<u
     let length = live.read(tape.process, Address(pc), &mut code);
     let instruction = decode(&code[..length], pc);
     let (entered, result) = (registers[General::OrigRax], registers[General::Rax]);
-    // ENOSYS stands in the register at a call's entry, and the other codes ask for a restart.
-    let is_under_way = entered as i64 >= 0 && matches!(result.wrapping_neg(), 38 | 512..=516);
+    let is_at_entry = registers.system_call_result() == Some((-libc::ENOSYS).into());
+    let is_under_way = is_at_entry || registers.restarts_system_call();
     let starts = instruction.is_some_and(|instruction| instruction.code() == Code::Syscall);
     (instruction, is_under_way.then_some(entered).or(starts.then_some(result)))
 }
