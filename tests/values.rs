@@ -313,7 +313,7 @@ fn an_argument_is_right_at_each_instruction_of_its_function() {
 
 #[test]
 fn rust_enums_and_containers() {
-    stopped_at("values.rs", "// ready", "rustc -g").expect(&[
+    stopped_at("values.rs", "// ready", "rustc -g --edition 2021").expect(&[
         ("shapes", "[Shape::Empty, Shape::Circle(1.5), Shape::Rectangle { width: 2, height: 3 }]"),
         ("shapes[2].height", "3"),
         ("text", "\"héllo\""),
@@ -327,6 +327,14 @@ fn rust_enums_and_containers() {
         ("none", "None"),
         ("map", "HashMap(size=1) = {\"key\": 7}"),
         ("pair.0", "1"),
+        ("file", "\"/a/b\""),
+        ("texts", r#"("/a/b", "/a/b", "hi", "ho", "b")"#),
+        ("shared", "(Rc(\"rc\"), Arc([1.5, 2.5]), Rc([7, 8]))"),
+        ("guarded", "(RefCell(Vec(size=1) = [1]), Mutex(2), AtomicI32(-3))"),
+        ("tree[0] + tree[12] + tree[499]", "255.5"),
+        ("sets", "(BTreeSet(size=3) = {1, 2, 3}, BTreeSet(size=0) = {})"),
+        ("packet.length", "2"),
+        ("packet[1]", "!Packet"),
         ("floats", "{1, 2, 3, 4}"),
         ("integers.i32[3]", "4"),
         ("LIMIT", "300"),

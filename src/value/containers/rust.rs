@@ -8,23 +8,37 @@ use crate::value::Value;
 
 /// More buckets than this are not searched for their items.
 const MOST_BUCKETS: u64 = 1 << 26;
+/// A B-tree of this height would not fit in memory.
+const TALLEST_TREE: u64 = 32;
+const C_STRING: &str = "core::ffi::c_str::CStr";
 
 pub fn inspect(this: Inspector, name: &str) -> Option<Container> {
-    let text = |array: Value| {
-        let characters = Type::character().array_of(array.ty.size());
-        Container::new("", Content::Text(array.part(0, characters)))
-    };
-    if let Some(length) = this
-        .number("length")
-        .filter(|_| this.value.ty.size() == 16 && name.contains(['&', '*', '<']))
-    {
-        let array = this.array("data_ptr", length)?;
-        let is_text =
-            name.ends_with("str") || name.contains("Box<str,") || name.ends_with("path::Path");
-        return if is_text { text(array) } else { Container::new("", Content::Elements(array)) };
+    if let Some(pointee) = pointee_name(name).filter(|_| this.value.ty.size() == 16) {
+        return slice(this, pointee);
     }
-    match name.split('<').next()? {
-        "alloc::string::String" => text(vector(Inspector { value: &this.member("vec")?, ..this })?),
+    let within = |path| {
+        let part = this.member(path)?;
+        inspect(Inspector { value: &part, ..this }, &part.ty.full_name()?)
+    };
+    let path = name.split('<').next()?;
+    let short_name = path.rsplit(':').next()?;
+    let holding = |inner: Value| {
+        let pointer = Value::integer(inner.ty.pointer_to(), inner.address()?.0.into());
+        Container::new(short_name, Content::Pointer(pointer))
+    };
+    let bytes_in = |path| text(vector(Inspector { value: &this.member(path)?, ..this })?);
+    match path {
+        "alloc::string::String" => bytes_in("vec"),
+        "std::ffi::os_str::OsString" => bytes_in("inner.inner"),
+        "std::path::PathBuf" => within("inner"),
+        "alloc::ffi::c_str::CString" => {
+            slice(Inspector { value: &this.member("inner")?, ..this }, C_STRING)
+        }
+        "core::cell::Cell" | "core::cell::RefCell" => holding(this.member("value.value")?),
+        "std::sync::poison::mutex::Mutex" | "std::sync::poison::rwlock::RwLock" => {
+            holding(this.member("data.value")?)
+        }
+        _ if path.starts_with("core::sync::atomic::") => holding(this.member("v.value|p.value")?),
         "alloc::vec::Vec" => Container::new(
             format!("Vec(size={})", this.number("len")?),
             Content::Elements(vector(this)?),
@@ -47,14 +61,25 @@ pub fn inspect(this: Inspector, name: &str) -> Option<Container> {
                 },
             )
         }
-        holder @ ("alloc::rc::Rc" | "alloc::sync::Arc") => {
+        "alloc::rc::Rc" | "alloc::sync::Arc" => {
             let shared = this.first_pointer(this.value)?.target(this.scope).ok()?;
-            let inner =
-                shared.path("value", this.scope).or_else(|| shared.path("data", this.scope))?;
-            Container::new(
-                holder.rsplit(':').next()?,
-                Content::Pointer(Value::integer(inner.ty.pointer_to(), inner.address()?.0.into())),
-            )
+            let inner = Inspector { value: &shared, ..this }.member("value|data")?;
+            let Some(length) = this.number("ptr.pointer.length") else { return holding(inner) };
+            let pointee = first_argument(name)?;
+            match unsized_content(inner, length, pointee)?.content {
+                Content::Text(array) | Content::Elements(array) => holding(array),
+                _ => None,
+            }
+        }
+        "alloc::collections::btree::map::BTreeMap" => {
+            let (count, first) = (this.number("length")?, tree(this)?);
+            Container::new(format!("BTreeMap(size={count})"), Content::Entries { count, first })
+        }
+        "alloc::collections::btree::set::BTreeSet" => {
+            let map = Inspector { value: &this.member("map")?, ..this };
+            let (count, entries) = (map.number("length")?, tree(map)?);
+            let first = entries.into_iter().map(|(key, _)| key).collect();
+            Container::new(format!("BTreeSet(size={count})"), Content::Items { count, first })
         }
         "std::collections::hash::map::HashMap" => {
             let (count, pairs) = table(this, "base.table")?;
@@ -68,6 +93,38 @@ pub fn inspect(this: Inspector, name: &str) -> Option<Container> {
             let first =
                 pairs.iter().map(|pair| pair.path("0", this.scope)).collect::<Option<_>>()?;
             Container::new(format!("HashSet(size={count})"), Content::Items { count, first })
+        }
+        _ => None,
+    }
+}
+
+/// What follows the `<` of a generic type's name, without a trailing allocator.
+fn first_argument(name: &str) -> Option<&str> {
+    Some(name.split_once('<')?.1.rsplit_once(", ")?.0)
+}
+
+fn pointee_name(name: &str) -> Option<&str> {
+    let plain = ["&mut ", "&", "*const ", "*mut "].iter().find_map(|it| name.strip_prefix(it));
+    plain.or_else(|| first_argument(name).filter(|_| name.starts_with("alloc::boxed::Box<")))
+}
+
+fn text(bytes: Value) -> Option<Container> {
+    Container::new("", Content::Text(bytes.part(0, Type::character().array_of(bytes.ty.size()))))
+}
+
+fn slice(this: Inspector, pointee: &str) -> Option<Container> {
+    let start = this.member("data_ptr")?.target(this.scope).ok()?;
+    unsized_content(start, this.number("length")?, pointee)
+}
+
+/// `None` for any other struct that ends in a slice: its type does not say where that begins.
+fn unsized_content(start: Value, length: u64, name: &str) -> Option<Container> {
+    let characters = |length| text(start.part(0, Type::character().array_of(length)));
+    match name {
+        "str" | "std::path::Path" | "std::ffi::os_str::OsStr" => characters(length),
+        C_STRING => characters(length.checked_sub(1)?),
+        _ if name.starts_with('[') => {
+            Container::new("", Content::Elements(start.part(0, start.ty.array_of(length))))
         }
         _ => None,
     }
@@ -106,4 +163,42 @@ fn table(this: Inspector, path: &str) -> Option<(u64, Vec<Value>)> {
         Value::in_memory(pair.clone(), control - position.wrapping_mul(pair.size()))
     };
     Some((count, full.take(this.limit.min(count as usize)).map(item).collect()))
+}
+
+/// The first keys and values of a `BTreeMap`, in order.
+fn tree(this: Inspector) -> Option<Vec<(Value, Value)>> {
+    let mut entries = Vec::new();
+    if this.number("length")? > 0 {
+        let root = Inspector { value: &this.member("root.0")?, ..this };
+        let height = root.number("height").filter(|&height| height <= TALLEST_TREE)?;
+        let node = root.member("node.pointer")?.target(this.scope).ok()?;
+        walk_tree(this, &node, height, &mut entries)?;
+    }
+    Some(entries)
+}
+
+/// An inner node is a leaf, followed by the pointers to its children.
+fn walk_tree(
+    map: Inspector,
+    leaf: &Value,
+    height: u64,
+    entries: &mut Vec<(Value, Value)>,
+) -> Option<()> {
+    let node = Inspector { value: leaf, ..map };
+    let item = |array, argument, index: u64| {
+        let ty = map.type_argument(argument)?;
+        Some(node.member(array)?.part(index.wrapping_mul(ty.size()) as i64, ty))
+    };
+    let count = node.number("len")?;
+    for index in 0..=count {
+        if height > 0 && entries.len() < map.limit {
+            let child = map.word(leaf.address()? + leaf.ty.size() + 8 * index)?;
+            walk_tree(map, &Value::in_memory(leaf.ty.clone(), child), height - 1, entries)?;
+        }
+        if index == count || entries.len() >= map.limit {
+            break;
+        }
+        entries.push((item("keys", 0, index)?, item("vals", 1, index)?));
+    }
+    Some(())
 }
