@@ -113,6 +113,22 @@ fn random_instructions_are_undone_and_redone_bit_for_bit() {
 }
 
 #[test]
+fn any_step_can_be_gone_to() {
+    let mut debugger = Debugger::open(&build(WALK, "gcc -g"));
+    debugger.run("start");
+    debugger.run("record");
+    let places = ["echo", "stepi 5", "stepi 4"].map(|command| {
+        debugger.run(command);
+        debugger.print("$pc")
+    });
+    for (step, place) in ["begin", "5", "end"].iter().zip(places) {
+        debugger.run(&format!("record goto {step}"));
+        assert_eq!(debugger.print("$pc"), place, "{step}");
+    }
+    assert_eq!(debugger.attempt("record goto 10")["error"], "the recording has only 9 steps");
+}
+
+#[test]
 fn stepping_back_visits_the_lines_that_stepping_forward_did() {
     for (forward, backward, count) in [("step", "rs", 60), ("next", "rn", 14), ("nexti", "rni", 40)]
     {

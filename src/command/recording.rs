@@ -14,7 +14,7 @@ pub const COMMANDS: &[Command] = &[
     Command::new("record", "Record the selected thread from here on, to step backwards", record)
         .or(&["rec", "record full"]),
     Command::new("record stop", "Drop the recording and return to the present", stop),
-    Command::new("record goto begin|end|N", "Show the start, the present or step N", go_to),
+    Command::new("record goto {begin | end | N}", "Show the start, the present or step N", go_to),
     Command::new(
         "record rerun",
         "At a fault or a caught NaN: run again and record the last stretch",
