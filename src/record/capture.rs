@@ -33,6 +33,8 @@ struct Flight {
     signal_frame: Option<Range<u64>>,
     /// The trap behind a string instruction that runs whole.
     goal: Option<Address>,
+    /// A gather or scatter may fault with some lanes done.
+    goes_by_lanes: bool,
 }
 
 /// Notices that the thread goes round in a loop that changes nothing.
@@ -164,7 +166,8 @@ impl Capture {
             control_of(live)?.set_traps(tape.process, traps);
         }
         let map = effects.changes_map.then(|| live.mappings(tape.process));
-        Ok(Flight { how: step, effects, saved, map, signal_frame, goal })
+        let goes_by_lanes = instruction.is_some_and(|instruction| instruction.is_vsib());
+        Ok(Flight { how: step, effects, saved, map, signal_frame, goal, goes_by_lanes })
     }
 
     /// Notes what the step in flight has changed. The thread must stand still.
@@ -185,16 +188,18 @@ impl Capture {
             read_sparse(live, tape, *address, &mut new);
             difference.add_memory(*address, old, &new);
         }
+        let wrote_memory = !difference.is_empty();
         if !flight.effects.keeps_vectors {
             note_vectors(live, tape, &mut difference);
         }
-        // A fault sets the resume flag, and that alone is not worth a step.
+        // A fault sets the resume flag, and perhaps flags in MXCSR. That alone is not a step.
         let telling = |mut registers: GeneralState| {
             registers[General::Eflags] &= !RESUME_FLAG;
             registers[General::OrigRax] = 0;
             registers
         };
-        let has_run = !difference.is_empty() || telling(before) != telling(after);
+        let did_lanes = flight.goes_by_lanes && !difference.is_empty();
+        let has_run = wrote_memory || did_lanes || telling(before) != telling(after);
         self.spin.note(&after, !difference.is_empty());
         difference.add_general(&before.0, &after.0);
         tape.history.present.general = after;
