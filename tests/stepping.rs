@@ -283,3 +283,12 @@ fn stepped_and_trapped_instructions_compute_what_the_cpu_does() {
     let commands: Vec<_> = traps.iter().map(String::as_str).chain(["run"]).collect();
     batch(&program, &commands).has(&[&sum]).exits(0);
 }
+
+#[test]
+fn a_stepped_system_call_leaves_no_trap_flag_in_r11() {
+    let mut debugger = Debugger::open(&build("control/system_calls.c", "gcc -g"));
+    for command in ["tbreak *&at_call", "run", "stepi"] {
+        debugger.run(command);
+    }
+    debugger.expect(&[("$rcx == $rip", "1"), ("$r11 & 0x100", "0")]);
+}

@@ -9,7 +9,7 @@ use nix::sys::ptrace;
 use nix::unistd::{getpgid, getpgrp};
 
 use super::sys::{self, Motion, Status};
-use super::task::{State, Stop};
+use super::task::{State, Stop, Task};
 use super::{Tracer, debug_registers};
 use crate::signal::{Signal, SignalInfo};
 use crate::target::{Event, Exit, Memory, ProcessMemory, Report};
@@ -167,6 +167,9 @@ impl Tracer {
         let stepped = task.motion == Motion::Step && info.code() > 0;
         let may_be_watch = info.code() > 0 && !task.watches.is_empty();
         let slots = if may_be_watch { debug_registers::take_fired(thread)? } else { 0 };
+        if stepped && task.system_call().is_some() {
+            hide_trap_flag_in_r11(task)?;
+        }
         // A step into a signal handler stops with this code, and takes no signal.
         if stepped && info.code() == libc::SIGTRAP {
             self.tasks.set_state(thread, State::Stopped(Stop::Other));
@@ -266,6 +269,17 @@ impl Tracer {
             _ => 0,
         })
     }
+}
+
+/// `syscall` saves the return address in rcx and the flags in r11, with those of a single step.
+fn hide_trap_flag_in_r11(task: &Task) -> nix::Result<()> {
+    const TRAP_FLAG: u64 = 1 << 8;
+    let mut registers = task.registers()?;
+    if registers[General::Rcx] != registers[General::Rip] {
+        return Ok(());
+    }
+    registers[General::R11] &= !TRAP_FLAG | registers[General::Eflags];
+    task.set_registers(&registers)
 }
 
 /// `None` if the thread has been killed and reaped already.
