@@ -99,6 +99,27 @@ fn results_and_signal_handling_stay_as_they_are() {
 }
 
 #[test]
+fn counts_are_exact_among_signals_and_a_blocked_sigtrap_keeps_its_handler() {
+    let program = build("control/nans_and_signals.c", "gcc -g");
+    invoke(["run", "--catch", "nan", "--", program.to_str().unwrap()])
+        .has(&["blocked 1, handled 1", ", 301 times"])
+        .exits(0);
+    let commands = ["catch nan", "ignore 1 999", "run", "signal SIGTRAP", "info breakpoints"];
+    batch(&program, &commands).has(&["blocked 1, handled 1", "already hit 301 times"]);
+}
+
+#[test]
+fn a_caught_instruction_is_not_yet_a_step_of_the_recording() {
+    let mut debugger = Debugger::open(&build("control/nans_and_signals.c", "gcc -g"));
+    for command in ["catch nan", "tbreak divide", "run", "record", "continue"] {
+        debugger.run(command);
+    }
+    let caught_at = debugger.print("$pc");
+    debugger.run("reverse-stepi");
+    assert_ne!(debugger.print("$pc"), caught_at);
+}
+
+#[test]
 fn a_trap_that_the_program_asks_for_still_reaches_it() {
     batch(
         &program(),

@@ -55,7 +55,15 @@ struct ThreadState {
     loan: Option<(Loan, Option<Entry>)>,
     /// The instruction that has trapped, and must now run as the program would run it.
     trapped_at: Option<u64>,
+    /// While it takes that step: the instruction, and the program's own signal mask.
+    step: Option<(u64, SignalSet)>,
     ignores_signal: bool,
+}
+
+impl ThreadState {
+    fn is_armed(&self) -> bool {
+        self.loan.is_some() || self.step.is_some()
+    }
 }
 
 /// The threads in which exceptions are caught.
@@ -67,6 +75,16 @@ pub struct FloatTraps {
 
 fn ignores_signal(thread: ThreadId) -> bool {
     attach::status(thread).is_some_and(|status| SignalSet(status.sigign).contains(Signal::FPE))
+}
+
+/// Prepares a single step, and returns the mask before. No signal may come first, and the kernel
+/// would forget the program's handler if SIGTRAP were blocked at the end.
+fn hold_signals(thread: ThreadId) -> Option<SignalSet> {
+    let own = sys::blocked_signals(thread).ok()?;
+    let [faults, trap] = [&Signal::FAULTS[..], &[Signal::TRAP]]
+        .map(|signals| SignalSet::from_iter(signals.iter().copied()).0);
+    sys::set_blocked_signals(thread, SignalSet((own.0 | !faults) & !trap)).ok()?;
+    Some(own)
 }
 
 impl FloatTraps {
@@ -89,13 +107,15 @@ impl FloatTraps {
         registers: &GeneralState,
         has_signal: bool,
     ) {
-        let trapped_at = self.threads.get_mut(&thread).and_then(|state| state.trapped_at.take());
-        if wanted.is_empty() || trapped_at == Some(registers[General::Rip]) {
-            return;
-        }
         // This stops it again once the kernel has built the handler's frame, or dropped the signal.
         if has_signal {
             let _ = ptrace::interrupt(sys::pid(thread));
+            return;
+        }
+        if let Some(state) = self.threads.get_mut(&thread)
+            && let Some(pc) = state.trapped_at.take().filter(|&pc| pc == registers[General::Rip])
+        {
+            state.step = hold_signals(thread).map(|own_mask| (pc, own_mask));
             return;
         }
         // Its signal mask may be the temporary one of ppoll or sigsuspend, and it will stop again.
@@ -146,8 +166,14 @@ impl FloatTraps {
         }
         let Some(state) = self.threads.get_mut(&thread) else { return false };
         // A pause can overtake a trap that has just happened. The thread is sent on to collect it.
-        if status == Status::Paused && state.loan.is_some() && sys::has_queued_trap(thread) {
+        if status == Status::Paused && state.is_armed() && sys::has_queued_trap(thread) {
             return false;
+        }
+        if let Some((pc, own_mask)) = state.step.take() {
+            let _ = sys::set_blocked_signals(thread, own_mask);
+            let is_still_due =
+                pc == registers[General::Rip] && status != Status::Signal(Signal::FPE);
+            state.trapped_at = is_still_due.then_some(pc);
         }
         let Some((loan, _entry)) = state.loan.take() else { return false };
         loan.give_back(thread);
@@ -173,8 +199,13 @@ impl FloatTraps {
         }
     }
 
+    /// Whether the thread is on its way past an instruction that has been caught.
+    pub fn is_stepping(&self, thread: ThreadId) -> bool {
+        self.threads.get(&thread).is_some_and(|state| state.step.is_some())
+    }
+
     pub fn is_armed(&self, thread: ThreadId) -> bool {
-        self.threads.get(&thread).is_some_and(|state| state.loan.is_some())
+        self.threads.get(&thread).is_some_and(ThreadState::is_armed)
     }
 
     /// The threads that may be running with exceptions unmasked.

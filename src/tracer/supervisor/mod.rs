@@ -71,8 +71,6 @@ struct Supervisor<'a> {
     caught: Exceptions,
     float_traps: FloatTraps,
     waits: Waits,
-    /// Threads on their way past an instruction that has been caught.
-    stepping: FxHashSet<ThreadId>,
 }
 
 /// Runs `command` as a shell would, with all its descendants, until it ends. The caller must have
@@ -94,7 +92,6 @@ pub fn supervise(
         caught,
         float_traps: FloatTraps::default(),
         waits: Waits::default(),
-        stepping: FxHashSet::default(),
     };
     let exit = supervisor.run();
     // Descendants that live on must not keep their exceptions unmasked.
@@ -138,8 +135,8 @@ impl Supervisor<'_> {
     }
 
     fn on_change(&mut self, thread: ThreadId, status: Status) {
+        let was_stepping = self.float_traps.is_stepping(thread);
         let is_float_trap = self.float_traps.disarm(thread, status);
-        let was_stepping = self.stepping.remove(&thread);
         if let Status::Ended(_) = status {
             return self.forget(thread);
         }
@@ -202,13 +199,8 @@ impl Supervisor<'_> {
         else {
             return Motion::ToSystemCall;
         };
-        let must_step = self.float_traps.must_step(thread, &registers);
         self.float_traps.arm(thread, self.caught, &registers, has_signal);
-        if must_step && !has_signal {
-            self.stepping.insert(thread);
-            return Motion::Step;
-        }
-        Motion::ToSystemCall
+        if self.float_traps.is_stepping(thread) { Motion::Step } else { Motion::ToSystemCall }
     }
 
     fn forget(&mut self, thread: ThreadId) {
@@ -359,8 +351,9 @@ impl Supervisor<'_> {
         else {
             return;
         };
-        let is_ours = self.float_traps.disarm(thread, status)
-            | (self.stepping.remove(&thread) && status == Status::Signal(Signal::TRAP));
+        let ends_step =
+            self.float_traps.is_stepping(thread) && status == Status::Signal(Signal::TRAP);
+        let is_ours = self.float_traps.disarm(thread, status) || ends_step;
         match status {
             // Its trap is still to be collected.
             _ if self.float_traps.is_armed(thread) => {
