@@ -141,3 +141,11 @@ fn folders_import_only_those_above_them_in_the_architecture() {
         }
     }
 }
+
+#[test]
+fn no_argument_is_taken_for_a_part_of_its_commands_name() {
+    for command in TOPICS.iter().flat_map(|topic| topic.commands) {
+        let arguments = &command.usage[command.name().len()..];
+        assert!(arguments.is_empty() || arguments.starts_with([' ', '[']), "{}", command.usage);
+    }
+}

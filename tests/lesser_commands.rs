@@ -1,0 +1,57 @@
+//! The commands and settings that no larger test has reason to use.
+
+mod support;
+
+use support::{Transcript, batch, build_text};
+
+const PROGRAM: &str = r#"#include <signal.h>
+#include <stdio.h>
+#define SQUARE(x) ((x) * (x))
+int numbers[6] = {1, 2, 3, 4, 5, 6};
+struct { int x; float y; } point = {1, 2.5};
+int helper(int a) { return SQUARE(a); }
+void on_signal(int number) { puts("handled"); }
+int main(void) {
+    signal(SIGUSR1, on_signal);
+    int total = helper(2);
+    total += helper(3);
+    return point.x = total;
+}
+"#;
+
+/// Runs `commands`, which are parted by semicolons, at the first call of `helper`.
+fn in_helper(commands: &str) -> Transcript {
+    let commands: Vec<_> =
+        ["rbreak ^helper$", "run"].into_iter().chain(commands.split("; ")).collect();
+    batch(&build_text("lesser.c", PROGRAM, "gcc -g3"), &commands)
+}
+
+#[test]
+fn they_show_what_gdbs_do() {
+    for (commands, shown) in [
+        ("display a; disable display 1; info display", "1   n   a"),
+        ("display a; undisplay 1; info display", "None."),
+        ("info vector", "mxcsr"),
+        ("info float", "0x37f"),
+        ("info symbol &numbers[1]", "numbers + 4 in section .data"),
+        ("macro expand SQUARE(3)", "expands to: (("),
+        ("set $k = 3; show convenience", "$k = 3"),
+        ("print 5; echo all:; show values", "all:$1 = 5"),
+        ("info frame", "in helper (lesser.c:6); saved rip"),
+        ("select-frame 1; frame", "in main () at lesser.c:10"),
+        ("faas print a", "$1 = 2"),
+        ("info functions ^on_", "on_signal"),
+        ("info signals SIGUSR1", "User defined signal 1"),
+        ("skip helper; skip disable 1; info skip", "1   n   Function helper"),
+        ("skip helper; skip delete 1; info skip", "None."),
+        ("watch point.x; info watchpoints", "hw watchpoint"),
+        ("delete; queue-signal SIGUSR1; continue", "handled"),
+        ("set variable point.x = 4; set print pretty on; print point", "{\n  x = 4,\n"),
+        ("set print elements 4; print numbers", "{1, 2, 3, 4...}"),
+        ("set print array-indexes on; print numbers", "{[0] = 1, [1] = 2"),
+        ("set disassembly-flavor att; disassemble", "%rbp"),
+        ("set trace-commands on; pwd", "+pwd\nWorking directory"),
+    ] {
+        in_helper(commands).has(&[shown]).exits(0);
+    }
+}
