@@ -223,7 +223,8 @@ impl Session {
             return None;
         }
         let cpu = self.debuggee.cpu_state(&frame).ok()??;
-        let Some(value) = passing::returned(&ty, function.language(), &cpu)
+        let room = passing::result_room(function.entry(), function.language(), &cpu, scope);
+        let Some(value) = passing::returned(&ty, function.language(), &cpu, room)
             .filter(|_| keeps_result(function.entry(), scope))
         else {
             self.notify(format!("The function returned a {ty}, but where it put it is not known."));

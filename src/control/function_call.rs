@@ -102,6 +102,7 @@ impl Session {
             .then(|| Argument::Copied(Value::new(result.clone(), vec![0; result.size() as usize])));
         setup.pass(room.iter().chain(arguments), language, scope)?;
         let Setup { mut cpu, top, mut writes } = setup;
+        let room = room.map(|_| Address(cpu.general[General::Rdi]));
         writes.push((top - 8, home.to_le_bytes().into()));
         cpu.general[General::Rsp] = (top - 8).0;
         cpu.general[General::Rip] = entry.0;
@@ -128,7 +129,7 @@ impl Session {
         self.debuggee.set_recording_aside(true);
         let returned = self.run_call(thread, process).and_then(|()| {
             let cpu = self.debuggee.target().cpu_state(thread)?;
-            let value = passing::returned(result, language, &cpu)
+            let value = passing::returned(result, language, &cpu, room)
                 .ok_or_else(|| error!("the result cannot be read"))?;
             // The stack that may hold the result is about to be the program's again.
             Ok(value

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use iced_x86::Instruction;
-use lanedb_arch::decode::LONGEST_INSTRUCTION;
+use iced_x86::{Code as Form, FlowControl, Instruction, Register as Iced};
+use lanedb_arch::decode::{LONGEST_INSTRUCTION, branch_target, register_uses};
 use lanedb_arch::infer::{Evidence, register_type};
+use lanedb_arch::register::{General, Register};
+use lanedb_arch::state::CpuState;
 
 use super::Debuggee;
 use crate::target::Memory;
@@ -95,5 +97,43 @@ impl Debuggee {
         let start = self.modules(process).code_range(pc - 1)?.start;
         let last = self.code_in(process, start..pc, None).instructions.pop();
         last.filter(|instruction| instruction.next_ip() == pc.0 && !instruction.is_invalid())
+    }
+
+    /// The call that has just returned, and the address that it passed in rdi, if the code before
+    /// the call makes that from a register which the call has kept.
+    pub fn first_argument_passed(
+        &self,
+        process: ProcessId,
+        cpu: &CpuState,
+    ) -> Option<(Instruction, Address)> {
+        let word = |register| cpu.read_word(Register::from_decoded(register)?);
+        let pc = Address(cpu.general[General::Rip]);
+        let code = self.code_around(process, pc);
+        let (call, before) = code.instructions[..code.index_of(pc)?].split_last()?;
+        let writes = |instruction: &Instruction, register| {
+            let register = Register::from_decoded(register);
+            let uses = register_uses(instruction);
+            uses.iter().any(|it| it.writes && register.is_some_and(|r| r.overlaps(it.register)))
+        };
+        let (setter, between) =
+            before[before.iter().rposition(|it| writes(it, Iced::RDI))?..].split_first()?;
+        let is_copy = setter.op1_register() != Iced::None;
+        let base = if is_copy { setter.op1_register() } else { setter.memory_base() };
+        let is_kept = matches!(base, Iced::RSP | Iced::RBP | Iced::RBX)
+            || (Iced::R12..=Iced::R15).contains(&base);
+        let is_straight =
+            between.iter().all(|it| it.flow_control() == FlowControl::Next && !writes(it, base));
+        let mut targets = code.instructions.iter().filter_map(branch_target);
+        let is_joined = targets.any(|target| (setter.next_ip()..pc.0).contains(&target));
+        if !is_kept || !is_straight || is_joined || setter.memory_index() != Iced::None {
+            return None;
+        }
+        let address = Address(word(base)?.wrapping_add(setter.memory_displacement64()));
+        let passed = match setter.code() {
+            Form::Mov_r64_rm64 if !is_copy => Address(self.memory(process).read_u64(address).ok()?),
+            Form::Lea_r64_m | Form::Mov_r64_rm64 | Form::Mov_rm64_r64 => address,
+            _ => return None,
+        };
+        Some((*call, passed))
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use gimli::AttributeValue;
+use lanedb_arch::decode::branch_target;
 use lanedb_arch::register::{General, Register};
 use lanedb_arch::state::CpuState;
 
@@ -123,19 +124,24 @@ pub fn is_known(ty: &Type, language: Language) -> bool {
         || ty.lanes().is_some()
 }
 
-/// Whether the caller passes the address of room for the result, and gets it back in rax.
+/// Whether the caller passes the address of room for the result.
 pub fn is_returned_in_memory(ty: &Type, language: Language) -> bool {
     !matches!(ty.kind(), Kind::Void) && FreeRegisters::for_result(language).take(ty).is_none()
 }
 
-/// What a function has just returned, if that can be told.
-pub fn returned(ty: &Type, language: Language, cpu: &CpuState) -> Option<Value> {
+/// What a function has just returned, if that can be told. `room` is the address that the caller
+/// has passed for a result in memory, if that is known.
+pub fn returned(
+    ty: &Type,
+    language: Language,
+    cpu: &CpuState,
+    room: Option<Address>,
+) -> Option<Value> {
     if matches!(ty.kind(), Kind::Void) {
         return Some(Value::new(ty.clone(), [0]));
     }
     let Some(slots) = FreeRegisters::for_result(language).take(ty) else {
-        return is_known(ty, language)
-            .then(|| Value::in_memory(ty.clone(), Address(cpu.general[General::Rax])));
+        return Some(Value::in_memory(ty.clone(), room.filter(|_| is_known(ty, language))?));
     };
     let mut bytes = vec![0; ty.size() as usize];
     for (range, register, offset) in slots {
@@ -143,6 +149,21 @@ pub fn returned(ty: &Type, language: Language, cpu: &CpuState) -> Option<Value> 
         bytes.get_mut(range)?.copy_from_slice(cpu.read(register)?.get(offset..offset + length)?);
     }
     Some(Value::new(ty.clone(), bytes))
+}
+
+/// The room for the result of the function at `entry`, which has just returned. It should be in rax,
+/// but LLVM leaves that out of functions that no other object calls, so the caller's code comes first.
+pub fn result_room(
+    entry: Address,
+    language: Language,
+    cpu: &CpuState,
+    scope: Scope,
+) -> Option<Address> {
+    let rax = Address(cpu.general[General::Rax]);
+    match scope.debuggee.first_argument_passed(scope.process, cpu) {
+        Some((call, room)) if branch_target(&call) == Some(entry.0) || room == rax => Some(room),
+        _ => (language != Language::Rust).then_some(rax),
+    }
 }
 
 /// Makes `cpu` return `bytes`. `None` for a value that goes in memory or on the x87 stack.
