@@ -341,8 +341,21 @@ fn rust_enums_and_containers() {
         ("crate::LIMIT", "300"),
         ("any(numbers > 3)", "false"),
         ("all(numbers > 0)", "true"),
+        ("abs(floats - 2.5)", "{1.5, 0.5, 0.5, 1.5}"),
         ("locate(9)", "Point { x: 9, y: 0.5 }"),
     ]);
+}
+
+#[test]
+fn a_result_in_memory_is_found_where_the_optimiser_leaves_rax_unset() {
+    let source = "#[inline(never)]
+    fn spread(x: f64) -> [f64; 5] { [x, x + 1.0, x + 2.0, x + 3.0, x * x] }
+    fn main() { println!(\"{:?}\", spread(std::hint::black_box(1.5))); }";
+    for compiler in ["rustc -g", "rustc -g -O"] {
+        let program = support::build_text("large.rs", source, compiler);
+        support::batch(&program, &["break spread", "run", "finish", "delete", "continue"])
+            .has(&["$1 = [1.5, 2.5, 3.5, 4.5, 2.25]", "\n[1.5, 2.5, 3.5, 4.5, 2.25]"]);
+    }
 }
 
 #[test]
@@ -378,8 +391,15 @@ fn fortran_arrays_keep_their_bounds() {
             ("-2 ** 3 ** 2 + mod(7, 4)", "-509"),
             ("2.0 ** (-2)", "0.25"),
             ("pair%mass", "(2.5, 4)"),
+            ("abs(-2.5) + min(3, 1, 2) + max(0.25, -1)", "3.75"),
+            ("sum(grid) + maxval(fixed) - minval(abs(grid - 70))", "337"),
+            ("count(grid > 51)", "4"),
+            ("abs(z)", "!complex"),
+            ("1.5_8 + 10_4 + 0.5_dp", "12"),
+            ("label == 'wave ' .and. title == 'tide'", ".TRUE."),
+            ("label = 'x'", "'x       '"),
+            ("title", "'tide'"),
         ]);
-        assert!(debugger.print("title").contains("tide"));
         debugger.run("break look");
         assert_eq!(
             debugger.run("continue")["frame"]["line"],

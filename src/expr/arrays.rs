@@ -97,9 +97,10 @@ impl Evaluator<'_> {
 /// Fortran's `array%name`: that member of each element.
 pub(super) fn member_of_each(whole: &Value, name: &str, scope: Scope) -> Option<Value> {
     let Kind::Array(array) = whole.ty.kind() else { return None };
+    let is_text = |ty: &Type| matches!(ty.kind(), Kind::Array(it) if it.element.is_character());
     let first = whole.part(0, array.element.clone());
     let inner = match first.member(name, scope) {
-        Some(member) => member.ok().filter(|member| member.ty.is_scalar())?,
+        Some(member) => member.ok().filter(|it| it.ty.is_scalar() || is_text(&it.ty))?,
         None => member_of_each(&first, name, scope)?,
     };
     let ty = Type::array(Array { element: inner.ty.clone(), first_index: 1, ..array.clone() });

@@ -1,6 +1,6 @@
 //! Conversions between types, and writing values back to the program.
 
-use super::{Evaluator, complex, lanes, operators};
+use super::{Evaluator, complex, lanes, operators, text};
 use crate::error::{bail, error};
 use crate::symbols::Language;
 use crate::types::{FieldPlace, Kind, Type};
@@ -67,6 +67,11 @@ impl Evaluator<'_> {
             return Err(mismatch());
         }
         match value.ty.kind() {
+            _ if element.is_character() && ty.language() == Language::Fortran => {
+                let mut bytes = text::bytes(value, self.scope())?;
+                bytes.resize(ty.size() as usize, b' ');
+                Ok(Value::new(ty.clone(), bytes))
+            }
             Kind::Vector { .. } if value.ty.size() == ty.size() => {
                 value.part(0, ty.clone()).fetched(self.scope())
             }

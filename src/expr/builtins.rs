@@ -7,7 +7,7 @@ use super::{Evaluator, complex, lanes, parts, text};
 use crate::error::{Context, bail, error};
 use crate::symbols::Language;
 use crate::types::{Kind, Type};
-use crate::value::{Absence, Content, Value};
+use crate::value::{Content, Value};
 use crate::{Address, Error, Result};
 
 #[rustfmt::skip]
@@ -72,25 +72,12 @@ impl Evaluator<'_> {
             }
             ("$_dynamic_cast", [ty, pointer]) => self.dynamic_cast(ty, pointer)?,
             ("$_power", [base, exponent]) => self.power(base, exponent)?,
-            ("mod", [a, b]) if is_fortran => {
-                let (a, b) = (self.reduced(a)?, self.reduced(b)?);
-                let (a, b) = (self.operand(a)?, self.operand(b)?);
-                self.combine(Binary::Remainder, &a, &b)?
-            }
             ("$_creal", [number]) => complex::parts(&self.object(number)?).0,
             ("$_cimag", [number]) => complex::parts(&self.object(number)?).1,
-            ("allocated" | "associated", [array]) if is_fortran => {
-                let absence = self.value(array)?.absence().map(|absence| absence.0);
-                if absence == Some(Absence::OptimisedOut) {
-                    bail!("the value is {}", Absence::OptimisedOut);
-                }
-                self.truth_value(absence.is_none())
+            ("abs" | "fabs" | "fabsf", [numbers]) if !is_fortran => {
+                return self.magnitudes(numbers);
             }
-            (inquiry @ ("size" | "shape" | "lbound" | "ubound"), [array, dimension @ ..])
-                if is_fortran =>
-            {
-                self.bounds(inquiry, array, dimension.first())?
-            }
+            (name, _) if is_fortran => return self.intrinsic(name, arguments),
             _ => return Ok(None),
         }))
     }
@@ -113,43 +100,6 @@ impl Evaluator<'_> {
         let whole = object.dynamic_object(scope).unwrap_or(object);
         let part = if is_void || is_null { Some(whole) } else { whole.as_base(class, scope) };
         Ok(Value::integer(ty, part.and_then(|it| it.address()).unwrap_or_default().0.into()))
-    }
-
-    fn bounds(&mut self, inquiry: &str, array: &Node, dimension: Option<&Node>) -> Result<Value> {
-        let array = self.value(array)?;
-        if let Some((absence, _)) = array.absence() {
-            bail!("the array is {absence}");
-        }
-        let answer = |dimension: crate::types::Array| {
-            let count = || {
-                dimension
-                    .count
-                    .map(i128::from)
-                    .ok_or_else(|| error!("the array's size is not known"))
-            };
-            Ok(match inquiry {
-                "lbound" => dimension.first_index.into(),
-                "ubound" => i128::from(dimension.first_index) + count()? - 1,
-                _ => count()?,
-            })
-        };
-        let all: Vec<i128> =
-            parts::dimensions(&array.ty).into_iter().map(answer).collect::<Result<_>>()?;
-        let long = |number: i128| Value::integer(Type::long(), number);
-        match dimension.map(|node| self.integer_of(node)).transpose()? {
-            _ if all.is_empty() => bail!("{inquiry} needs an array"),
-            Some(number) => all
-                .get((number as usize).wrapping_sub(1))
-                .copied()
-                .map(long)
-                .ok_or_else(|| error!("the array has no dimension {number}")),
-            None if inquiry == "size" => Ok(long(all.into_iter().fold(1, i128::saturating_mul))),
-            None => {
-                let values: Vec<_> = all.into_iter().map(long).collect();
-                Ok(lanes::join(&Type::long(), &values, self.scope())?
-                    .part(0, Type::long().array_of(values.len() as u64)))
-            }
-        }
     }
 
     /// A container's method without arguments, which the program has usually inlined away.

@@ -42,7 +42,7 @@ pub fn is_mask(value: &Value) -> bool {
         || value.ty.lanes().is_some_and(|(lane, _)| matches!(lane.kind(), Kind::Bool))
 }
 
-fn split(vector: &Value, scope: Scope) -> Result<Vec<Value>> {
+pub fn split(vector: &Value, scope: Scope) -> Result<Vec<Value>> {
     let vector = vector.fetched(scope)?;
     Ok((0..).map_while(|index| vector.lane(index)).collect())
 }

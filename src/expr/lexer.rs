@@ -88,7 +88,7 @@ fn next_token(text: &str, language: Language, is_field: bool) -> Result<(Token, 
             let length = dollars + word_length(&text[dollars..]);
             Ok((Token::Dollar(text[1..length].into()), length))
         }
-        '"' | '\'' => quoted(text, first),
+        '"' | '\'' => quoted(text, first, language),
         _ if word_length(text) > 0 => {
             Ok((Token::Name(text[..word_length(text)].into()), word_length(text)))
         }
@@ -114,6 +114,10 @@ fn number_length(text: &str, language: Language) -> usize {
 }
 
 fn number(spelling: &str, language: Language) -> Option<Value> {
+    if let Some((digits, kind)) = spelling.split_once('_').filter(|_| language == Language::Fortran)
+    {
+        return number_of_kind(digits, kind);
+    }
     let text = spelling.to_ascii_lowercase().replace('_', "");
     let (radix, digits) = match text.get(..2) {
         Some("0x") => (16, &text[2..]),
@@ -154,6 +158,13 @@ fn number(spelling: &str, language: Language) -> Option<Value> {
     Some(Value::integer(Type::integer(size, signed), value as i128))
 }
 
+/// Fortran's `1.5_4` or `2_8`. A kind with a name, as in `1.5_dp`, is taken to be of 8 bytes.
+fn number_of_kind(digits: &str, kind: &str) -> Option<Value> {
+    let is_float = digits.contains(|c: char| !c.is_ascii_digit());
+    let bits = 8 * u32::from(kind.parse::<u8>().unwrap_or(8));
+    number(&format!("{digits}{}{bits}", if is_float { 'f' } else { 'i' }), Language::Fortran)
+}
+
 fn float(text: &str, radix: u32, language: Language) -> Option<Value> {
     use FloatFormat::*;
     let suffixes = [
@@ -177,7 +188,7 @@ fn float(text: &str, radix: u32, language: Language) -> Option<Value> {
 }
 
 /// A string, a character, or a name in single quotes as gdb allows.
-fn quoted(text: &str, delimiter: char) -> Result<(Token, usize), String> {
+fn quoted(text: &str, delimiter: char, language: Language) -> Result<(Token, usize), String> {
     let mut is_escaped = false;
     let end = text[1..].find(|c| {
         let ends = c == delimiter && !is_escaped;
@@ -186,9 +197,11 @@ fn quoted(text: &str, delimiter: char) -> Result<(Token, usize), String> {
     });
     let inner = &text[1..=end.ok_or("the quotation is not closed")?];
     let mut bytes = unescape(inner);
+    let is_scoped = inner.contains("::") || text[inner.len() + 2..].starts_with("::");
+    let is_string = delimiter == '"' || language == Language::Fortran && !is_scoped;
     let token = match bytes[..] {
-        [byte] if delimiter == '\'' => Token::Literal(Value::new(Type::character(), [byte])),
-        _ if delimiter == '\'' => Token::Name(inner.into()),
+        [byte] if !is_string => Token::Literal(Value::new(Type::character(), [byte])),
+        _ if !is_string => Token::Name(inner.into()),
         _ => {
             bytes.push(0);
             Token::Literal(Value::new(Type::character().array_of(bytes.len() as u64), bytes))

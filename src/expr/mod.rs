@@ -6,6 +6,7 @@ mod builtins;
 mod call;
 mod complex;
 mod evaluate;
+mod intrinsics;
 mod lanes;
 mod lexer;
 mod lists;

@@ -16,6 +16,10 @@ fn counted(value: &Value, scope: Scope) -> Option<Value> {
     match (value.container(scope, 0).map(|container| container.content), value.ty.kind()) {
         (Some(Content::Text(characters)), _) => Some(characters),
         (_, Kind::Array(array)) if is_fortran(&array.element) => Some(value.clone()),
+        // A string of deferred length.
+        (_, Kind::Pointer(target)) if matches!(target.kind(), Kind::Array(it) if is_fortran(&it.element)) => {
+            value.target(scope).ok()
+        }
         _ => None,
     }
 }
@@ -23,6 +27,9 @@ fn counted(value: &Value, scope: Scope) -> Option<Value> {
 /// The bytes of a string of any kind, without a terminator.
 pub fn bytes(value: &Value, scope: Scope) -> Result<Vec<u8>> {
     if let Some(characters) = counted(value, scope) {
+        if matches!(characters.ty.kind(), Kind::Array(array) if array.count.is_none()) {
+            bail!("the string's length is not known");
+        }
         let bytes = characters.bytes(scope)?;
         // Fortran pads with blanks, and ignores them when it compares.
         return Ok(if value.ty.language() == Language::Fortran {
@@ -64,5 +71,10 @@ pub fn compare(
     {
         return Ok(None);
     }
-    Ok(Some(operator.holds(Some(bytes(left, scope)?.cmp(&bytes(right, scope)?)))))
+    let (mut a, mut b) = (bytes(left, scope)?, bytes(right, scope)?);
+    if [left, right].iter().any(|it| it.ty.language() == Language::Fortran) {
+        let length = a.len().max(b.len());
+        [&mut a, &mut b].into_iter().for_each(|it| it.resize(length, b' '));
+    }
+    Ok(Some(operator.holds(Some(a.cmp(&b)))))
 }

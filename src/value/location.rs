@@ -277,6 +277,11 @@ impl<'a> Locator<'a> {
                     entry_value::of_parameter(self.deeper()?, die.in_same_unit(offset))?
                         .to_u64(u64::MAX)?,
                 ),
+                Needs::RequiresAtLocation(gimli::DieReference::UnitRef(offset)) => {
+                    let called =
+                        self.expression(die.in_same_unit(offset), gimli::DW_AT_location)?;
+                    evaluation.resume_with_at_location(called.0)
+                }
                 _ => return Err(Failure::Lost),
             };
             needs = next.map_err(lost_if_unknown)?;
