@@ -1,6 +1,11 @@
 //! What happens when the program gets each signal.
 
+use lanedb_arch::decode::register_uses;
+use lanedb_arch::register::Register;
+
+use crate::debuggee::Frame;
 use crate::signal::{Signal, SignalSet};
+use crate::{Result, Session};
 
 /// The three choices of gdb's `handle`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,5 +43,26 @@ impl SignalPolicy {
     /// The signals that need not be reported at all.
     pub fn quiet(&self) -> SignalSet {
         Signal::all().filter(|&signal| self.get(signal) == QUIET).collect()
+    }
+}
+
+impl Session {
+    /// Call this once the user has written `register`. Whoever mends an operand of a faulting
+    /// instruction wants it tried again, and if it is still wrong the fault comes back.
+    pub(crate) fn retry_if_mended(&mut self, frame: &Frame, register: Register) -> Result<()> {
+        let held = self.debuggee.control_unseen()?.signal(frame.thread);
+        // A trap or a refused system call is reported behind its instruction.
+        let Some(signal) = held.filter(|it| it.is_fault()).map(|it| it.signal()).filter(|it| {
+            frame.call_index == 0 && [Signal::SEGV, Signal::BUS, Signal::FPE].contains(it)
+        }) else {
+            return Ok(());
+        };
+        let instruction = self.debuggee.instruction_at(frame.process, frame.call.pc);
+        let uses = instruction.iter().flat_map(register_uses).collect::<Vec<_>>();
+        if uses.iter().any(|used| used.reads && used.register.overlaps(register)) {
+            self.debuggee.control_unseen()?.set_signal(frame.thread, None);
+            self.notify(format!("The instruction will be tried again, without the {signal}."));
+        }
+        Ok(())
     }
 }

@@ -224,6 +224,7 @@ impl Evaluator<'_> {
             Place::Register { register, offset } => {
                 let frame = self.frame.as_ref().ok_or(Error::NotRunning)?;
                 self.session.debuggee.write_register(frame, *register, *offset, bytes)?;
+                self.session.retry_if_mended(frame, *register)?;
             }
             Place::Convenience { name, offset } => {
                 let old = self.session.values.dollar(name, self.scope())?;

@@ -315,7 +315,7 @@ impl Tracker<'_> {
 
 fn spot_of(value: &Value) -> Result<Spot> {
     let lane_type = value.ty.as_lane().ok_or_else(|| {
-        error!("origin follows one lane or number, as in $zmm1.i32[11]; this is a {}", value.ty)
+        error!("origin follows one lane or number, as in $v1.i32[5]; this is a {}", value.ty)
     })?;
     let place = match value.place {
         ValuePlace::Register { register, offset } => Place::Register(register, offset),
@@ -339,7 +339,7 @@ impl Session {
         }
         let scene = Scene::again(&self.debuggee, &frame, signal)?;
         let mut spot = given.or_else(|| scene.guilty_spot(&finding)).ok_or_else(|| {
-            error!("no lane is at fault here; name one, as in: origin $zmm1.i32[11]")
+            error!("no lane is at fault here; name one, as in: origin $v1.i32[5]")
         })?;
         // The instruction has not made its result yet, so the trail starts at its operand.
         if given.is_none() && finding.cause == Cause::FpException {
@@ -358,7 +358,7 @@ impl Session {
             };
             spot = sources
                 .and_then(|sources| tracker.most_telling(&sources))
-                .ok_or_else(|| error!("name the operand to follow, as in: origin $zmm1.f32[9]"))?;
+                .ok_or_else(|| error!("name the operand to follow, as in: origin $v1.f32[5]"))?;
         }
         // A recording starts from the thread's own registers, not from those under a handler.
         match self.debuggee.past(frame.thread).filter(|_| frame.call_index == 0) {
