@@ -34,6 +34,12 @@ impl Type {
             let (first, rest) = match leaf.kind() {
                 _ if !offset.is_multiple_of(leaf.alignment()) => return None,
                 Kind::Float(FloatFormat::X87) => (Class::X87, Class::X87Up),
+                Kind::Vector { .. } if leaf.size() < 8 => (Class::Integer, Class::Integer),
+                Kind::Vector { lane, .. }
+                    if leaf.size() == 8 && lane.float_format() == Some(FloatFormat::Double) =>
+                {
+                    return None;
+                }
                 Kind::Float(_) | Kind::Vector { .. } => (Class::Vector, Class::VectorUp),
                 _ => (Class::Integer, Class::Integer),
             };
@@ -42,7 +48,13 @@ impl Type {
                 *class = merged(*class, if word == 0 { first } else { rest })?;
             }
         }
-        let is_one_vector = classes.iter().skip(1).all(|&class| class == Class::VectorUp);
+        // In a union, another member may have taken the lower half.
+        match classes[..] {
+            [Class::Integer, Class::X87Up] => return None,
+            [Class::Integer, Class::VectorUp] => classes[1] = Class::Vector,
+            _ => {}
+        }
+        let is_one_vector = matches!(&classes[..], [Class::Vector, rest @ ..] if rest.iter().all(|&it| it == Class::VectorUp));
         (classes.len() <= 2 || is_one_vector || matches!(self.kind(), Kind::Complex(_)))
             .then_some(classes)
     }

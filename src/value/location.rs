@@ -7,7 +7,7 @@ use gimli::{
 };
 use lanedb_arch::register::{General, Register};
 
-use super::{Absence, Place, Scope, Value, entry_value, thread_local};
+use super::{Absence, Place, Scope, Value, entry_value, signs, thread_local};
 use crate::error::error;
 use crate::symbols::{Die, Module, Reader};
 use crate::target::Memory;
@@ -187,7 +187,13 @@ impl<'a> Locator<'a> {
         let (mut pieces, mut start, mut last_end) = (Vec::new(), 0, 0);
         let place = |bytes| {
             let piece = without_wide_load(die, Expression(expression.0.range(bytes)));
-            Ok(self.run(die, piece, None)?.result())
+            match signs::converted_negative(die, piece, |start| self.number(die, start, None))? {
+                Some(value) => {
+                    let location = Location::Value { value };
+                    Ok(vec![Piece { size_in_bits: None, bit_offset: None, location }])
+                }
+                None => Ok(self.run(die, piece, None)?.result()),
+            }
         };
         while let Ok(Some(operation)) = operations.next() {
             let end = operations.offset_from(&expression);
@@ -227,6 +233,7 @@ impl<'a> Locator<'a> {
                 cause.into()
             }
         };
+        let checked = |input| signs::checked(input, die, expression);
         let mut needs = evaluation.evaluate().map_err(lost_if_unknown)?;
         loop {
             let next = match needs {
@@ -236,10 +243,13 @@ impl<'a> Locator<'a> {
                     self.scope
                         .memory()
                         .read_exact(Address(address), &mut bytes[..usize::from(size).min(8)])?;
-                    evaluation.resume_with_memory(stack_value(value_type(die, base_type)?, &bytes)?)
+                    evaluation.resume_with_memory(checked(stack_value(
+                        value_type(die, base_type)?,
+                        &bytes,
+                    )?)?)
                 }
                 Needs::RequiresRegister { register, base_type } => evaluation.resume_with_register(
-                    self.register_number(register, value_type(die, base_type)?)?,
+                    checked(self.register_number(register, value_type(die, base_type)?)?)?,
                 ),
                 Needs::RequiresFrameBase => {
                     evaluation.resume_with_frame_base(self.deeper()?.frame_base()?)
@@ -271,8 +281,9 @@ impl<'a> Locator<'a> {
                         other => other,
                     })
                 }
-                Needs::RequiresEntryValue(inner) => evaluation
-                    .resume_with_entry_value(entry_value::of_register(self.deeper()?, die, inner)?),
+                Needs::RequiresEntryValue(inner) => evaluation.resume_with_entry_value(checked(
+                    entry_value::of_register(self.deeper()?, die, inner)?,
+                )?),
                 Needs::RequiresParameterRef(offset) => evaluation.resume_with_parameter_ref(
                     entry_value::of_parameter(self.deeper()?, die.in_same_unit(offset))?
                         .to_u64(u64::MAX)?,

@@ -14,6 +14,7 @@ pub mod passing;
 mod records;
 mod render;
 mod scalar;
+mod signs;
 mod spelling;
 mod strings;
 mod symbolic;
