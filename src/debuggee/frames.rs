@@ -17,6 +17,15 @@ const RUNTIME_LIBRARIES: [&str; 14] = [
     "libgfortran", "libgomp", "libomp", "libasan",
 ];
 
+/// In a static program, only their names tell the C library's functions. gfortran's also start
+/// with two underscores.
+fn is_of_c_library(symbol: &str) -> bool {
+    let plain =
+        ["abort", "raise", "gsignal", "malloc", "malloc_printerr", "realloc", "free", "cfree"];
+    let is_reserved = ["__", "_int_", "_IO_"].iter().any(|start| symbol.starts_with(start));
+    plain.contains(&symbol) || is_reserved && !symbol.contains("_MOD_")
+}
+
 /// One function on a stack.
 #[derive(Clone)]
 pub struct Frame {
@@ -199,12 +208,16 @@ impl Debuggee {
             module.image.path().file_name()?.to_str()?.split(['.', '-']).next().map(String::from)
         });
         let is_standard = |source: &SourceLine| {
-            ["/rustc", "library", "/usr/include/c++"]
+            ["/rustc", "library", "/usr/include/c++", "/usr/include/x86_64-linux-gnu/c++"]
                 .iter()
                 .any(|root| source.file.starts_with(root))
         };
+        let is_linked_in = || {
+            let symbol = module.and_then(|module| module.symbol_at(frame.call.lookup_pc()));
+            symbol.is_some_and(|symbol| is_of_c_library(symbol.raw))
+        };
         name.is_some_and(|name| RUNTIME_LIBRARIES.contains(&&*name))
-            || frame.source.as_ref().is_some_and(is_standard)
+            || frame.source.as_ref().map_or_else(is_linked_in, is_standard)
     }
 
     /// The innermost frame for which `is_wanted` holds.

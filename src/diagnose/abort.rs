@@ -5,14 +5,22 @@ use crate::signal::{Signal, SignalInfo};
 use crate::target::Memory;
 
 const LONGEST_MESSAGE: usize = 1024;
+const UNCAUGHT: &str = "a C++ exception was not caught";
 
-/// Functions that call `abort`, by the start of their symbols, and what each means.
-const CALLERS: [(&str, &str); 7] = [
+/// Functions that call `abort`, by the start of their symbols, and what each means. The first
+/// of these that is on the stack counts.
+const CALLERS: [(&str, &str); 13] = [
     ("__assert", "an assertion has failed"),
     ("__stack_chk_fail", "an array on the stack was overrun, and the stack protector noticed"),
     ("__chk_fail", "a fortified function has noticed a buffer overrun"),
     ("malloc_printerr", "malloc has found its heap damaged, or a pointer that is not its own"),
-    ("std::terminate", "a C++ exception was not caught"),
+    ("__cxa_pure_virtual", "a pure virtual function was called"),
+    ("__cxa_throw", UNCAUGHT),
+    ("__cxa_rethrow", UNCAUGHT),
+    ("std::rethrow_exception", UNCAUGHT),
+    ("__clang_call_terminate", UNCAUGHT),
+    ("std::terminate", "std::terminate was called"),
+    ("alloc::alloc::handle_alloc_error", "Rust could not allocate memory"),
     ("core::panicking", "Rust has panicked where it cannot unwind"),
     ("__sanitizer", "a sanitizer has found an error"),
 ];

@@ -59,7 +59,10 @@ fn walk(scene: &Scene, mapping: &Mapping, mut chunk: Address, address: Address) 
         let next = chunk + size;
         // A chunk in use also has the first word of the next.
         if address < next + 8 {
-            let is_free = scene.word(next + 8)?.0 & PREVIOUS_IN_USE == 0;
+            // An overrun clears that flag too, but does not put the chunk on a list of free ones.
+            let back_link = || scene.word(scene.word(chunk + HEADER)? + HEADER + 8);
+            let is_free =
+                scene.word(next + 8)?.0 & PREVIOUS_IN_USE == 0 && back_link() == Some(chunk);
             return (address >= chunk + HEADER)
                 .then_some(Block { range: chunk + HEADER..next + 8, is_free });
         }

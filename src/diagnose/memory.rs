@@ -176,6 +176,11 @@ impl<'a> Access<'a> {
 
     fn element_name(&self, address: Address) -> Option<String> {
         let (variable, operand) = (self.object.as_ref()?.variable.as_ref()?, self.operand);
+        // An index whose offset has wrapped around cannot be told from its address.
+        let wraps = |index: i64| index.checked_mul(operand.scale as i64).is_none();
+        if operand.lanes.iter().any(|it| it.address == address.0 && it.index.is_some_and(wraps)) {
+            return None;
+        }
         match operand.shape {
             Shape::Indexed => variable.element_from(Address(operand.origin), address),
             _ => variable.element_at(address),

@@ -85,7 +85,11 @@ impl Object {
             let is_sum = ["add", "lea"].contains(&&*sum.instruction);
             sum.operands.into_iter().filter(|_| is_sum).find_map(|part| starting_at(Address(part)))
         };
-        let named = anchors.iter().find_map(|&(_, anchor)| starting_at(anchor)).or_else(added_to);
+        // An array in a struct is reached from the struct's address, with a displacement.
+        let member = starting_at(Address(unindexed))
+            .filter(|it| operand.offset.is_some() && it.range().is_some());
+        let pointed_to = || anchors.iter().find_map(|&(_, anchor)| starting_at(anchor));
+        let named = member.or_else(pointed_to).or_else(added_to);
         if let Some(object) = named.and_then(|variable| Self::of_variable(judge, variable.clone()))
         {
             return Some(object);

@@ -46,15 +46,15 @@ pub fn examine(scene: &Scene) -> Option<Finding> {
     let own_size = frame.call.cfa.map_or(0, |cfa| cfa - pointer.min(address));
     let culprit =
         match (functions.iter().rev().max_by_key(|function| times(function)), functions.first()) {
+            (_, Some(function)) if own_size > size / 8 => {
+                format!(": the frame of {} alone takes {}", function.name(), bytes(own_size))
+            }
             (Some(function), _) if times(function) >= SAMPLED_CALLS / 8 => format!(
                 ": {} recurses, and is {} of the innermost {} calls",
                 function.name(),
                 times(function),
                 calls.len()
             ),
-            (_, Some(function)) if own_size > size / 8 => {
-                format!(": the frame of {} alone takes {}", function.name(), bytes(own_size))
-            }
             _ => String::new(),
         };
     let advice = match stack.backing {

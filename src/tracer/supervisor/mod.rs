@@ -265,15 +265,14 @@ impl Supervisor<'_> {
             return;
         }
         // Alone, they would die now. They must not go on to change memory, print or exit.
-        let others = self.interrupt_others(thread, process);
+        let (mut others, start) = (self.interrupt_others(thread, process), Instant::now());
+        others.retain(|&other| start.elapsed() < LONGEST_HOLD && self.hold(other));
         let mut suspects = Vec::from_iter(self.suspect(thread, process, Some(info)));
         // A handler's `kill(getpid(), …)` may reach another thread.
-        for other in others.into_iter().filter(|_| !info.is_fault()) {
-            if self.handled_faults.contains_key(&other) && self.hold(other) {
-                suspects.extend(self.suspect(other, process, None));
-            }
+        for &other in others.iter().filter(|_| !info.is_fault()) {
+            suspects.extend(self.suspect(other, process, None));
         }
-        let crash = Scene::take(thread, process, Some(info));
+        let crash = Scene::take(thread, process, Some(info)).map(|scene| scene.among(&others));
         self.tell(process, Death { exit: Exit::Signal(info.signal()), suspects, crash });
     }
 

@@ -20,6 +20,8 @@ pub struct Scene {
     pub signal: Option<SignalInfo>,
     pub general: GeneralState,
     vector_area: Option<Vec<u8>>,
+    /// Other threads that stand still, whose stacks may hold what this one works on.
+    others: Vec<ThreadInfo>,
     mappings: OnceCell<Rc<[Mapping]>>,
 }
 
@@ -35,8 +37,14 @@ impl Scene {
             signal,
             general: sys::general_state(id).ok()?,
             vector_area: sys::vector_area(id).ok(),
+            others: Vec::new(),
             mappings: OnceCell::new(),
         })
+    }
+
+    pub(super) fn among(self, others: &[ThreadId]) -> Self {
+        let other = |(&id, number)| ThreadInfo { id, number, ..self.thread };
+        Self { others: others.iter().zip(2..).map(other).collect(), ..self }
     }
 
     pub fn process(&self) -> ProcessId {
@@ -59,20 +67,27 @@ impl Target for Scene {
     }
 
     fn threads(&self) -> Vec<ThreadInfo> {
-        vec![self.thread]
+        [&[self.thread], &self.others[..]].concat()
     }
 
     fn thread_name(&self, _: ThreadId) -> Option<String> {
         self.files().thread_name()
     }
 
-    fn general_state(&self, _: ThreadId) -> Result<GeneralState> {
-        Ok(self.general)
+    fn general_state(&self, thread: ThreadId) -> Result<GeneralState> {
+        match thread == self.thread.id {
+            true => Ok(self.general),
+            false => sys::general_state(thread).context("cannot read the registers"),
+        }
     }
 
-    fn vector_state(&self, _: ThreadId) -> Result<VectorState> {
+    fn vector_state(&self, thread: ThreadId) -> Result<VectorState> {
         let failure = "cannot read the vector registers";
-        let area = self.vector_area.as_ref().ok_or_else(|| error!("{failure}"))?;
+        let area = self
+            .vector_area
+            .as_ref()
+            .filter(|_| thread == self.thread.id)
+            .ok_or_else(|| error!("{failure}"))?;
         host_layout(area).read(area).context(failure)
     }
 
