@@ -19,8 +19,8 @@ use crate::{Error, Interrupter, ProcessId, Result, ThreadId};
 
 /// What the engine tells an interface.
 pub enum Output {
-    /// The end of one command. Scripts and breakpoints run commands too.
-    Reply { command: String, result: Result<Reply> },
+    /// The end of one command. It is nested if another command or a breakpoint has run it.
+    Reply { command: String, result: Result<Reply>, is_nested: bool },
     /// A line about something that happened on the way.
     Notice(String),
     /// What a `dprintf` wrote.

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use lanedb::command::Command;
 use lanedb::control::FloatCatch;
 
 const EXAMPLES: &str = "Examples:
@@ -173,11 +174,27 @@ impl Cli {
         let matches = Self::command().get_matches_from(in_clap_spelling(std::env::args_os()));
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         cli.steps = cli.session.steps(&matches);
-        if matches!(cli.tool, Some(Tool::Run(_) | Tool::Triage { .. })) && !cli.steps.is_empty() {
-            let message = "`run` and `triage` take no -ex or -x; give settings with -iex";
+        if let Some(message) = cli.unused_commands() {
             Self::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
         }
         cli
+    }
+
+    /// The complaint about commands that a tool would not run, or only after a crash.
+    fn unused_commands(&self) -> Option<String> {
+        let early = &self.session.iex;
+        match self.tool.as_ref()? {
+            Tool::Demo => None,
+            Tool::Run(_) | Tool::Triage { .. } if !self.steps.is_empty() => {
+                Some("`run` and `triage` take no -ex or -x; give settings with -iex".into())
+            }
+            Tool::Run(_) | Tool::Triage { .. } => {
+                let unknown = early.iter().find(|line| Command::of_line(line).is_none())?;
+                Some(format!("-iex {unknown:?} is not a command"))
+            }
+            Tool::Disasm(_) | Tool::Stacks { .. } => (self.steps.len() + early.len() > 0)
+                .then(|| "`disasm` and `stacks` take no -ex, -iex or -x".into()),
+        }
     }
 
     /// What `--completions` or `--man-page` asks for.
@@ -209,10 +226,10 @@ impl SessionOptions {
 }
 
 /// Rewrites gdb's `-ex` as `--ex`, `--args PROGRAM ARG` as `PROGRAM -- ARG`, and `run PROGRAM` as
-/// `run -- PROGRAM`.
+/// `run -- PROGRAM`. A tool's name goes first, or clap would drop an `-ex` before it for one after.
 fn in_clap_spelling(mut given: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut words: Vec<_> = given.next().into_iter().collect();
-    let mut after_args = false;
+    let (mut after_args, mut has_name) = (false, false);
     while let Some(word) = given.next() {
         let text = word.to_string_lossy();
         let is_one_dash = text
@@ -222,7 +239,10 @@ fn in_clap_spelling(mut given: impl Iterator<Item = OsString>) -> Vec<OsString> 
         let is_program = after_args && !text.starts_with('-');
         let is_tool = is_program && !words.iter().any(|word| word == "--args");
         words.extend(is_tool.then(|| "--".into()));
-        words.push(if is_one_dash { spelled.clone().into() } else { word });
+        let names_tool = !after_args && !has_name && Tool::has_subcommand(&spelled);
+        has_name |= !spelled.starts_with('-');
+        let place = if names_tool { 1 } else { words.len() };
+        words.insert(place, if is_one_dash { spelled.clone().into() } else { word });
         after_args |= spelled == "--args" || spelled == "run";
         if TAKES_VALUE.contains(&spelled.as_str()) {
             words.extend(given.next());

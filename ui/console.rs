@@ -67,8 +67,8 @@ impl Console {
         }
         match (output, self.0.is_json) {
             (Output::Running, _) => {}
-            (Output::Reply { command, result }, true) => {
-                self.print(&json::reply(&command, &result, &self.0.notices.take()))
+            (Output::Reply { command, result, is_nested }, true) => {
+                self.print(&json::reply(&command, &result, is_nested, &self.0.notices.take()))
             }
             (Output::Notice(text) | Output::Printed(text), true) => {
                 self.0.notices.borrow_mut().push(text)

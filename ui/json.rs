@@ -12,13 +12,22 @@ struct Envelope<'a> {
     result: Option<&'a Reply>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    nested: bool,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     notices: &'a [String],
 }
 
-pub fn reply(command: &str, result: &Result<Reply>, notices: &[String]) -> String {
+pub fn reply(command: &str, result: &Result<Reply>, nested: bool, notices: &[String]) -> String {
     let error = result.as_ref().err().map(ToString::to_string);
-    line(&Envelope { command, ok: result.is_ok(), result: result.as_ref().ok(), error, notices })
+    line(&Envelope {
+        command,
+        ok: result.is_ok(),
+        result: result.as_ref().ok(),
+        error,
+        nested,
+        notices,
+    })
 }
 
 /// One line of JSON. Controls that JSON allows but a terminal obeys are escaped too.

@@ -62,7 +62,7 @@ pub const COMMANDS: &[Command] = &[
     Command::new("info watchpoints [N...]", "List the watchpoints alone", |s, text| list(s, text, true)),
 ];
 
-/// Splits `TEXT [thread N] [if EXPR]`.
+/// Splits `TEXT [thread N] [if EXPR]`. The clauses may come in either order.
 pub(super) fn split_clauses(text: &str) -> (&str, Option<&str>, Option<&str>) {
     let keyword = |text: &str, word: &str, followers: &[char]| {
         let stands_alone = |&at: &usize| {
@@ -74,6 +74,11 @@ pub(super) fn split_clauses(text: &str) -> (&str, Option<&str>, Option<&str>) {
         .map_or((text, None), |at| (&text[..at], Some(text[at + 2..].trim())));
     let (text, thread) = keyword(text, "thread", &[' '])
         .map_or((text, None), |at| (&text[..at], Some(text[at + 6..].trim())));
+    let is_label = |word: &str| word.chars().all(|c| c.is_ascii_digit() || c == '.');
+    let (condition, thread) = match condition.and_then(|it| it.rsplit_once(" thread ")) {
+        Some((test, label)) if thread.is_none() && is_label(label) => (Some(test), Some(label)),
+        _ => (condition, thread),
+    };
     (text.trim(), thread, condition)
 }
 

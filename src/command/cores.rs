@@ -29,7 +29,7 @@ impl Session {
         let reason = self.load_core(path)?;
         let result = self.first_stop(reason);
         let command = format!("core-file {}", path.display());
-        self.emit(crate::Output::Reply { command, result });
+        self.emit_reply(command, result);
         Ok(())
     }
 

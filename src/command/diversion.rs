@@ -86,8 +86,8 @@ impl Diversion {
         }
         match output {
             _ if is_for_listener || !self.redirects => vec![output],
-            Output::Reply { command, .. } => {
-                vec![Output::Reply { command, result: Ok(Reply::NOTHING) }]
+            Output::Reply { command, is_nested, .. } => {
+                vec![Output::Reply { command, result: Ok(Reply::NOTHING), is_nested }]
             }
             _ => Vec::new(),
         }
@@ -98,9 +98,7 @@ impl Session {
     /// Runs a command, and returns its output as text.
     pub(super) fn capture(&mut self, command: &str) -> Result<String> {
         let outer = self.diversion.captured.replace(String::new());
-        let result = self
-            .dispatch(command)
-            .map(|reply| self.emit(Output::Reply { command: command.into(), result: Ok(reply) }));
+        let result = self.dispatch(command).map(|reply| self.emit_reply(command.into(), Ok(reply)));
         let captured = std::mem::replace(&mut self.diversion.captured, outer);
         result.map(|()| captured.unwrap_or_default())
     }

@@ -191,6 +191,8 @@ fn units(
         }
         let (text, length) = if letter == 's' {
             renderer.terminated_string(next, size)
+        } else if letter == 't' {
+            (format!("{:0>1$}", renderer.text(&unit), 8 * size as usize), size)
         } else {
             (renderer.text(&unit), size)
         };

@@ -3,7 +3,7 @@
 use super::table::{self, Command, TOPICS};
 use super::{Layout, Reply, required, settings};
 use crate::error::bail;
-use crate::{Output, Result, Session};
+use crate::{Result, Session};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("help [COMMAND | TOPIC]", "List the commands, or explain one", help).or(&["h"]),
@@ -97,7 +97,7 @@ fn layout(session: &mut Session, name: &str) -> Result<Reply> {
     // A pane with nothing to show would just be empty.
     for command in commands.iter().filter(|_| session.prints_layouts).collect::<Vec<_>>() {
         if let Ok(reply) = session.dispatch(command) {
-            session.emit(Output::Reply { command: command.to_string(), result: Ok(reply) });
+            session.emit_reply(command.to_string(), Ok(reply));
         }
     }
     Ok(Reply::Layout { layout })

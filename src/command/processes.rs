@@ -9,7 +9,7 @@ use crate::session::Selection;
 use crate::signal::Signal;
 use crate::target::{Backing, ProcessInfo, ThreadInfo};
 use crate::tracer::{Tracer, running_processes};
-use crate::{Error, Output, ProcessId, Result, Session};
+use crate::{Error, ProcessId, Result, Session};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("attach PID | NAME", "Take hold of a running process", attach),
@@ -247,10 +247,7 @@ fn apply(session: &mut Session, arguments: &str) -> Result<Reply> {
         match session.dispatch(command) {
             Err(_) if hides_errors => {}
             Err(error) if !goes_on => return Err(error),
-            result => session.emit(Output::Reply {
-                command: format!("thread apply {} {command}", view.id),
-                result,
-            }),
+            result => session.emit_reply(format!("thread apply {} {command}", view.id), result),
         }
         Ok(())
     });

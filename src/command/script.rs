@@ -206,13 +206,18 @@ impl Session {
         result.map(drop)
     }
 
+    pub(super) fn emit_reply(&mut self, command: String, result: Result<Reply>) {
+        let is_nested = self.script.nesting > 0 || self.script.is_after_stop;
+        self.emit(Output::Reply { command, result, is_nested });
+    }
+
     fn conclude(&mut self, statement: &str, result: Result<Reply>) -> bool {
         if matches!(result, Ok(Reply::Stop(_) | Reply::SilentStop(_))) {
             // The command that failed in it has said so, and the stop must still be shown.
             let _ = self.run_hook(self.script.definitions.hook("hook-stop".into()));
         }
         let mut ok = result.is_ok();
-        self.emit(Output::Reply { command: split_block(statement).0.into(), result });
+        self.emit_reply(split_block(statement).0.into(), result);
         if !std::mem::replace(&mut self.script.is_after_stop, true) {
             let repeat = self.script.repeat.take();
             while let Some(commands) = self.script.after_stop.take() {

@@ -7,7 +7,7 @@ use super::{Reply, first_word};
 use crate::error::{bail, error};
 use crate::session::Selection;
 use crate::view::{FrameView, Listed};
-use crate::{Output, Result, Session};
+use crate::{Result, Session};
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
@@ -207,13 +207,10 @@ fn apply(session: &mut Session, arguments: &str) -> Result<Reply> {
             }
             let name = format!("frame apply level {} {command}", frame.level);
             if !flags.contains(&"-q") {
-                session.emit(Output::Reply {
-                    command: format!("frame {}", frame.level),
-                    result: Ok(heading),
-                });
+                session.emit_reply(format!("frame {}", frame.level), Ok(heading));
             }
             let result = if flags.contains(&"-c") { result } else { Ok(result?) };
-            session.emit(Output::Reply { command: name, result });
+            session.emit_reply(name, result);
             Ok(())
         });
     if session.debuggee.frame(original.thread, original.level).is_ok() {

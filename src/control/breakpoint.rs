@@ -44,6 +44,12 @@ pub struct Breakpoint {
 }
 
 impl Breakpoint {
+    /// The commands as one would type them. A block is kept without its `end`.
+    pub fn typed_commands(&self) -> Vec<String> {
+        let closed = |it: &String| if it.ends_with('\n') { format!("{it}end") } else { it.clone() };
+        self.commands.iter().map(closed).collect()
+    }
+
     pub fn location(&self) -> Option<&Location> {
         match &self.trigger {
             Trigger::Code(location)

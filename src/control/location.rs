@@ -82,7 +82,8 @@ impl Location {
     pub fn parse(session: &mut Session, text: &str) -> Result<Self> {
         let text = text.trim();
         if let Some(expression) = text.strip_prefix('*') {
-            let address = session.evaluator().address(expression)?;
+            let address = offset_from_symbol(session, expression)
+                .map_or_else(|| session.evaluator().address(expression), Ok)?;
             return Ok(Self::address(session, text, address));
         }
         if text.is_empty() {
@@ -354,4 +355,12 @@ pub fn relocate_addresses(session: &mut Session) {
             breakpoint.move_to(new);
         }
     }
+}
+
+/// `'symbol'+N`, as addresses are saved. It must mean the same whatever the language.
+fn offset_from_symbol(session: &Session, text: &str) -> Option<Address> {
+    let (name, offset) = text.strip_prefix('\'')?.split_once("'+")?;
+    let program = session.debuggee.modules(session.process()).main()?;
+    let [symbol] = program.symbols_named(name)[..] else { return None };
+    Some(symbol.address + offset.parse::<u64>().ok()?)
 }

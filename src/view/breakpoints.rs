@@ -79,7 +79,7 @@ impl From<Site> for SiteView {
 
 impl Session {
     pub(crate) fn breakpoint_view(&self, breakpoint: &Breakpoint) -> BreakpointView {
-        let mut commands = breakpoint.commands.clone();
+        let mut commands = breakpoint.typed_commands();
         let (kind, what) = match &breakpoint.trigger {
             Trigger::Code(location) => (BreakpointKind::Breakpoint, location.text.clone()),
             Trigger::Print(location, arguments) => {

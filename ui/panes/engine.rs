@@ -286,7 +286,8 @@ impl Server {
         for group in state.commands.iter().filter(|group| !present.contains(group)) {
             let (first, rest) = group.split_at(group.len().min(1));
             let exists = self.quietly(session, first);
-            if !(exists && self.quietly(session, rest)) {
+            if !(exists && self.quietly(session, rest)) || session.is_in_block() {
+                session.abandon_block();
                 // Without its condition, a breakpoint would stop where it never did.
                 self.quietly(session, exists.then(|| "delete $bpnum".into()).as_slice());
                 self.line.warn(&format!("\"{}\" from last time no longer works", group.join("; ")));

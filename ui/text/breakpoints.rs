@@ -105,8 +105,7 @@ fn details(breakpoint: &BreakpointView) -> Vec<String> {
             .then(|| format!("{noun} already hit {hits} time{}", if hits == 1 { "" } else { "s" })),
         (ignore_count > 0).then(|| format!("ignore next {ignore_count} hits")),
     ];
-    let commands =
-        breakpoint.commands.iter().map(|command| command.trim_end().replace('\n', "\n\t  "));
+    let commands = breakpoint.commands.iter().map(|command| command.replace('\n', "\n\t  "));
     facts.into_iter().flatten().chain(tests(breakpoint)).chain(commands).collect()
 }
 

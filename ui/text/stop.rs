@@ -142,7 +142,7 @@ fn hit(hit: &Hit, who: Option<&str>) -> String {
         Detail::Float { catch } => format!("{start}{} {number} ({catch}), ", title("Catchpoint")),
         Detail::WatchpointEnded => {
             format!(
-                "\nWatchpoint {number} deleted because the program has left the block in\nwhich its expression is valid.\n"
+                "\nWatchpoint {number} deleted because the program has left the block in which its expression is valid.\n"
             )
         }
         Detail::Watchpoint { access, hardware, expression, old, new, instruction } => {

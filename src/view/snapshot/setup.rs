@@ -42,6 +42,7 @@ impl Session {
             Trigger::Event(catch) => format!("catch {catch}"),
             // One that needs steps would slow the next run from its first instruction.
             Trigger::Watch(watch) if !watch.names_globals() || !watch.is_hardware() => return None,
+            Trigger::Watch(watch) if self.has_ambiguous_name(&watch.text) => return None,
             Trigger::Watch(watch) => match watch.kind {
                 WatchKind::Write => format!("watch {}", watch.text),
                 WatchKind::Read => format!("rwatch {}", watch.text),
@@ -53,9 +54,17 @@ impl Session {
         );
         lines.extend((!breakpoint.enabled).then(|| "disable $bpnum".into()));
         if !breakpoint.commands.is_empty() {
-            lines.push(format!("commands $bpnum\n{}\nend", breakpoint.commands.join("\n")));
+            lines.push(format!("commands $bpnum\n{}\nend", breakpoint.typed_commands().join("\n")));
         }
         Some(lines)
+    }
+
+    /// Which of several files' statics a name means depends on where the program stands.
+    fn has_ambiguous_name(&self, expression: &str) -> bool {
+        let program = self.debuggee.modules(self.process()).main();
+        let is_shared = |name| program.is_some_and(|it| it.symbols_named(name).len() > 1);
+        let mut words = expression.split(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
+        words.any(|word| !word.is_empty() && is_shared(word))
     }
 
     /// An address means nothing in another run, but an offset from the program's own symbol does.
