@@ -21,6 +21,7 @@ impl Evaluator<'_> {
 
     /// An array or a container of numbers as a vector, where it stands for its elements.
     pub(super) fn spread(&mut self, value: Value) -> Result<Value> {
+        let value = self.followed(value)?;
         let is_fortran = value.ty.language() == Language::Fortran;
         if !self.is_reducing && !is_fortran {
             return Ok(value);

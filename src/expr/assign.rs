@@ -1,6 +1,7 @@
 //! Conversions between types, and writing values back to the program.
 
-use super::{Evaluator, complex, lanes, operators, text};
+use super::syntax::{Binary, Node};
+use super::{Evaluator, complex, lanes, operators, rust, text};
 use crate::error::{bail, error};
 use crate::symbols::Language;
 use crate::types::{FieldPlace, Kind, Type};
@@ -11,6 +12,12 @@ impl Evaluator<'_> {
     /// C's cast. Between vectors it keeps the bits.
     pub(super) fn cast(&mut self, value: Value, ty: &Type) -> Result<Value> {
         let ty = &self.scope().completed(ty);
+        if self.scope().language() == Language::Rust
+            && !self.is_dry
+            && let Some(result) = rust::cast(&value, ty, self.scope())?
+        {
+            return Ok(result);
+        }
         let is_same_size = value.ty.size() == ty.size();
         match (ty.kind(), value.ty.kind()) {
             (_, Kind::Opaque(_)) if value.address().is_some() => Ok(value.part(0, ty.clone())),
@@ -26,12 +33,17 @@ impl Evaluator<'_> {
             (Kind::Array(_), _) if is_same_size || value.address().is_some() => {
                 Ok(value.part(0, ty.clone()))
             }
+            (Kind::Integer { .. }, _) if value.ty.is_rust_reference() => {
+                Ok(self.number(value)?.to_value(ty))
+            }
             _ => self.convert(value, ty),
         }
     }
 
     /// What assigning `value` to something of type `ty` would store.
     pub fn convert(&mut self, value: Value, ty: &Type) -> Result<Value> {
+        let is_plain = ty.is_scalar() && ty.pointee().is_none() || ty.lanes().is_some();
+        let value = if is_plain { self.followed(value)? } else { value };
         let mismatch = || error!("a value of type {} cannot become one of type {ty}", value.ty);
         if let Some(vector) =
             ty.as_vector().filter(|vector| ty.record().is_some() && vector.size() == ty.size())
@@ -159,6 +171,39 @@ impl Evaluator<'_> {
             self.write(&Place::Memory(address), &literal.bytes(self.scope())?)?;
         }
         Ok(operators::pointer(&Type::character(), address))
+    }
+
+    /// `target = value`, or with an operator `target += value` and its kin.
+    pub(super) fn assignment(
+        &mut self,
+        operator: Option<Binary>,
+        target: &Node,
+        value: &Node,
+        yields_old: bool,
+    ) -> Result<Value> {
+        let target = self.object(target)?;
+        let target = if operator.is_some() { self.followed(target)? } else { target };
+        let (old, new) = match operator {
+            Some(operator) => {
+                let old = self.operand(target.clone())?;
+                let change = match operator.is_shift() {
+                    true => self.object(value)?,
+                    false => self.object_beside(&old, value)?,
+                };
+                let change = self.followed(change).and_then(|it| self.operand(it))?;
+                (Some(old.clone()), self.combine(operator, &old, &change)?)
+            }
+            // A convenience variable takes any type, and a pointer takes an address.
+            None if matches!(target.place, Place::Convenience { .. })
+                || !target.ty.is_scalar()
+                || target.ty.pointee().is_some() =>
+            {
+                (None, self.object(value)?)
+            }
+            None => (None, self.object_beside(&target, value)?),
+        };
+        let stored = self.assign(&target, new)?;
+        Ok(old.filter(|_| yields_old).map_or(stored, |old| old.at(Place::Nowhere)))
     }
 
     /// Stores `value` in `target`, and returns what was stored.

@@ -85,6 +85,10 @@ impl Evaluator<'_> {
         if object.ty.pointee().is_some() {
             object = self.dereference(object)?;
         }
+        // A cell or an `Rc` has no length of its own.
+        if matches!(name, "len" | "is_empty") || object.ty.is_followed_implicitly() {
+            object = self.followed(object)?;
+        }
         if arguments.is_empty()
             && let Some(result) = self.builtin_method(&object, name)?
         {

@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use super::parser::parse;
+use super::parts::MOST_INDIRECTIONS;
 use super::syntax::{Expression, Node, Syntax, mistake};
 use super::{lanes, names, operators};
 use crate::debuggee::Frame;
 use crate::error::{bail, error};
+use crate::symbols::Language;
 use crate::types::{Kind, Type};
 use crate::value::{Content, Number, Place, Scope, Value};
 use crate::{Address, Error, ProcessId, Result, Session};
@@ -160,6 +162,23 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// What a value stands for beside an operator, behind the pointers that its language follows.
+    pub(super) fn followed(&mut self, mut value: Value) -> Result<Value> {
+        for _ in 0..MOST_INDIRECTIONS {
+            let is_rust = value.ty.language() == Language::Rust;
+            let container = is_rust.then(|| value.container(self.scope(), 0)).flatten();
+            value = match container.map(|container| container.content) {
+                Some(Content::Pointer(pointer)) => {
+                    self.note_input(&value);
+                    self.follow(pointer)?
+                }
+                _ if value.ty.is_followed_implicitly() => self.follow(value)?,
+                _ => return Ok(value),
+            };
+        }
+        bail!("the value is behind more than {MOST_INDIRECTIONS} references")
+    }
+
     /// The value of `node`, seen through any reference.
     pub(super) fn object(&mut self, node: &Node) -> Result<Value> {
         let value = self.value(node)?;
@@ -202,7 +221,8 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(super) fn integer_of(&mut self, node: &Node) -> Result<i64> {
-        let value = self.operand_of(node)?;
+        let value = self.object(node).and_then(|value| self.followed(value))?;
+        let value = self.operand(value)?;
         if value.ty.integer_signedness().is_none() {
             bail!("an index or a count must be an integer, not {}", value.ty);
         }
@@ -211,7 +231,7 @@ impl<'a> Evaluator<'a> {
 
     /// A mask or a vector is true if any lane is.
     pub(super) fn truth(&mut self, value: Value) -> Result<bool> {
-        let value = self.referent(value)?;
+        let value = self.referent(value).and_then(|value| self.followed(value))?;
         let value = match value.container(self.scope(), 0).map(|container| container.content) {
             Some(Content::Optional(inner)) => return Ok(inner.is_some()),
             Some(Content::Pointer(pointer)) => self.operand(pointer)?,
@@ -242,7 +262,7 @@ impl<'a> Evaluator<'a> {
     fn computed(&mut self, node: &Node) -> Result<Value> {
         let at_node = |message: String| mistake("", node.at, message);
         match &node.kind {
-            Syntax::Literal(value) => Ok(value.clone()),
+            Syntax::Literal(value) | Syntax::Unsuffixed { default: value, .. } => Ok(value.clone()),
             Syntax::Name(name) => {
                 self.name(name)?.ok_or_else(|| at_node(names::not_found(name, self.scope())))
             }
@@ -258,17 +278,7 @@ impl<'a> Evaluator<'a> {
                 self.conditional(condition, chosen, otherwise)
             }
             Syntax::Assign { operator, target, value, yields_old } => {
-                let target = self.object(target)?;
-                let (old, new) = match operator {
-                    Some(operator) => {
-                        let (old, change) =
-                            (self.operand(target.clone())?, self.operand_of(value)?);
-                        (Some(old.clone()), self.combine(*operator, &old, &change)?)
-                    }
-                    None => (None, self.object(value)?),
-                };
-                let stored = self.assign(&target, new)?;
-                Ok(old.filter(|_| *yields_old).map_or(stored, |old| old.at(Place::Nowhere)))
+                self.assignment(*operator, target, value, *yields_old)
             }
             Syntax::Cast(ty, operand) => {
                 let value = match &operand.kind {

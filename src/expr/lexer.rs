@@ -5,7 +5,7 @@ use rustc_apfloat::Float;
 use super::syntax::mistake;
 use crate::Result;
 use crate::symbols::Language;
-use crate::types::{FloatFormat, Type};
+use crate::types::{FloatFormat, IntegerStyle, Kind, Type};
 use crate::value::{Value, with_format};
 
 /// Longest first, so that `<<=` is not read as `<<` and `=`.
@@ -89,6 +89,10 @@ fn next_token(text: &str, language: Language, is_field: bool) -> Result<(Token, 
             Ok((Token::Dollar(text[1..length].into()), length))
         }
         '"' | '\'' => quoted(text, first, language),
+        'b' if language == Language::Rust && text.starts_with("b'") => prefixed_character(
+            text,
+            Type::new("u8", 1, Kind::Integer { signed: false, style: IntegerStyle::Decimal }),
+        ),
         _ if word_length(text) > 0 => {
             Ok((Token::Name(text[..word_length(text)].into()), word_length(text)))
         }
@@ -97,6 +101,15 @@ fn next_token(text: &str, language: Language, is_field: bool) -> Result<(Token, 
             None => Err(format!("invalid character {first:?} in the expression")),
         },
     }
+}
+
+/// The number that `text` starts with, unless it has a suffix that gives its type.
+pub(super) fn unsuffixed_number(text: &str) -> Option<&str> {
+    let spelling = &text[..number_length(text, Language::Rust)];
+    let suffixes: &[char] =
+        if spelling.starts_with("0x") { &['i', 'u', 'l'] } else { &['i', 'u', 'l', 'f'] };
+    let is_number = spelling.starts_with(|c: char| c.is_ascii_digit());
+    (is_number && !spelling.to_ascii_lowercase().contains(suffixes)).then_some(spelling)
 }
 
 fn number_length(text: &str, language: Language) -> usize {
@@ -165,7 +178,7 @@ fn number_of_kind(digits: &str, kind: &str) -> Option<Value> {
     number(&format!("{digits}{}{bits}", if is_float { 'f' } else { 'i' }), Language::Fortran)
 }
 
-fn float(text: &str, radix: u32, language: Language) -> Option<Value> {
+pub(super) fn float(text: &str, radix: u32, language: Language) -> Option<Value> {
     use FloatFormat::*;
     let suffixes = [
         ("f16", Half),
@@ -187,19 +200,50 @@ fn float(text: &str, radix: u32, language: Language) -> Option<Value> {
     Some(Value::integer(Type::float(format), bits as i128))
 }
 
-/// A string, a character, or a name in single quotes as gdb allows.
-fn quoted(text: &str, delimiter: char, language: Language) -> Result<(Token, usize), String> {
+/// What stands between the `delimiter` that starts `text` and the one that closes it.
+fn quotation(text: &str, delimiter: char) -> Result<&str, String> {
     let mut is_escaped = false;
     let end = text[1..].find(|c| {
         let ends = c == delimiter && !is_escaped;
         is_escaped = c == '\\' && !is_escaped;
         ends
     });
-    let inner = &text[1..=end.ok_or("the quotation is not closed")?];
+    Ok(&text[1..=end.ok_or("the quotation is not closed")?])
+}
+
+/// The code of the one character that `inner` spells.
+fn character_code(inner: &str) -> Option<u32> {
+    if let Some(digits) = ["\\u", "\\U", "\\x"].iter().find_map(|it| inner.strip_prefix(it)) {
+        return u32::from_str_radix(digits.trim_matches(['{', '}']), 16).ok();
+    }
+    match (&unescape(inner)[..], &inner.chars().collect::<Vec<_>>()[..]) {
+        (_, &[character]) => Some(character.into()),
+        (&[byte], _) => Some(byte.into()),
+        _ => None,
+    }
+}
+
+/// A character of type `ty` after the letter that says so, as in `b'a'`.
+fn prefixed_character(text: &str, ty: Type) -> Result<(Token, usize), String> {
+    let inner = quotation(&text[1..], '\'')?;
+    let code = character_code(inner).filter(|&code| u64::from(code) >> (8 * ty.size()) == 0);
+    let code = code.ok_or_else(|| format!("this is not one character of type {ty}"))?;
+    Ok((Token::Literal(Value::integer(ty, code.into())), inner.len() + 3))
+}
+
+/// A string, a character, or a name in single quotes as gdb allows.
+fn quoted(text: &str, delimiter: char, language: Language) -> Result<(Token, usize), String> {
+    let inner = quotation(text, delimiter)?;
     let mut bytes = unescape(inner);
     let is_scoped = inner.contains("::") || text[inner.len() + 2..].starts_with("::");
     let is_string = delimiter == '"' || language == Language::Fortran && !is_scoped;
     let token = match bytes[..] {
+        _ if !is_string
+            && language == Language::Rust
+            && let Some(code) = character_code(inner) =>
+        {
+            Token::Literal(Value::integer(Type::rust_character(), code.into()))
+        }
         [byte] if !is_string => Token::Literal(Value::new(Type::character(), [byte])),
         _ if !is_string => Token::Name(inner.into()),
         _ => {

@@ -19,6 +19,7 @@ mod overloaded;
 mod parser;
 mod parts;
 mod printf;
+mod rust;
 mod syntax;
 mod text;
 

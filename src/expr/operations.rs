@@ -1,7 +1,7 @@
 //! Applying an operator: what its operands are decides who computes it.
 
 use super::syntax::{Binary, Node, Syntax, Unary};
-use super::{Evaluator, complex, lanes, operators, parts, text};
+use super::{Evaluator, complex, lanes, operators, parts, rust, text};
 use crate::error::{bail, error};
 use crate::symbols::Language;
 use crate::types::{DEEPEST_TYPE, Kind, Type};
@@ -50,7 +50,7 @@ impl Evaluator<'_> {
             }
             _ => {
                 let value = self.spread(value).and_then(|value| self.operand(value))?;
-                let is_bitwise = operators::has_bitwise_not(&value.ty, self.scope());
+                let is_bitwise = operators::is_rust_integer(&value.ty, self.scope());
                 match lanes::unary(operator, &value, self.scope())? {
                     Some(result) => Ok(result),
                     None if operator == Unary::Not && is_bitwise => {
@@ -109,6 +109,13 @@ impl Evaluator<'_> {
             self.uses_frame = true;
             return Ok(value);
         }
+        if operator.keeps_type() || operator.is_comparison() {
+            let (left, right) = match self.scope().language() {
+                Language::Rust => self.rust_operands(operator, left, right)?,
+                _ => (self.object(left)?, self.object(right)?),
+            };
+            return self.apply(operator, left, right);
+        }
         let left = self.object(left)?;
         match operator {
             Binary::Comma => self.value(right),
@@ -124,21 +131,27 @@ impl Evaluator<'_> {
                 }
                 Ok(Value::in_memory(left.ty.array_of(count), address))
             }
-            Binary::LogicalAnd | Binary::LogicalOr => self.logical(operator, left, right),
-            _ => {
-                let right = self.object(right)?;
-                if let Some(truth) = text::compare(operator, &left, &right, self.scope())? {
-                    return Ok(self.truth_value(truth));
-                }
-                let (left, right) = (self.spread(left)?, self.spread(right)?);
-                let [left, right] = [left, right].map(|it| self.plain_pointer(it));
-                if let Some(result) = self.overloaded_binary(operator, &left, &right)? {
-                    return Ok(result);
-                }
-                let (left, right) = (self.operand(left)?, self.operand(right)?);
-                self.combine(operator, &left, &right)
-            }
+            _ => self.logical(operator, left, right),
         }
+    }
+
+    /// An arithmetic operator or a comparison, on operands of any kind.
+    fn apply(&mut self, operator: Binary, left: Value, right: Value) -> Result<Value> {
+        if operator.is_comparison() && rust::are_addresses(&left.ty, &right.ty) {
+            let (left, right) = (self.operand(left)?, self.operand(right)?);
+            return self.combine(operator, &left, &right);
+        }
+        let (left, right) = (self.followed(left)?, self.followed(right)?);
+        if let Some(truth) = text::compare(operator, &left, &right, self.scope())? {
+            return Ok(self.truth_value(truth));
+        }
+        let (left, right) = (self.spread(left)?, self.spread(right)?);
+        let [left, right] = [left, right].map(|it| self.plain_pointer(it));
+        if let Some(result) = self.overloaded_binary(operator, &left, &right)? {
+            return Ok(result);
+        }
+        let (left, right) = (self.operand(left)?, self.operand(right)?);
+        self.combine(operator, &left, &right)
     }
 
     /// The pointer in a smart pointer or an iterator, or else the value itself.

@@ -39,9 +39,26 @@ pub fn comparison_type(left: &Type, right: &Type) -> Result<Type> {
 }
 
 /// The type in which an arithmetic, bitwise or shift operator works, unless it moves a pointer.
-pub fn arithmetic_type(operator: Binary, left: &Type, right: &Type) -> Result<Type> {
+pub fn arithmetic_type(operator: Binary, left: &Type, right: &Type, scope: Scope) -> Result<Type> {
+    let right = if operator.is_shift() { left } else { right };
+    let is_bitwise = matches!(operator, Binary::And | Binary::Or | Binary::Xor);
+    let are_alike = match (left.kind(), right.kind()) {
+        (Kind::Integer { signed: a, .. }, Kind::Integer { signed: b, .. }) => {
+            a == b && left.size() == right.size()
+        }
+        (Kind::Bool, Kind::Bool) => is_bitwise,
+        _ => false,
+    };
+    if are_alike && scope.language() == Language::Rust {
+        return Ok(left.clone());
+    }
     let as_integer = |ty: &Type| ty.pointee().map_or(ty.clone(), |_| Type::integer(8, false));
-    common_type(&as_integer(left), &as_integer(if operator.is_shift() { left } else { right }))
+    common_type(&as_integer(left), &as_integer(right))
+}
+
+/// The type in which `-` and `~` work. Rust promotes nothing.
+pub fn unary_type(ty: &Type, scope: Scope) -> Type {
+    if is_rust_integer(ty, scope) { ty.clone() } else { promoted(ty) }
 }
 
 /// The type of a comparison's result.
@@ -50,8 +67,8 @@ pub fn truth_type(scope: Scope) -> Type {
     if is_c { Type::int() } else { Type::boolean() }
 }
 
-/// Rust's `!` inverts each bit of an integer.
-pub fn has_bitwise_not(ty: &Type, scope: Scope) -> bool {
+/// Whether Rust's rules hold for an integer, so that `!` inverts each of its bits.
+pub fn is_rust_integer(ty: &Type, scope: Scope) -> bool {
     matches!(ty.kind(), Kind::Integer { .. }) && scope.language() == Language::Rust
 }
 
@@ -105,7 +122,7 @@ pub fn pointer(target: &Type, address: Address) -> Value {
 }
 
 pub fn unary(operator: Unary, operand: &Value, scope: Scope) -> Result<Value> {
-    let ty = promoted(&operand.ty);
+    let ty = unary_type(&operand.ty, scope);
     let number = match (operator, operand.number(scope)?) {
         (Unary::Negate, Number::Float(value)) => Number::Float(-value),
         (Unary::Negate, number) => Number::Signed(number.integer().wrapping_neg()),
@@ -136,7 +153,7 @@ pub fn arithmetic(operator: Binary, left: &Value, right: &Value, scope: Scope) -
     if let Some(result) = pointer_arithmetic(operator, left, right, scope)? {
         return Ok(result);
     }
-    let ty = arithmetic_type(operator, &left.ty, &right.ty)?;
+    let ty = arithmetic_type(operator, &left.ty, &right.ty, scope)?;
     let a = converted(left, &ty, scope)?;
     let b = if operator.is_shift() { right.number(scope)? } else { converted(right, &ty, scope)? };
     let Some(format) = ty.float_format().or(right.ty.float_format()) else {

@@ -2,7 +2,7 @@
 
 use super::Evaluator;
 use super::call::{best_overload, closeness, signature};
-use super::parser::LEVELS;
+use super::parser::precedence;
 use super::syntax::{Binary, Unary};
 use crate::Result;
 use crate::error::error;
@@ -42,7 +42,7 @@ impl Evaluator<'_> {
         left: &Value,
         right: &Value,
     ) -> Result<Option<Value>> {
-        let Some((symbol, _)) = LEVELS.iter().copied().flatten().find(|it| it.1 == operator) else {
+        let Some((symbol, _)) = precedence::spellings().find(|it| it.1 == operator) else {
             return Ok(None);
         };
         // Since C++20, `==` stands for `!=` too.

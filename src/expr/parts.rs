@@ -53,10 +53,7 @@ impl Evaluator<'_> {
 
     /// The vector or the array that a reference, a wrapper or a container stands for.
     pub fn indexable(&mut self, value: Value) -> Result<Value> {
-        let mut value = self.referent(value)?;
-        if is_indexed_through(&value.ty) {
-            value = self.dereference(value)?;
-        }
+        let value = self.referent(value).and_then(|value| self.followed(value))?;
         let scope = self.scope();
         let content = value.container(scope, 0).map(|container| container.content);
         if content.is_none() && !self.is_dry {
@@ -140,9 +137,10 @@ impl Evaluator<'_> {
         else {
             bail!("a value of type {} cannot be indexed", container.ty);
         };
-        let (wanted, scope) = (self.object(index)?, self.scope());
+        let wanted = self.object(index).and_then(|wanted| self.followed(wanted))?;
         let walked = first.len() as u64;
         for (key, value) in first {
+            let (key, scope) = (self.followed(key)?, self.scope());
             let is_equal = match text::compare(super::syntax::Binary::Equal, &key, &wanted, scope)?
             {
                 Some(is_equal) => is_equal,
@@ -257,13 +255,6 @@ pub(super) fn refuse_lost_container(value: &Value) -> Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-/// Rust indexes through references and boxes, and never moves them.
-pub(super) fn is_indexed_through(ty: &Type) -> bool {
-    ty.language() == Language::Rust
-        && ty.pointee().is_some_and(|target| !target.is_scalar())
-        && !ty.to_string().starts_with('*')
 }
 
 /// C programs index past declared bounds on purpose.

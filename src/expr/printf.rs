@@ -2,7 +2,7 @@
 
 use fish_printf::{Arg, locale::C_LOCALE, sprintf_locale};
 
-use super::Evaluator;
+use super::{Evaluator, text};
 use crate::error::{bail, error};
 use crate::target::Memory;
 use crate::types::Kind;
@@ -70,6 +70,10 @@ fn convert(
         "" => 32,
         _ => 0,
     };
+    let value = &match letter {
+        'p' | 'V' => value.clone(),
+        _ => evaluator.followed(value.clone())?,
+    };
     let mut integer = || evaluator.number(value.clone()).map(|number| number.integer() as i64);
     let (letter, argument) = match letter {
         'd' | 'i' => (letter, Arg::SInt(integer()? << unused_bits >> unused_bits, 64)),
@@ -100,6 +104,7 @@ fn convert(
 
 fn string(evaluator: &mut Evaluator, value: &Value) -> Result<String> {
     let bytes = match value.ty.kind() {
+        Kind::Record(_) => text::bytes(value, evaluator.scope())?,
         Kind::Array(array) if array.count.is_some() => value.bytes(evaluator.scope())?.to_vec(),
         _ => {
             let address = Address(evaluator.number(value.clone())?.integer() as u64);

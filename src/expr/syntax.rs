@@ -31,6 +31,7 @@ pub(super) fn mistake(text: &str, at: usize, message: impl Into<String>) -> Erro
     Error::Expression { message: message.into(), expression: text.into(), at }
 }
 
+#[derive(Clone)]
 pub(super) struct Node {
     pub kind: Syntax,
     /// The byte of the text that an error points at.
@@ -84,6 +85,12 @@ impl Binary {
         matches!(self, Self::ShiftLeft | Self::ShiftRight)
     }
 
+    /// Whether operands of one type give a result of that type.
+    pub fn keeps_type(self) -> bool {
+        use Binary::*;
+        !self.is_comparison() && !matches!(self, LogicalAnd | LogicalOr | Repeat | Comma)
+    }
+
     /// Whether this comparison holds for two values in this order. A NaN has no order.
     pub fn holds(self, order: Option<Ordering>) -> bool {
         match self {
@@ -97,8 +104,14 @@ impl Binary {
     }
 }
 
+#[derive(Clone)]
 pub(super) enum Syntax {
     Literal(Value),
+    /// A number of Rust that takes its type from what it meets, and is `default` where it is alone.
+    Unsuffixed {
+        spelling: String,
+        default: Value,
+    },
     Name(String),
     /// A register, a history value or a convenience variable, without its first `$`.
     Dollar(String),
@@ -148,7 +161,11 @@ impl Syntax {
 
     pub fn children(&self) -> Vec<&Node> {
         match self {
-            Self::Literal(_) | Self::Name(_) | Self::Dollar(_) | Self::Type(_) => Vec::new(),
+            Self::Literal(_)
+            | Self::Unsuffixed { .. }
+            | Self::Name(_)
+            | Self::Dollar(_)
+            | Self::Type(_) => Vec::new(),
             Self::TypeOf { operand: a, .. }
             | Self::Unary(_, a)
             | Self::Cast(_, a)

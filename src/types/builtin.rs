@@ -18,6 +18,14 @@ impl Type {
         Self::new("char", 1, Kind::Integer { signed: true, style: IntegerStyle::Character })
     }
 
+    pub fn wide_character(name: &str, size: u64, signed: bool) -> Self {
+        Self::new(name, size, Kind::Integer { signed, style: IntegerStyle::Character })
+    }
+
+    pub fn rust_character() -> Self {
+        Self::wide_character("char", 4, false)
+    }
+
     pub fn int() -> Self {
         Self::integer(4, true)
     }

@@ -225,6 +225,17 @@ impl Type {
         if let Kind::Pointer(target) = self.kind() { Some(target) } else { None }
     }
 
+    /// Whether it is a reference or a `Box` of Rust, as opposed to a raw pointer.
+    pub fn is_rust_reference(&self) -> bool {
+        let is_safe = |name: &str| name.starts_with('&') || name.starts_with("alloc::boxed::Box<");
+        self.pointee().is_some() && self.short_name().is_some_and(is_safe)
+    }
+
+    /// Whether it is a pointer that its language follows without being told to.
+    pub fn is_followed_implicitly(&self) -> bool {
+        self.is_rust_reference()
+    }
+
     pub fn record(&self) -> Option<&Record> {
         if let Kind::Record(record) = self.kind() { Some(record) } else { None }
     }

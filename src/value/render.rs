@@ -45,7 +45,7 @@ impl<'a> Renderer<'a> {
                 if is_plain
                     && !target.is_character()
                     && !is_fortran_string(target)
-                    && !is_followed(&value.ty) =>
+                    && !value.ty.is_rust_reference() =>
             {
                 let object =
                     target.record().and_then(|_| self.true_object(&value.target(self.scope).ok()?));
@@ -67,7 +67,7 @@ impl<'a> Renderer<'a> {
             _ if self.format.arguments == FrameArguments::All => self.text(value),
             _ if matches!(value.absence(), Some((_, true))) => self.text(value),
             Kind::Reference(target) if !target.is_scalar() => "...".into(),
-            Kind::Pointer(_) if is_followed(&value.ty) => {
+            Kind::Pointer(_) if value.ty.is_rust_reference() => {
                 self.text(&value.part(0, Type::void().pointer_to()))
             }
             _ if value.ty.is_scalar() => self.text(value),
@@ -123,7 +123,7 @@ impl<'a> Renderer<'a> {
                     self.nested(|renderer| Ok(renderer.text(&target)))?
                 ))
             }
-            Kind::Pointer(_) if is_followed(&value.ty) && self.format.letter.is_none() => {
+            Kind::Pointer(_) if value.ty.is_rust_reference() && self.format.letter.is_none() => {
                 let target = value.target(self.scope)?;
                 let text = self.nested(|renderer| Ok(renderer.text(&target)))?;
                 Ok(if value.ty.short_name().is_some_and(|name| name.starts_with('&')) {
@@ -340,13 +340,6 @@ impl<'a> Renderer<'a> {
         }
         parts.join(", ")
     }
-}
-
-/// Whether a pointer is shown by what it points to, as Rust's references and boxes are.
-fn is_followed(pointer: &Type) -> bool {
-    pointer
-        .short_name()
-        .is_some_and(|name| name.starts_with('&') || name.starts_with("alloc::boxed::Box<"))
 }
 
 /// An allocatable string is described as a pointer to one.

@@ -12,8 +12,9 @@ use lanedb_arch::register::{General, Register};
 use lanedb_arch::stub::{Integer, Term};
 
 use super::parser::parse;
+use super::parts::MOST_INDIRECTIONS;
 use super::syntax::{Binary, Node, Syntax, Unary};
-use super::{Values, names, operators};
+use super::{Values, names, operators, rust};
 use crate::Result;
 use crate::error::{bail, error};
 use crate::symbols::Language;
@@ -38,7 +39,9 @@ impl Lowering<'_> {
 
     fn value(self, node: &Node) -> Result<Symbolic> {
         match &node.kind {
-            Syntax::Literal(value) => Symbolic::constant(value, self.scope),
+            Syntax::Literal(value) | Syntax::Unsuffixed { default: value, .. } => {
+                Symbolic::constant(value, self.scope)
+            }
             Syntax::Name(name) => self.name(name),
             Syntax::Dollar(name) => self.dollar(name),
             Syntax::Unary(operator, operand) => self.unary(*operator, operand),
@@ -105,8 +108,20 @@ impl Lowering<'_> {
         }
     }
 
+    /// What a value stands for beside an operator, behind the pointers that its language follows.
+    fn followed(self, mut value: Symbolic) -> Result<Symbolic> {
+        for _ in 0..MOST_INDIRECTIONS {
+            if !value.ty.is_followed_implicitly() {
+                return Ok(value);
+            }
+            value = value.target(self.scope)?;
+        }
+        bail!("it follows too many references")
+    }
+
     /// A value that is about to be computed with.
     fn operand(self, value: Symbolic) -> Result<Symbolic> {
+        let value = self.followed(value)?;
         if let Some(vector) = lanes::as_vector(&value)? {
             return Ok(vector);
         }
@@ -157,18 +172,42 @@ impl Lowering<'_> {
         match self.lanewise_unary(operator, &value)? {
             Some(result) => Ok(result),
             None if operator != Unary::Not => self.scalar_unary(operator, &value),
-            None if operators::has_bitwise_not(&value.ty, self.scope) => {
+            None if operators::is_rust_integer(&value.ty, self.scope) => {
                 Ok(Symbolic::computed(value.ty.clone(), value.word()?.with(Integer::Xor, u64::MAX)))
             }
             None => Ok(self.truth_value(scalars::is_zero(&value)?)),
         }
     }
 
+    fn operands(self, operator: Binary, left: &Node, right: &Node) -> Result<(Symbolic, Symbolic)> {
+        let is_rust = self.scope.language() == Language::Rust;
+        if is_rust && rust::borrowed(left).or(rust::borrowed(right)).is_some() {
+            bail!("it computes with a borrow");
+        }
+        let infers = operator.is_comparison() || operator.keeps_type() && !operator.is_shift();
+        let is_swapped = infers && rust::is_unsuffixed(left);
+        let (first, second) = if is_swapped { (right, left) } else { (left, right) };
+        let first = self.object(first)?;
+        let second = match infers {
+            true => self.object(&*rust::typed_like(
+                second,
+                &self.followed(first.clone())?.ty,
+                self.scope,
+            )?)?,
+            false => self.object(second)?,
+        };
+        if rust::are_addresses(&first.ty, &second.ty) {
+            bail!("it compares a reference with a raw pointer");
+        }
+        let (first, second) = (self.operand(first)?, self.operand(second)?);
+        Ok(if is_swapped { (second, first) } else { (first, second) })
+    }
+
     fn binary(self, operator: Binary, left: &Node, right: &Node) -> Result<Symbolic> {
         if matches!(operator, Binary::Comma | Binary::Repeat) {
             bail!("it has a comma or an @");
         }
-        let (left, right) = (self.operand_of(left)?, self.operand_of(right)?);
+        let (left, right) = self.operands(operator, left, right)?;
         let is_logical = matches!(operator, Binary::LogicalAnd | Binary::LogicalOr);
         let is_mask = matches!(left.ty.kind(), Kind::Mask { .. });
         if (is_mask || !is_logical)
@@ -192,7 +231,11 @@ impl Lowering<'_> {
 
     fn conditional(self, condition: &Node, chosen: &Node, otherwise: &Node) -> Result<Symbolic> {
         let condition = self.truth(&self.operand_of(condition)?)?;
-        let (a, b) = (self.operand_of(chosen)?, self.operand_of(otherwise)?);
+        let (a, b) = (self.object(chosen)?, self.object(otherwise)?);
+        if a.ty.is_followed_implicitly() || b.ty.is_followed_implicitly() {
+            bail!("it chooses between references");
+        }
+        let (a, b) = (self.operand(a)?, self.operand(b)?);
         let ty = operators::common_type(&a.ty, &b.ty)
             .map_err(|_| error!("it chooses between values that are not numbers"))?;
         let word = condition.choose(self.converted(&a, &ty)?, self.converted(&b, &ty)?);
@@ -208,6 +251,10 @@ impl Lowering<'_> {
             (_, Kind::Opaque(_)) if value.address().is_some() => Ok(value.part(0, ty)),
             (Kind::Vector { .. }, Kind::Vector { .. }) if ty.size() == value.ty.size() => {
                 Ok(value.part(0, ty))
+            }
+            _ if value.ty.is_followed_implicitly() => bail!("it casts a reference"),
+            (Kind::Integer { .. }, Kind::Float(_)) if self.scope.language() == Language::Rust => {
+                bail!("it has a cast that saturates")
             }
             _ if is_class(&ty) && is_class(&value.ty) => bail!("it casts between classes"),
             _ => Ok(Symbolic::computed(ty.clone(), self.converted(&self.operand(value)?, &ty)?)),
@@ -243,7 +290,8 @@ impl Lowering<'_> {
                 }
             }
             (Syntax::Member(whole, method), []) if matches!(&**method, "size" | "len") => {
-                if let Some((_, length)) = self.object(whole)?.elements(self.scope) {
+                if let Some((_, length)) = self.followed(self.object(whole)?)?.elements(self.scope)
+                {
                     return Ok(Symbolic::computed(Type::integer(8, false), length));
                 }
             }

@@ -5,7 +5,7 @@ use lanedb_arch::stub::{Integer, Term};
 use super::{Lowering, lanes};
 use crate::Result;
 use crate::error::{bail, error};
-use crate::expr::parts::{MOST_INDIRECTIONS, dimensions, indexes_past_bounds, is_indexed_through};
+use crate::expr::parts::{MOST_INDIRECTIONS, dimensions, indexes_past_bounds};
 use crate::expr::syntax::Node;
 use crate::types::{Array, Kind, Type};
 use crate::value::{Absence, Symbolic, Value};
@@ -29,10 +29,8 @@ impl Lowering<'_> {
         Ok(whole.part(0, view.ty))
     }
 
-    pub(super) fn subscript(self, mut whole: Symbolic, index: &Node) -> Result<Symbolic> {
-        if is_indexed_through(&whole.ty) {
-            whole = whole.target(self.scope)?;
-        }
+    pub(super) fn subscript(self, whole: Symbolic, index: &Node) -> Result<Symbolic> {
+        let whole = self.followed(whole)?;
         let index = self.index(index)?;
         if let Some((first, length)) = whole.elements(self.scope) {
             return self.at_index(&first, &Array::of(&first.ty, None), index.checked_below(length));

@@ -112,7 +112,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn scalar_unary(self, operator: Unary, operand: &Symbolic) -> Result<Symbolic> {
-        let (ty, word) = (operators::promoted(&operand.ty), operand.word()?);
+        let (ty, word) = (operators::unary_type(&operand.ty, self.scope), operand.word()?);
         let result = match (operator, ty.float_format().is_some()) {
             (Unary::Negate, true) => word.with(Integer::Xor, sign_bit(&ty)),
             (Unary::Negate, false) => word.with(Integer::Multiply, u64::MAX),
@@ -161,7 +161,7 @@ impl Lowering<'_> {
         if let Some(result) = self.pointer_arithmetic(operator, left, right)? {
             return Ok(result);
         }
-        let ty = operators::arithmetic_type(operator, &left.ty, &right.ty)?;
+        let ty = operators::arithmetic_type(operator, &left.ty, &right.ty, self.scope)?;
         let a = self.converted(left, &ty)?;
         let result = match ty.integer_signedness() {
             Some(signed) if right.ty.float_format().is_none() => {

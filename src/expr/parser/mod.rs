@@ -1,5 +1,6 @@
 //! From tokens to a tree: C's grammar, with gdb's additions and those of Rust and Fortran.
 
+pub(super) mod precedence;
 mod types;
 
 use std::rc::Rc;
@@ -7,7 +8,7 @@ use std::rc::Rc;
 use lanedb_arch::register::Register;
 
 use super::expand_macros;
-use super::lexer::{Token, tokens};
+use super::lexer::{Token, tokens, unsuffixed_number};
 use super::syntax::{Binary, Expression, Node, Syntax, Unary, mistake};
 use crate::error::bail;
 use crate::symbols::{Language, Macros};
@@ -21,24 +22,6 @@ const DEEPEST_EXPRESSION: usize = 200;
 pub(super) const TYPE_WORDS: [&str; 10] = [
     "signed", "unsigned", "char", "short", "int", "long", "__int128", "float", "double", "_Complex",
 ];
-
-/// Binary operators, from the loosest level to the tightest.
-pub(super) const LEVELS: [&[(&str, Binary)]; 11] = {
-    use Binary::*;
-    [
-        &[("||", LogicalOr)],
-        &[("&&", LogicalAnd)],
-        &[("|", Or)],
-        &[("^", Xor)],
-        &[("&", And)],
-        &[("==", Equal), ("!=", NotEqual)],
-        &[("<", Less), ("<=", LessOrEqual), (">", Greater), (">=", GreaterOrEqual)],
-        &[("<<", ShiftLeft), (">>", ShiftRight)],
-        &[("@", Repeat)],
-        &[("+", Add), ("-", Subtract)],
-        &[("*", Multiply), ("/", Divide), ("%", Remainder)],
-    ]
-};
 
 /// What the grammar must know about the program.
 pub(super) trait Vocabulary {
@@ -138,6 +121,12 @@ impl Parser<'_> {
     fn sequence(&mut self) -> Result<Node> {
         let mut left = self.assignment()?;
         while let (at, true) = (self.position(), self.eat(",")) {
+            // In any language, `set var a = 1, b = 2` can mean only one thing.
+            let follows_assignment =
+                matches!(left.kind, Syntax::Assign { .. } | Syntax::Binary(Binary::Comma, ..));
+            if self.language == Language::Rust && !follows_assignment {
+                return Err(mistake(self.text, at, "a tuple cannot be built; use its members"));
+            }
             let right = self.assignment()?;
             left = self.node(at, Syntax::Binary(Binary::Comma, left.into(), right.into()))?;
         }
@@ -159,25 +148,31 @@ impl Parser<'_> {
             return Ok(left);
         };
         self.next += 1;
-        let operator = LEVELS.iter().copied().flatten().find(|o| o.0 == spelling).map(|o| o.1);
+        let operator = precedence::spellings().find(|o| o.0 == spelling).map(|o| o.1);
         let value = self.deeper(Self::assignment)?.into();
         self.node(at, Syntax::Assign { operator, target: left.into(), value, yields_old: false })
     }
 
     fn binary(&mut self, loosest: usize) -> Result<Node> {
-        let mut left = self.unary()?;
+        let (mut left, levels) = (self.unary()?, precedence::levels(self.language));
+        let mut has_compared = false;
         loop {
             let at = self.position();
             if self.language == Language::Rust && self.eat_name(|name| name == "as").is_some() {
-                let ty = self.type_name()?.ok_or_else(|| self.unexpected("a type"))?;
+                let ty = self.named_type(true)?.ok_or_else(|| self.unexpected("a type"))?;
+                let ty = if ty.to_string() == "char" { Type::rust_character() } else { ty };
                 left = self.node(at, Syntax::Cast(ty, left.into()))?;
                 continue;
             }
             let find =
-                |level: usize| LEVELS[level].iter().find(|o| self.sees(o.0)).map(|o| (level, o.1));
-            let Some((level, operator)) = (loosest..LEVELS.len()).find_map(find) else {
+                |level: usize| levels[level].iter().find(|o| self.sees(o.0)).map(|o| (level, o.1));
+            let Some((level, operator)) = (loosest..levels.len()).find_map(find) else {
                 return Ok(left);
             };
+            if has_compared && operator.is_comparison() && self.language == Language::Rust {
+                return Err(mistake(self.text, at, "comparisons cannot be chained in Rust"));
+            }
+            has_compared = operator.is_comparison();
             self.next += 1;
             let right = self.deeper(|parser| parser.binary(level + 1))?;
             left = self.node(at, Syntax::Binary(operator, left.into(), right.into()))?;
@@ -274,7 +269,12 @@ impl Parser<'_> {
             } else if self.eat("[") {
                 let index = self.deeper(Self::index)?;
                 self.expect("]")?;
-                Syntax::Index(node.into(), index.into())
+                match node.kind {
+                    Syntax::Unary(Unary::AddressOf, whole) if self.language == Language::Rust => {
+                        Syntax::Index(whole, index.into())
+                    }
+                    _ => Syntax::Index(node.into(), index.into()),
+                }
             } else if self.eat("(") {
                 Syntax::Call(node.into(), self.list(")")?)
             } else if let Some(operator) = self.increment() {
@@ -336,6 +336,12 @@ impl Parser<'_> {
         let token = self.peek().clone();
         self.next += 1;
         let kind = match token {
+            Token::Literal(default)
+                if self.language == Language::Rust
+                    && let Some(spelling) = unsuffixed_number(&self.text[at..]) =>
+            {
+                Syntax::Unsuffixed { spelling: spelling.into(), default }
+            }
             Token::Literal(value) => Syntax::Literal(value),
             Token::Dollar(name) => Syntax::Dollar(name),
             Token::Symbol("%") => {

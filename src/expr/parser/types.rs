@@ -94,6 +94,11 @@ impl Parser<'_> {
 
     /// `is_expected` if nothing but a type can stand here.
     fn possible_type(&mut self, is_expected: bool) -> Result<Option<Type>> {
+        self.named_type(is_expected)?.map_or(Ok(None), |base| self.derived_type(base))
+    }
+
+    /// A type without C's declarators, which after Rust's `as` would be operators.
+    pub(super) fn named_type(&mut self, is_expected: bool) -> Result<Option<Type>> {
         let mut rust_pointers = 0;
         while self.language == Language::Rust && rust_pointers < 8 && self.eat("*") {
             rust_pointers += 1;
@@ -129,8 +134,7 @@ impl Parser<'_> {
         if let (None, Some(tag), Some(name)) = (&base, &tag, &name) {
             return Err(mistake(self.text, at, format!("no {tag} type named {name}")));
         }
-        let base = base.map(|base| (0..rust_pointers).fold(base, |ty, _| ty.pointer_to()));
-        base.map_or(Ok(None), |base| self.derived_type(base))
+        Ok(base.map(|base| (0..rust_pointers).fold(base, |ty, _| ty.pointer_to())))
     }
 
     /// What follows a type's name: `*`, `[3]`, `(*)[3]`, `(*)(int)`.

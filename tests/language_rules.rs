@@ -1,0 +1,71 @@
+//! Expressions follow the rules of their language. Each program prints `expression => value`
+//! lines, so its compiler says what is right.
+
+mod support;
+
+use std::process::Command;
+
+use support::{Debugger, build, line_of};
+
+/// Stops `file` at its line marked "ready", and checks each value that it would go on to print.
+fn agreeing_with(file: &str, compiler: &str) -> Debugger {
+    let name = format!("values/{file}");
+    let program = build(&name, compiler);
+    let output = String::from_utf8(Command::new(&program).output().unwrap().stdout).unwrap();
+    let cases = output.lines().filter_map(|line| line.split_once(" => "));
+    let cases: Vec<_> = cases.map(|(expression, value)| (expression, value.trim())).collect();
+    assert!(!cases.is_empty());
+    let mut debugger = Debugger::open(&program);
+    debugger.run(&format!("tbreak {file}:{}", line_of(&name, " ready")));
+    debugger.run("run > /dev/null");
+    debugger.expect(&cases);
+    debugger
+}
+
+/// Each condition at `place` must hold so many times in a run, and be compiled or not.
+fn count_hits(debugger: &mut Debugger, place: &str, cases: &[(&str, u64, bool)]) {
+    debugger.run("break exit");
+    for &(condition, hits, is_compiled) in cases {
+        debugger.run(&format!("break {place} if {condition}"));
+        let number = debugger.print("$bpnum");
+        debugger.run(&format!("ignore {number} 1000000"));
+        debugger.run("run > /dev/null");
+        let all = debugger.run("info breakpoints");
+        let last = all["breakpoints"].as_array().unwrap().last().unwrap();
+        assert_eq!(last["hits"], hits, "{last}");
+        assert_eq!(last["locations"][0]["test"]["by"] == "compiled-code", is_compiled, "{last}");
+        debugger.run(&format!("delete {number}"));
+    }
+}
+
+#[test]
+fn rust_has_its_own_operators() {
+    let mut debugger = agreeing_with("rules.rs", "rustc -g --edition 2021");
+    debugger.expect(&[
+        ("boxed + 1", "8"),
+        ("counted * 2.0", "5"),
+        ("array[to_one]", "2"),
+        ("to_no || no", "false"),
+        ("byte + 100", "44"),
+        ("byte == 456", "!does not fit in u8"),
+        ("byte > -1", "!does not fit in u8"),
+        ("(1, 2)", "!tuple"),
+        ("1 < five < 3", "!chained"),
+        ("to_tenth as f64", "!reference"),
+        ("to_five[1]", "!cannot be indexed"),
+        ("wide = 1 << 41, bits = to_five", "5"),
+        ("wide", "2199023255552"),
+    ]);
+    let place = format!("rules.rs:{}", line_of("values/rules.rs", "// in visit"));
+    count_hits(
+        &mut debugger,
+        &place,
+        &[
+            ("turn == 5", 1, true),
+            ("turn & 8 == 8", 1000, true),
+            ("item + 1 == 0", 7, true),
+            ("0.3 == scale", 1, true),
+            ("(scale * 10.0) as u8 == 255", 1745, false),
+        ],
+    );
+}
