@@ -5,7 +5,7 @@ mod support;
 
 use std::process::Command;
 
-use support::{Debugger, build, line_of};
+use support::{Debugger, build, have_tools, line_of};
 
 /// Stops `file` at its line marked "ready", and checks each value that it would go on to print.
 fn agreeing_with(file: &str, compiler: &str) -> Debugger {
@@ -68,4 +68,27 @@ fn rust_has_its_own_operators() {
             ("(scale * 10.0) as u8 == 255", 1745, false),
         ],
     );
+}
+
+#[test]
+fn cpp_finds_the_name_and_the_overload_that_its_compiler_does() {
+    for compiler in ["g++", "clang++-19"].into_iter().filter(|it| have_tools(&[it])) {
+        let mut debugger = agreeing_with("rules.cpp", &format!("{compiler} -std=c++20 -g -w"));
+        debugger.expect(&[
+            ("c.both", "!ambiguous"),
+            ("c.h(1.5)", "!ambiguous"),
+            ("tie(1, 1)", "!ambiguous"),
+            ("k.unused(1)", "!no code"),
+            ("(B) c", "{y = 2, both = 2}"),
+        ]);
+        if compiler == "g++" {
+            debugger.expect(&[("smile", "\"a😀\"")]);
+        }
+        let line = |marker| format!("rules.cpp:{}", line_of("values/rules.cpp", marker));
+        debugger.run(&format!("tbreak {} if W == 8", line("// in template")));
+        debugger.run("continue");
+        debugger.expect(&[("W", "8"), ("L", "4"), ("sizeof(T)", "8"), ("::W", "55")]);
+        let cases = [("base == whole", 2000, false), ("value > 1000", 1004, true)];
+        count_hits(&mut debugger, &line("// in visit"), &cases);
+    }
 }

@@ -22,6 +22,9 @@ impl Evaluator<'_> {
         match (ty.kind(), value.ty.kind()) {
             (_, Kind::Opaque(_)) if value.address().is_some() => Ok(value.part(0, ty.clone())),
             (Kind::Record(_), _) => match value.as_base(ty, self.scope()) {
+                Some(same) if same.ty.is_same_as(&value.ty) => Ok(same),
+                // A copy of the base, which is no longer part of the whole object.
+                Some(base) if !self.is_dry => Ok(base.fetched(self.scope())?.at(Place::Nowhere)),
                 Some(base) => Ok(base),
                 None if is_same_size || value.address().is_some() => Ok(value.part(0, ty.clone())),
                 None => self.convert(value, ty),
@@ -151,8 +154,8 @@ impl Evaluator<'_> {
                 Value::in_memory(scope.completed(class), start).as_base(&object.ty, scope)?;
             Some(start - (base.address()? - start))
         };
-        let whole = object.dynamic_object(scope).unwrap_or(object.clone());
-        whole.as_base(class, scope).map_or_else(downwards, |base| base.address())
+        let in_whole = || object.dynamic_object(scope)?.as_base(class, scope);
+        object.as_base(class, scope).or_else(in_whole).map_or_else(downwards, |base| base.address())
     }
 
     /// A string literal as a pointer to a copy on the program's heap, as in gdb.

@@ -1,12 +1,12 @@
 //! Calls in expressions: choosing the function, and converting its arguments.
 
 use super::syntax::{Node, Syntax, mistake};
-use super::{Evaluator, operators};
+use super::{Evaluator, operators, overloads};
 use crate::error::{bail, error};
 use crate::symbols::{Language, SymbolKind};
 use crate::types::{FloatFormat, Kind, Signature, Type};
 use crate::value::passing::{self, Argument};
-use crate::value::{Absence, Content, Value};
+use crate::value::{Absence, Value};
 use crate::{Address, Error, Result};
 
 impl Evaluator<'_> {
@@ -68,78 +68,12 @@ impl Evaluator<'_> {
         {
             return Ok(result);
         }
-        let function = best_overload(candidates, &arguments)?;
+        let function = overloads::best(candidates, &arguments, self.scope())?;
         self.call_at(&function, arguments, cast)
     }
 
-    fn arguments(&mut self, nodes: &[Node]) -> Result<Vec<Value>> {
+    pub(super) fn arguments(&mut self, nodes: &[Node]) -> Result<Vec<Value>> {
         nodes.iter().map(|node| self.object(node)).collect()
-    }
-
-    fn call_method(
-        &mut self,
-        mut object: Value,
-        name: &str,
-        arguments: &[Node],
-    ) -> Result<Option<Value>> {
-        if object.ty.pointee().is_some() {
-            object = self.dereference(object)?;
-        }
-        // A cell or an `Rc` has no length of its own.
-        if matches!(name, "len" | "is_empty") || object.ty.is_followed_implicitly() {
-            object = self.followed(object)?;
-        }
-        if arguments.is_empty()
-            && let Some(result) = self.builtin_method(&object, name)?
-        {
-            return Ok(Some(result));
-        }
-        if let (Some(Content::Elements(_) | Content::Text(_)), "at", [index]) =
-            (object.container(self.scope(), 0).map(|c| c.content), name, arguments)
-        {
-            return self.subscript(object, index).map(Some);
-        }
-        if matches!(object.container(self.scope(), 0).map(|c| c.content), Some(Content::Pointer(_)))
-        {
-            object = self.dereference(object)?;
-        }
-        let arguments = self.arguments(arguments)?;
-        let Some((receiver, methods)) = self.methods(object, name)? else { return Ok(None) };
-        let arguments: Vec<_> = [receiver].into_iter().chain(arguments).collect();
-        let method = best_overload(methods, &arguments)?;
-        self.call_at(&method, arguments, None).map(Some)
-    }
-
-    /// The overloads of a method that have code, after the first argument that they take.
-    pub(super) fn methods(&self, object: Value, name: &str) -> Result<Option<(Value, Vec<Value>)>> {
-        let scope = self.scope();
-        // A virtual method is that of the whole object's class.
-        let is_virtual = |class: &Value| {
-            class.ty.record().is_some_and(|record| {
-                record.methods().any(|method| {
-                    method.name() == Some(name) && method.attr(gimli::DW_AT_virtuality).is_some()
-                })
-            })
-        };
-        let is_overridden = object.with_bases(scope).iter().any(is_virtual);
-        let whole = object.dynamic_object(scope).filter(|_| is_overridden).unwrap_or(object);
-        let found = whole.with_bases(scope).into_iter().find_map(|class| {
-            let methods = scope.overloads(&format!("{}::{name}", class.ty.full_name()?));
-            (!methods.is_empty()).then_some((class, methods))
-        });
-        let Some((class, methods)) = found else { return Ok(None) };
-        let this = match class.address() {
-            None if !self.is_dry => {
-                bail!("the object is not in memory, so its methods cannot be called")
-            }
-            address => operators::pointer(&class.ty, address.unwrap_or_default()),
-        };
-        let takes_value = |method: &Value| {
-            signature(method).is_some_and(|s| {
-                s.parameters.first().is_some_and(|first| first.pointee().is_none())
-            })
-        };
-        Ok(Some((if methods.iter().all(takes_value) { class } else { this }, methods)))
     }
 
     /// Calls a function, or what a pointer points to.
@@ -156,6 +90,9 @@ impl Evaluator<'_> {
             }
             _ => bail!("a value of type {} cannot be called", function.ty),
         };
+        if function.absence().is_some() && !self.is_dry {
+            bail!("the method that takes these arguments has no code; it may exist only inlined");
+        }
         let function = self.chosen_implementation(function)?;
         let entry = function.address().unwrap_or_default();
         let symbol = self.scope().modules().symbol_at(entry);
@@ -267,9 +204,13 @@ impl Evaluator<'_> {
             }
             _ => return self.convert(value, &parameter).map(Argument::Direct),
         };
+        let is_same_number = value
+            .ty
+            .as_lane()
+            .is_some_and(|it| referred.as_lane() == Some(it) && referred.pointee().is_none());
         match value.as_base(&referred, self.scope()) {
             Some(object) => Ok(by_address(object)),
-            None if closeness(&value.ty, &referred) == EXACT => Ok(by_address(value)),
+            None if value.ty.is_same_as(&referred) || is_same_number => Ok(by_address(value)),
             None => self.convert(value, &referred).map(Argument::Copied),
         }
     }
@@ -277,61 +218,4 @@ impl Evaluator<'_> {
 
 pub(super) fn signature(function: &Value) -> Option<&Signature> {
     if let Kind::Function(signature) = function.ty.kind() { signature.as_deref() } else { None }
-}
-
-const EXACT: u32 = 3;
-
-/// How well an argument suits a parameter: from 0, not at all, to [`EXACT`].
-pub(super) fn closeness(argument: &Type, parameter: &Type) -> u32 {
-    let is_number = |ty: &Type| ty.integer_signedness().is_some() || ty.float_format().is_some();
-    match (argument.kind(), parameter.kind()) {
-        (_, Kind::Reference(target)) => closeness(argument, target),
-        (
-            Kind::Pointer(a) | Kind::Array(crate::types::Array { element: a, .. }),
-            Kind::Pointer(b),
-        ) => closeness(a, b).max(1),
-        (Kind::Record(_), Kind::Record(_)) => {
-            if argument.full_name() == parameter.full_name() {
-                EXACT
-            } else {
-                1
-            }
-        }
-        (Kind::Vector { lane: a, .. }, Kind::Vector { lane: b, .. })
-            if argument.size() == parameter.size() =>
-        {
-            closeness(a, b)
-        }
-        (Kind::Integer { .. }, Kind::Pointer(_)) => 1,
-        _ if !is_number(argument) || !is_number(parameter) => u32::from(
-            std::mem::discriminant(argument.kind()) == std::mem::discriminant(parameter.kind()),
-        ),
-        _ if argument.as_lane() == parameter.as_lane() && argument.size() == parameter.size() => {
-            EXACT
-        }
-        _ => 1 + u32::from(argument.float_format().is_some() == parameter.float_format().is_some()),
-    }
-}
-
-pub(super) fn best_overload(mut candidates: Vec<Value>, arguments: &[Value]) -> Result<Value> {
-    if candidates.len() == 1 {
-        return Ok(candidates.remove(0));
-    }
-    let score = |function: &Value| {
-        let signature = signature(function)
-            .filter(|s| s.parameters.len() == arguments.len() || s.is_variadic)?;
-        let each = arguments.iter().zip(&signature.parameters).map(|(argument, parameter)| {
-            Some(closeness(&argument.ty, parameter)).filter(|&score| score > 0)
-        });
-        each.sum::<Option<u32>>()
-    };
-    let best = candidates
-        .iter()
-        .rev()
-        .filter(|function| score(function).is_some())
-        .max_by_key(|function| score(function));
-    best.cloned().ok_or_else(|| {
-        let all: Vec<_> = candidates.iter().map(|function| function.ty.to_string()).collect();
-        error!("no overload takes these arguments; there are: {}", all.join("; "))
-    })
 }

@@ -168,7 +168,11 @@ fn number(spelling: &str, language: Language) -> Option<Value> {
     };
     let (size, signed) =
         [4, 8, 16].into_iter().flat_map(|size| [(size, true), (size, false)]).find(fits)?;
-    Some(Value::integer(Type::integer(size, signed), value as i128))
+    let ty = match suffix.contains("ll") && size == 8 {
+        true => Type::builtin(if signed { "long long" } else { "unsigned long long" })?,
+        false => Type::integer(size, signed),
+    };
+    Some(Value::integer(ty, value as i128))
 }
 
 /// Fortran's `1.5_4` or `2_8`. A kind with a name, as in `1.5_dp`, is taken to be of 8 bytes.

@@ -135,6 +135,11 @@ pub fn unary(operator: Unary, operand: &Value, scope: Scope) -> Result<Value> {
 
 /// Whether a comparison of two scalars holds.
 pub fn compare(operator: Binary, left: &Value, right: &Value, scope: Scope) -> Result<bool> {
+    let as_base =
+        |derived: &Value, base: &Value| derived.pointer_to_base(base.ty.pointee()?, scope);
+    let (new_left, new_right) =
+        (as_base(left, right).transpose()?, as_base(right, left).transpose()?);
+    let (left, right) = (new_left.as_ref().unwrap_or(left), new_right.as_ref().unwrap_or(right));
     let ty = comparison_type(&left.ty, &right.ty)?;
     let order = match (converted(left, &ty, scope)?, converted(right, &ty, scope)?) {
         (Number::Float(a), Number::Float(b)) => a.partial_cmp(&b),

@@ -1,14 +1,12 @@
 //! Operators that a C++ class defines for itself.
 
-use super::Evaluator;
-use super::call::{best_overload, closeness, signature};
 use super::parser::precedence;
 use super::syntax::{Binary, Unary};
+use super::{Evaluator, overloads};
 use crate::Result;
 use crate::error::error;
 use crate::symbols::Language;
-use crate::types::{Kind, Type};
-use crate::value::{Scope, Value};
+use crate::value::Value;
 
 /// A class that wraps a vector or a mask is computed with lane by lane instead.
 fn is_class(value: &Value) -> bool {
@@ -85,11 +83,13 @@ impl Evaluator<'_> {
             return Ok(None);
         };
         let name = format!("operator{symbol}");
-        let fitting = |(receiver, mut functions): (Value, Vec<Value>)| {
+        let fitting = |(receiver, mut functions): (Option<Value>, Vec<Value>)| {
             let arguments: Vec<_> =
-                [receiver].into_iter().chain(others.iter().copied().cloned()).collect();
-            functions.retain(|function| takes(function, &arguments, self.scope()));
-            Some((best_overload(functions, &arguments).ok()?, arguments))
+                receiver.into_iter().chain(others.iter().copied().cloned()).collect();
+            // Operators of all classes share their names, so even a lone one must truly fit.
+            functions.retain(|function| overloads::takes(function, &arguments, self.scope()));
+            let best = overloads::best(functions, &arguments, self.scope()).ok()?;
+            best.absence().is_none().then_some((best, arguments))
         };
         let is_declared = |class: &Value| {
             class.ty.record().is_some_and(|record| {
@@ -100,25 +100,9 @@ impl Evaluator<'_> {
         let has_method = first.with_bases(self.scope()).iter().any(is_declared);
         let methods = if has_method { self.methods((*first).clone(), &name)? } else { None };
         let must_be_method = [" bool", "->", "[]", "()"].contains(&symbol);
-        let free = || (!must_be_method).then(|| ((*first).clone(), self.scope().overloads(&name)));
+        let free =
+            || (!must_be_method).then(|| (Some((*first).clone()), self.scope().overloads(&name)));
         let found = methods.and_then(fitting).or_else(|| fitting(free()?));
         found.map(|(function, arguments)| self.call_at(&function, arguments, None)).transpose()
     }
-}
-
-/// Operators of all classes share their names, so each argument must truly fit.
-fn takes(function: &Value, arguments: &[Value], scope: Scope) -> bool {
-    let fits = |(argument, parameter): (&Value, &Type)| {
-        let wanted =
-            if let Kind::Reference(target) = parameter.kind() { target } else { parameter };
-        match wanted.kind() {
-            Kind::Record(_) => argument.as_base(wanted, scope).is_some(),
-            Kind::Pointer(_) if argument.ty.integer_signedness().is_some() => false,
-            _ => closeness(&argument.ty, wanted) > 0,
-        }
-    };
-    signature(function).is_some_and(|signature| {
-        signature.parameters.len() == arguments.len()
-            && arguments.iter().zip(&signature.parameters).all(fits)
-    })
 }

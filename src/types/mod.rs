@@ -4,6 +4,7 @@ mod abi;
 mod builtin;
 mod definition;
 mod dwarf;
+mod identity;
 mod layout;
 mod name;
 mod record;

@@ -99,8 +99,8 @@ impl Scope<'_> {
         Locator::new(*self, self.home_module().ok_or(crate::Error::NotRunning)?).variable(local.die)
     }
 
-    /// A variable of the frame, a member of its `this`, an enumerator that it declares, or a
-    /// variable of its host.
+    /// A variable of the frame, a parameter of its template, a member of its `this`, an enumerator
+    /// that it declares, or a variable of its host.
     pub fn local(&self, name: &str) -> Option<Result<Value>> {
         let (name, locals) = (self.canonical(name), self.locals());
         let find = |name: &str| {
@@ -127,7 +127,12 @@ impl Scope<'_> {
                 .and_then(enumerator_value)
                 .map(Ok)
         };
-        find(&name).or_else(member).or_else(enumerator).or_else(|| self.of_host(&name))
+        let of_template = || self.template_value(&name).map(Ok);
+        find(&name)
+            .or_else(of_template)
+            .or_else(member)
+            .or_else(enumerator)
+            .or_else(|| self.of_host(&name))
     }
 
     pub(super) fn declared_here(&self) -> Vec<Die> {

@@ -27,7 +27,7 @@ fn without_inline_namespaces(name: &str) -> String {
 }
 
 /// An entry's name as it is written in source: an enumerator of a plain enum has no enum's name.
-fn spellings(die: Die) -> Vec<String> {
+pub(super) fn spellings(die: Die) -> Vec<String> {
     let full = without_inline_namespaces(&die.qualified_name().unwrap_or_default())
         .replace("(anonymous namespace)::", "");
     let outside_enum =
@@ -138,6 +138,7 @@ impl Scope<'_> {
     /// A variable, enumerator or function outside the frame.
     pub fn global(&self, name: &str) -> Option<Result<Value>> {
         let name = self.canonical(name);
+        let name = self.imported(&name).unwrap_or(name);
         let plain = name.trim_start_matches("::");
         if let Some((module, die)) =
             self.home_module().zip(self.in_own_unit(&name, NameKind::Value, |_| true))
@@ -176,6 +177,7 @@ impl Scope<'_> {
 
     /// The entry of the variable that [`Self::global`] has found, if it has one.
     pub(super) fn global_entry(&self, name: &str) -> Option<(Module, Die)> {
+        let name = &self.imported(name).unwrap_or_else(|| name.into());
         let in_module = |module: Module| {
             Some((module, self.best(name, module.entries_named(last_part(name), NameKind::Value))?))
         };
@@ -277,6 +279,11 @@ impl Scope<'_> {
     /// The program's type with this name. `tag` is `struct`, `union` or `enum`, if one was given.
     pub fn type_named(&self, name: &str, tag: Option<&str>) -> Option<Type> {
         let name = self.canonical(name);
+        if let Some(parameter) =
+            self.template_parameter(&name, gimli::DW_TAG_template_type_parameter)
+        {
+            return Some(Type::of(parameter));
+        }
         let tags: &[DwTag] = match tag {
             Some("union") => &[gimli::DW_TAG_union_type],
             Some("enum") => &[gimli::DW_TAG_enumeration_type],

@@ -5,12 +5,12 @@ use std::ops::Range;
 use super::location::{Locator, constant_value};
 use super::{Absence, Place, Scope, Value, number};
 use crate::error::{bail, error};
-use crate::target::Memory;
-use crate::types::{Array, DEEPEST_TYPE, Field, FieldPlace, Kind, Record, Type};
+use crate::symbols::Language;
+use crate::types::{Array, Field, FieldPlace, Kind, Record, Type};
 use crate::{Address, Result};
 
 /// A search ends after this many bases and anonymous members: a damaged class may be its own base.
-const MOST_BASES: usize = 1024;
+pub(super) const MOST_BASES: usize = 1024;
 
 impl Value {
     /// The value with its type complete: a declared class is looked up, and an array gets the
@@ -137,7 +137,10 @@ impl Value {
     pub fn member(&self, name: &str, scope: Scope) -> Option<Result<Self>> {
         match self.ty.kind() {
             Kind::SignalInfo => self.signal_member(name).map(Ok),
-            _ => self.stored_member(name, scope),
+            Kind::Record(_) if self.ty.language() == Language::Cpp => {
+                self.class_member(name, scope)
+            }
+            _ => self.stored_member(name, true, scope),
         }
     }
 
@@ -152,7 +155,13 @@ impl Value {
         }
     }
 
-    fn stored_member(&self, name: &str, scope: Scope) -> Option<Result<Self>> {
+    /// The first member called `name`, in the bases too if `is_inherited`.
+    pub(super) fn stored_member(
+        &self,
+        name: &str,
+        is_inherited: bool,
+        scope: Scope,
+    ) -> Option<Result<Self>> {
         let mut waiting = vec![self.clone()];
         for _ in 0..MOST_BASES {
             let next = waiting.pop()?;
@@ -161,7 +170,10 @@ impl Value {
                 return Some(next.field(field, scope));
             }
             waiting.extend(next.variant(scope).and_then(Result::ok).map(|variant| variant.1));
-            let unnamed = fields.iter().rev().filter(|field| field.name.is_empty());
+            let unnamed = fields
+                .iter()
+                .rev()
+                .filter(|field| field.name.is_empty() && (is_inherited || !field.is_base));
             waiting.extend(unnamed.filter_map(|field| next.field(field, scope).ok()));
         }
         None
@@ -169,26 +181,8 @@ impl Value {
 
     /// The member at the end of a path such as `_M_impl._M_start`.
     pub(super) fn path(&self, path: &str, scope: Scope) -> Option<Self> {
-        path.split('.').try_fold(self.clone(), |value, name| value.member(name, scope)?.ok())
-    }
-
-    /// The part of a C++ object that is its base class `base`, or the object itself.
-    pub fn as_base(&self, base: &Type, scope: Scope) -> Option<Self> {
-        let name = base.full_name();
-        let is_it = |class: &Value| class.ty.record().is_some() && class.ty.full_name() == name;
-        Some(self.clone()).filter(is_it).or_else(|| self.with_bases(scope).into_iter().find(is_it))
-    }
-
-    /// An object, then its base classes.
-    pub fn with_bases(&self, scope: Scope) -> Vec<Self> {
-        let (mut all, mut next) = (vec![self.clone()], 0);
-        while let Some(class) = all.get(next).filter(|_| all.len() < MOST_BASES).cloned() {
-            let fields = class.ty.record().map(Record::fields).unwrap_or_default();
-            let bases = fields.iter().filter(|field| field.is_base);
-            all.extend(bases.filter_map(|base| class.field(base, scope).ok()));
-            next += 1;
-        }
-        all
+        path.split('.')
+            .try_fold(self.clone(), |value, name| value.stored_member(name, true, scope)?.ok())
     }
 
     /// The name and content of the variant that a Rust enum holds.
@@ -211,27 +205,5 @@ impl Value {
             Ok((field.name, self.field(field, scope)?))
         };
         Some(find())
-    }
-
-    /// The whole C++ object that this is part of, if its virtual table names another class.
-    pub fn dynamic_object(&self, scope: Scope) -> Option<Self> {
-        let (address, memory) = (self.address()?, scope.memory());
-        let first_base = |ty: &Type| {
-            ty.record()?.fields().iter().find(|field| field.is_base).map(|field| field.ty.clone())
-        };
-        let mut bases = std::iter::successors(Some(self.ty.clone()), first_base).take(DEEPEST_TYPE);
-        bases.find(|ty| {
-            ty.record().is_some_and(|record| record.fields().iter().any(Field::is_virtual_table))
-        })?;
-        let table = Address(memory.read_u64(address).ok()?);
-        let symbol =
-            scope.modules().symbol_at(table).filter(|symbol| symbol.raw.starts_with("_ZTV"))?;
-        let class = cpp_demangle::Symbol::new(&symbol.raw[4..]).ok()?.demangle().ok()?;
-        let offset_to_top = memory.read_u64(table - 16).ok()?;
-        let is_other = self.ty.full_name().is_some_and(|own| own != class);
-        Some(Self::in_memory(
-            is_other.then(|| scope.type_named(&format!("::{class}"), None))??,
-            address + offset_to_top,
-        ))
     }
 }

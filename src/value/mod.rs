@@ -1,7 +1,9 @@
 //! Values: where they are, what bytes they have, and how they are shown.
 
 mod children;
+mod classes;
 mod containers;
+mod enclosing;
 mod entry_value;
 mod format;
 mod lane_choice;

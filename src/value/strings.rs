@@ -99,6 +99,16 @@ pub(super) fn character_bytes(character: &[u8]) -> Vec<u8> {
     }
 }
 
+/// Characters of `width` bytes each, as UTF-8 if they are wide.
+pub fn narrowed(bytes: &[u8], width: usize) -> Vec<u8> {
+    let units = bytes.chunks_exact(width);
+    match width {
+        2 => String::from_utf16_lossy(&units.map(|it| unsigned(it) as u16).collect::<Vec<_>>())
+            .into(),
+        _ => units.flat_map(character_bytes).collect(),
+    }
+}
+
 fn quote_string(bytes: &[u8], width: usize) -> String {
-    scalar::quote(&bytes.chunks_exact(width).flat_map(character_bytes).collect::<Vec<_>>(), '"')
+    scalar::quote(&narrowed(bytes, width), '"')
 }

@@ -195,9 +195,15 @@ impl Symbolic {
         if let Some(field) = fields.iter().find(|field| field.is_named(name)) {
             return Some(self.field(field, scope));
         }
-        fields.iter().filter(|field| field.name.is_empty()).find_map(|field| {
+        let mut found = fields.iter().filter(|field| field.name.is_empty()).filter_map(|field| {
             self.field(field, scope)
                 .map_or_else(|cause| Some(Err(cause)), |it| it.member_within(name, scope, depth))
+        });
+        let first = found.next()?;
+        Some(if found.any(|other| other.is_ok()) {
+            Err(error!("several bases have {name}"))
+        } else {
+            first
         })
     }
 

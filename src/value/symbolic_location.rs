@@ -25,6 +25,9 @@ impl Scope<'_> {
         if let Some(variable) = find(&name) {
             return Some(variable);
         }
+        if let Some(value) = self.template_value(&name) {
+            return Some(Symbolic::constant(&value, *self));
+        }
         if let Some(value) = self.local(&name) {
             let member = find("this").or_else(|| find("__closure")).and_then(|this| {
                 let object = this.and_then(|this| this.target(*self));

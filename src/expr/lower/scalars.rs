@@ -130,6 +130,11 @@ impl Lowering<'_> {
         left: &Symbolic,
         right: &Symbolic,
     ) -> Result<Term> {
+        if let Some((a, b)) = left.ty.pointee().zip(right.ty.pointee())
+            && self.scope.steps_to_base(a, b).or(self.scope.steps_to_base(b, a)).is_some()
+        {
+            bail!("it compares pointers to a class and its base");
+        }
         let ty = operators::comparison_type(&left.ty, &right.ty)?;
         let (a, b) = (self.converted(left, &ty)?, self.converted(right, &ty)?);
         let is_mirrored = matches!(operator, Binary::Greater | Binary::GreaterOrEqual);

@@ -234,7 +234,7 @@ impl Parser<'_> {
         if let Some(ty) = self.bracketed_type()? {
             let operand = self.deeper(Self::unary)?;
             return match ty.kind {
-                Syntax::Type(ty) => self.cast(at, ty, operand, false),
+                Syntax::Type(ty) => self.cast(at, ty, operand, ""),
                 _ => self.own_call(at, "_cast", vec![ty, operand]),
             };
         }
@@ -261,9 +261,11 @@ impl Parser<'_> {
                 || self.language == Language::Fortran && self.eat("%")
             {
                 let at = self.position();
-                let name = self
-                    .eat_name(|_| true)
-                    .ok_or_else(|| self.unexpected("the name of a member"))?;
+                let is_qualified = self.language == Language::Cpp
+                    && matches!(self.tokens.get(self.next + 1), Some((_, Token::Symbol("::"))));
+                let name =
+                    if is_qualified { self.qualified_name() } else { self.eat_name(|_| true) };
+                let name = name.ok_or_else(|| self.unexpected("the name of a member"))?;
                 node = self.node(at, Syntax::Member(node.into(), name))?;
                 continue;
             } else if self.eat("[") {

@@ -61,23 +61,23 @@ impl Parser<'_> {
         let Some(cast) = self.eat_name(|name| NAMED_CASTS.contains(&name)) else { return Ok(None) };
         let ty = self.type_between("<", ">")?.ok_or_else(|| self.unexpected("<type>"))?;
         let operand = self.deeper(Self::primary)?;
-        self.cast(at, ty, operand, cast == "dynamic_cast").map(Some)
+        self.cast(at, ty, operand, &cast).map(Some)
     }
 
-    pub(super) fn cast(
-        &self,
-        at: usize,
-        ty: Type,
-        operand: Node,
-        is_dynamic: bool,
-    ) -> Result<Node> {
+    /// `keyword` is that of a named cast, or empty.
+    pub(super) fn cast(&self, at: usize, ty: Type, operand: Node, keyword: &str) -> Result<Node> {
         match ty.kind() {
             Kind::Reference(target) => {
                 let pointer = self.node(at, Syntax::Unary(Unary::AddressOf, operand.into()))?;
-                let cast = self.cast(at, target.pointer_to(), pointer, is_dynamic)?;
+                let cast = self.cast(at, target.pointer_to(), pointer, keyword)?;
                 self.node(at, Syntax::Unary(Unary::Dereference, cast.into()))
             }
-            _ if is_dynamic => {
+            // By way of `void *`, a pointer keeps its address whatever the classes are.
+            Kind::Pointer(_) if keyword == "reinterpret_cast" => {
+                let address = self.cast(at, Type::void().pointer_to(), operand, "")?;
+                self.cast(at, ty, address, "")
+            }
+            _ if keyword == "dynamic_cast" => {
                 self.own_call(at, "_dynamic_cast", vec![self.node(at, Syntax::Type(ty))?, operand])
             }
             _ => self.node(at, Syntax::Cast(ty, operand.into())),
