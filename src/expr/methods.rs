@@ -135,13 +135,16 @@ impl Evaluator<'_> {
     /// A method without code still takes part in the ranking, lest a worse one be called.
     fn code_of(&self, declaration: Die) -> Value {
         let (scope, ty) = (self.scope(), Type::from_entry(declaration));
-        let is_it = |function: &Value| {
-            let symbol = function.address().and_then(|entry| scope.modules().symbol_at(entry));
-            function.ty.is_same_as(&ty)
-                || symbol.is_some_and(|it| Some(it.raw) == declaration.linkage_name())
+        let entry = match declaration.linkage_name() {
+            Some(name) => {
+                scope.modules().iter().find_map(|it| Some(it.symbols_named(name).pop()?.address))
+            }
+            None => {
+                let named = scope.overloads(&declaration.qualified_name().unwrap_or_default());
+                named.iter().find(|it| it.ty.is_same_as(&ty)).and_then(Value::address)
+            }
         };
-        let named = scope.overloads(&declaration.qualified_name().unwrap_or_default());
-        match named.into_iter().find(is_it).and_then(|function| function.address()) {
+        match entry {
             Some(entry) => Value::in_memory(ty, entry),
             None => Value::absent(ty, Absence::OptimisedOut),
         }
