@@ -92,3 +92,33 @@ fn cpp_finds_the_name_and_the_overload_that_its_compiler_does() {
         count_hits(&mut debugger, &line("// in visit"), &cases);
     }
 }
+
+#[test]
+fn fortran_has_its_own_operators_and_pointers() {
+    if !have_tools(&["gfortran"]) {
+        return;
+    }
+    let mut debugger = agreeing_with("rules.f90", "gfortran -g");
+    debugger.expect(&[
+        ("extended%label", "'dyn'"),
+        ("$_streq(extended%label(2:3), 'yn')", ".TRUE."),
+        ("z = (1, -2.5)", "(1,-2.5)"),
+        ("to_i = 4", "4"),
+        ("i", "4"),
+        ("sum(empty, 1)", "!only sum(array)"),
+        ("associated(to_i, i)", "!only associated(pointer)"),
+        ("(1, 2, 3)", "!comma"),
+    ]);
+    let place = format!("rules.f90:{}", line_of("values/rules.f90", "! in visit"));
+    let cases = [("turn == 5", 1, true), (".not. turn > 5", 5, true), ("pointed > 1990", 10, true)];
+    count_hits(&mut debugger, &place, &cases);
+}
+
+#[test]
+fn an_optimised_fortran_function_takes_each_argument_in_its_own_way() {
+    if have_tools(&["gfortran"]) {
+        let program = build("values/rules.f90", "gfortran -g -O2");
+        support::batch(&program, &["break main", "run", "print mixed(1.5, 2, 3)"])
+            .has(&["$1 = 3215"]);
+    }
+}

@@ -394,7 +394,7 @@ fn fortran_arrays_keep_their_bounds() {
             ("abs(-2.5) + min(3, 1, 2) + max(0.25, -1)", "3.75"),
             ("sum(grid) + maxval(fixed) - minval(abs(grid - 70))", "337"),
             ("count(grid > 51)", "4"),
-            ("abs(z)", "!complex"),
+            ("abs(z)", "2.236068"),
             ("1.5_8 + 10_4 + 0.5_dp", "12"),
             ("label == 'wave ' .and. title == 'tide'", ".TRUE."),
             ("label = 'x'", "'x       '"),

@@ -185,7 +185,9 @@ impl Evaluator<'_> {
         yields_old: bool,
     ) -> Result<Value> {
         let target = self.object(target)?;
-        let target = if operator.is_some() { self.followed(target)? } else { target };
+        // Fortran assigns to what a pointer points to, and Rust points a reference elsewhere.
+        let is_followed = operator.is_some() || target.ty.language() == Language::Fortran;
+        let target = if is_followed { self.followed(target)? } else { target };
         let (old, new) = match operator {
             Some(operator) => {
                 let old = self.operand(target.clone())?;

@@ -72,6 +72,9 @@ impl Evaluator<'_> {
             }
             ("$_dynamic_cast", [ty, pointer]) => self.dynamic_cast(ty, pointer)?,
             ("$_power", [base, exponent]) => self.power(base, exponent)?,
+            ("$_complex", [real, imaginary]) => {
+                complex::literal(self.numbers(real)?, self.numbers(imaginary)?, self.scope())?
+            }
             ("$_creal", [number]) => complex::parts(&self.object(number)?).0,
             ("$_cimag", [number]) => complex::parts(&self.object(number)?).1,
             ("abs" | "fabs" | "fabsf", [numbers]) if !is_fortran => {

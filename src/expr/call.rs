@@ -56,7 +56,9 @@ impl Evaluator<'_> {
         };
         if candidates.len() < 2 && matches!(function.kind, Syntax::Name(_)) || candidates.is_empty()
         {
-            candidates = vec![self.object(function)?];
+            let callee = self.object(function)?;
+            candidates =
+                vec![if language == Language::Fortran { self.followed(callee)? } else { callee }];
         }
         if matches!(candidates[0].ty.kind(), Kind::Array(_)) && language == Language::Fortran {
             return self.section(candidates.remove(0), arguments);
@@ -117,7 +119,9 @@ impl Evaluator<'_> {
         }
         let language = function.ty.language();
         let prepare = |(index, value)| {
-            self.argument(value, parameters.get(index), language)
+            let is_by_value =
+                (language == Language::Fortran).then(|| self.scope().takes_by_value(entry, index));
+            self.argument(value, parameters.get(index), language, is_by_value.flatten())
                 .map_err(|error| error!("argument {}: {error}", index + 1))
         };
         let arguments =
@@ -158,12 +162,17 @@ impl Evaluator<'_> {
         Ok(Value::in_memory(ty, Address(chosen.number(self.scope())?.integer() as u64)))
     }
 
+    /// `is_by_value` says how Fortran takes it, if that is known.
     fn argument(
         &mut self,
         value: Value,
         parameter: Option<&Type>,
         language: Language,
+        is_by_value: Option<bool>,
     ) -> Result<Argument> {
+        let wants_target =
+            language == Language::Fortran && parameter.is_some_and(|it| it.pointee().is_none());
+        let value = if wants_target { self.followed(value)? } else { value };
         let by_address = |value: Value| match value.address() {
             Some(address) => Argument::Direct(operators::pointer(&value.ty, address)),
             None => Argument::Copied(value),
@@ -195,7 +204,11 @@ impl Evaluator<'_> {
             Kind::Array(_) if is_array && !value.ty.to_string().starts_with("character") => {
                 return Ok(by_address(value));
             }
-            _ if language == Language::Fortran => parameter,
+            _ if language == Language::Fortran => match is_by_value {
+                Some(true) => return self.convert(value, &parameter).map(Argument::Direct),
+                Some(false) => parameter,
+                None => bail!("the debug information does not say whether it is passed by value"),
+            },
             _ if parameter.is_passed_by_reference() => {
                 bail!("a {parameter} cannot be passed by value: that needs its copy constructor")
             }

@@ -5,7 +5,7 @@ use super::operators::{self, common_type};
 use super::syntax::{Binary, Unary};
 use crate::Result;
 use crate::error::bail;
-use crate::types::{Kind, Type};
+use crate::types::{FloatFormat, Kind, Type};
 use crate::value::{Scope, Value};
 
 pub fn is_complex(value: &Value) -> bool {
@@ -24,6 +24,23 @@ pub fn parts(value: &Value) -> (Value, Value) {
 
 fn from_parts(part: &Type, real: Value, imaginary: Value, scope: Scope) -> Result<Value> {
     Ok(lanes::join(part, &[real, imaginary], scope)?.part(0, Type::complex(part)))
+}
+
+/// Fortran's `(real, imaginary)`. Two integers give the default kind.
+pub fn literal(real: Value, imaginary: Value, scope: Scope) -> Result<Value> {
+    let part =
+        common_type(&common_type(&real.ty, &imaginary.ty)?, &Type::float(FloatFormat::Single))?;
+    from_parts(&part, real, imaginary, scope)
+}
+
+pub fn magnitude(value: &Value, scope: Scope) -> Result<Value> {
+    let (real, imaginary) = parts(value);
+    if real.ty.size() > 8 {
+        bail!("abs cannot be computed to the precision of {}", value.ty);
+    }
+    let length = real.number(scope)?.to_f64().hypot(imaginary.number(scope)?.to_f64());
+    let length = Value::new(Type::float(FloatFormat::Double), length.to_le_bytes());
+    Ok(length.number(scope)?.to_value(&real.ty))
 }
 
 /// Any number as a complex one with parts of type `part`.
@@ -65,7 +82,7 @@ pub fn arithmetic(operator: Binary, left: &Value, right: &Value, scope: Scope) -
         Multiply => (products(Subtract, [&a, &c, &b, &d])?, products(Add, [&a, &d, &b, &c])?),
         Divide => {
             // The widest format keeps the squares from overflowing.
-            let wide = Type::float(crate::types::FloatFormat::Quad);
+            let wide = Type::float(FloatFormat::Quad);
             let [a, b, c, d] =
                 [a, b, c, d].map(|part| part.number(scope).map(|number| number.to_value(&wide)));
             let (a, b, c, d) = (a?, b?, c?, d?);

@@ -3,11 +3,22 @@
 use rustc_apfloat::Float;
 
 use super::syntax::{Binary, Node};
-use super::{Evaluator, lanes, operators, parts};
+use super::{Evaluator, complex, lanes, operators, parts};
 use crate::Result;
 use crate::error::{bail, error};
 use crate::types::Type;
 use crate::value::{Absence, Number, Scope, Value};
+
+/// The intrinsics, and the arguments with which they are computed.
+const FORMS: [(&[&str], &str); 7] = [
+    (&["abs"], "a"),
+    (&["mod"], "a, p"),
+    (&["min", "max"], "a1, a2, …"),
+    (&["minval", "maxval", "sum", "shape", "allocated"], "array"),
+    (&["count", "any", "all"], "mask"),
+    (&["associated"], "pointer"),
+    (&["size", "lbound", "ubound"], "array [, dim]"),
+];
 
 impl Evaluator<'_> {
     /// `None` for a name that is no intrinsic, or that the program uses for something of its own.
@@ -37,16 +48,24 @@ impl Evaluator<'_> {
                 Value::integer(Type::long(), truths.into_iter().map(i128::from).sum())
             }
             ("allocated" | "associated", [array]) => {
-                let absence = self.value(array)?.absence().map(|absence| absence.0);
-                if absence == Some(Absence::OptimisedOut) {
-                    bail!("the value is {}", Absence::OptimisedOut);
-                }
-                self.truth_value(absence.is_none())
+                let value = self.value(array)?;
+                let value = value.class_data(self.scope()).transpose()?.unwrap_or(value);
+                let is_there = match value.absence() {
+                    Some((Absence::NotAllocated | Absence::NotAssociated, _)) => false,
+                    Some((absence, _)) => bail!("the value is {absence}"),
+                    None => value.ty.pointee().is_none() || !self.number(value)?.is_zero(),
+                };
+                self.truth_value(is_there)
             }
-            ("size" | "shape" | "lbound" | "ubound", [array, dimension @ ..]) => {
+            ("size" | "shape" | "lbound" | "ubound", [array, dimension @ ..])
+                if dimension.len() < 2 && (name != "shape" || dimension.is_empty()) =>
+            {
                 self.bounds(name, array, dimension.first())?
             }
-            _ => return Ok(None),
+            _ => match FORMS.iter().find(|(names, _)| names.contains(&name)) {
+                Some((_, arguments)) => bail!("lanedb computes only {name}({arguments})"),
+                None => return Ok(None),
+            },
         }))
     }
 
@@ -62,7 +81,7 @@ impl Evaluator<'_> {
         magnitude(&numbers(self)?, self.scope()).map(Some)
     }
 
-    fn numbers(&mut self, node: &Node) -> Result<Value> {
+    pub(super) fn numbers(&mut self, node: &Node) -> Result<Value> {
         let value = self.reduced(node)?;
         self.operand(value)
     }
@@ -88,6 +107,7 @@ impl Evaluator<'_> {
                     .ok_or_else(|| error!("the array's size is not known"))
             };
             Ok(match inquiry {
+                "lbound" | "ubound" if dimension.count == Some(0) => (inquiry == "lbound").into(),
                 "lbound" => dimension.first_index.into(),
                 "ubound" => i128::from(dimension.first_index) + count()? - 1,
                 _ => count()?,
@@ -114,6 +134,9 @@ impl Evaluator<'_> {
 }
 
 fn magnitude(value: &Value, scope: Scope) -> Result<Value> {
+    if complex::is_complex(value) {
+        return complex::magnitude(value, scope);
+    }
     if let Some((lane, _)) = value.ty.lanes() {
         let each = lanes::split(value, scope)?.into_iter().map(|lane| magnitude(&lane, scope));
         return lanes::join(lane, each.collect::<Result<Vec<_>>>()?, scope);

@@ -9,6 +9,7 @@ use super::operators;
 use super::syntax::{Binary, Unary};
 use crate::Result;
 use crate::error::error;
+use crate::symbols::Language;
 use crate::types::{Kind, Type};
 use crate::value::{Number, Scope, Value};
 
@@ -27,13 +28,22 @@ fn mask(lanes: u32, bits: i128) -> Value {
 /// A mask, or a vector of truths where there are too many for one.
 pub fn mask_of(truths: Vec<bool>) -> Value {
     if truths.len() > 64 {
-        let bytes: Vec<_> = truths.into_iter().map(u8::from).collect();
-        return Value::new(Type::boolean().vector_of(bytes.len() as u64), bytes);
+        return vector_of_truths(truths);
     }
     mask(
         truths.len() as u32,
         truths.iter().rev().fold(0, |bits, &truth| bits << 1 | i128::from(truth)),
     )
+}
+
+fn vector_of_truths(truths: Vec<bool>) -> Value {
+    let bytes: Vec<_> = truths.into_iter().map(u8::from).collect();
+    Value::new(Type::boolean().vector_of(bytes.len() as u64), bytes)
+}
+
+/// A mask as a vector of truths. A scalar stays as it is.
+fn as_truths(value: &Value, scope: Scope) -> Result<Value> {
+    Ok(true_lanes(value, scope)?.map_or_else(|| value.clone(), vector_of_truths))
 }
 
 /// Whether [`mask_of`] could have made it.
@@ -103,6 +113,15 @@ pub fn binary(
     right: &Value,
     scope: Scope,
 ) -> Result<Option<Value>> {
+    // Fortran's `.eqv.` compares logical arrays element by element.
+    if operator.is_comparison() && scope.language() == Language::Fortran {
+        let is_logical =
+            |it: &Value| mask_lanes(it).is_some() || matches!(it.ty.kind(), Kind::Bool);
+        if is_logical(left) && is_logical(right) && mask_lanes(left).or(mask_lanes(right)).is_some()
+        {
+            return binary(operator, &as_truths(left, scope)?, &as_truths(right, scope)?, scope);
+        }
+    }
     let Some((lane, count)) = left.ty.lanes().or(right.ty.lanes()) else {
         return combine_masks(operator, left, right, scope);
     };

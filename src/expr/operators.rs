@@ -174,6 +174,7 @@ pub fn arithmetic(operator: Binary, left: &Value, right: &Value, scope: Scope) -
             Binary::Subtract => a - b,
             Binary::Multiply => a * b,
             Binary::Divide => a / b,
+            Binary::Remainder if matches!(scope.language(), Language::Fortran | Language::Rust) => a.c_fmod(b),
             _ => bail!("this operator needs integers"),
         };
         // The NaN that x86 makes has its sign set.

@@ -22,6 +22,10 @@ impl Evaluator<'_> {
             if let Some(member) = whole.member(name, scope).or_else(of_dynamic_type) {
                 return member.map(Ok);
             }
+            if let Some(data) = whole.class_data(scope) {
+                whole = data?;
+                continue;
+            }
             let is_smart = matches!(
                 whole.container(scope, 0).map(|c| c.content),
                 Some(Content::Pointer(_) | Content::Optional(_))

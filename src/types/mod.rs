@@ -203,6 +203,16 @@ impl Type {
         Self::derived(size, Kind::Vector { lane: self.clone(), is_inferred: false })
     }
 
+    /// This pointer to a Fortran string, with the length that its type does not give.
+    pub fn with_string_length(&self, length: u64) -> Option<Self> {
+        let string = self.pointee()?;
+        let Kind::Array(characters) = string.kind() else { return None };
+        let kind = Kind::Array(Array { count: Some(length), ..characters.clone() });
+        let name = Name::Fixed(format!("character*{length}"));
+        let string = Self(Rc::new(Node { name, die: string.0.die, ..Node::derived(length, kind) }));
+        Some(Self(Rc::new(Node { die: self.0.die, ..Node::derived(8, Kind::Pointer(string)) })))
+    }
+
     /// This vector type, under its own name, with other lanes.
     pub fn with_lanes(&self, lane: LaneType) -> Self {
         let kind = Kind::Vector { lane: Self::of_lane(lane), is_inferred: true };
@@ -234,7 +244,9 @@ impl Type {
 
     /// Whether it is a pointer that its language follows without being told to.
     pub fn is_followed_implicitly(&self) -> bool {
-        self.is_rust_reference()
+        let is_data = |target: &Type| !matches!(target.kind(), Kind::Void | Kind::Function(_));
+        let is_fortran = || self.0.die.is_some() && self.language() == Language::Fortran;
+        self.is_rust_reference() || self.pointee().is_some_and(is_data) && is_fortran()
     }
 
     pub fn record(&self) -> Option<&Record> {

@@ -61,7 +61,7 @@ fn visible_declarations(function: Function, pc: Address) -> Vec<Die> {
 }
 
 /// The variables and parameters of `function` that are in scope at `pc`, innermost first.
-fn locals_at(function: Function, pc: Address) -> Vec<Local> {
+pub(super) fn locals_at(function: Function, pc: Address) -> Vec<Local> {
     type Place = ((usize, usize), Address);
     thread_local! {
         /// Backtraces and conditions ask about the same few places again and again.

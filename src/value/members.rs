@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::location::{Locator, constant_value};
-use super::{Absence, Place, Scope, Value, number};
+use super::{Absence, Place, Scope, Value, fortran, number};
 use crate::error::{bail, error};
 use crate::symbols::Language;
 use crate::types::{Array, Field, FieldPlace, Kind, Record, Type};
@@ -94,7 +94,7 @@ impl Value {
 
     /// One member or base of a record.
     pub fn field(&self, field: &Field, scope: Scope) -> Result<Self> {
-        let ty = field.ty.clone();
+        let ty = self.deferred_type(field, scope).unwrap_or_else(|| field.ty.clone());
         match field.place {
             FieldPlace::Bytes(offset) => self.part(offset as i64, ty).resolved(scope),
             FieldPlace::Bits { first, count } => {
@@ -169,6 +169,8 @@ impl Value {
             if let Some(field) = fields.iter().find(|field| field.is_named(name)) {
                 return Some(next.field(field, scope));
             }
+            let parent = fields.first().filter(|field| fortran::is_parent(field));
+            waiting.extend(parent.and_then(|field| next.field(field, scope).ok()));
             waiting.extend(next.variant(scope).and_then(Result::ok).map(|variant| variant.1));
             let unnamed = fields
                 .iter()

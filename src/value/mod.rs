@@ -6,6 +6,7 @@ mod containers;
 mod enclosing;
 mod entry_value;
 mod format;
+mod fortran;
 mod lane_choice;
 mod locals;
 mod location;

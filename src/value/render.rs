@@ -135,7 +135,7 @@ impl<'a> Renderer<'a> {
             Kind::Complex(part) => {
                 let [real, imaginary] = [0, part.size()]
                     .map(|offset| self.text(&value.part(offset as i64, part.clone())));
-                Ok(if value.ty.language() == Language::Fortran {
+                Ok(if [value.ty.language(), self.scope.language()].contains(&Language::Fortran) {
                     format!("({real},{imaginary})")
                 } else {
                     format!("{real} + {imaginary}i")

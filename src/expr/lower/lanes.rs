@@ -8,6 +8,7 @@ use crate::Result;
 use crate::error::bail;
 use crate::expr::lanes::{mask_combination, result_lane};
 use crate::expr::syntax::{Binary, Unary};
+use crate::symbols::Language;
 use crate::types::{Kind, Type};
 use crate::value::{Holder, Symbolic};
 
@@ -105,6 +106,10 @@ impl Lowering<'_> {
         left: &Symbolic,
         right: &Symbolic,
     ) -> Result<Option<Symbolic>> {
+        let has_mask = [left, right].iter().any(|it| matches!(it.ty.kind(), Kind::Mask { .. }));
+        if has_mask && operator.is_comparison() && self.scope.language() == Language::Fortran {
+            bail!("it compares a mask lane by lane");
+        }
         if let Some((operator, count)) = mask_combination(operator, &left.ty, &right.ty) {
             let operator = scalars::integer_operator(operator, false)?;
             return Ok(Some(mask(count, left.word()?.with(operator, right.word()?))));

@@ -124,10 +124,19 @@ impl Parser<'_> {
             // In any language, `set var a = 1, b = 2` can mean only one thing.
             let follows_assignment =
                 matches!(left.kind, Syntax::Assign { .. } | Syntax::Binary(Binary::Comma, ..));
-            if self.language == Language::Rust && !follows_assignment {
-                return Err(mistake(self.text, at, "a tuple cannot be built; use its members"));
-            }
             let right = self.assignment()?;
+            let refusal = match self.language {
+                _ if follows_assignment => None,
+                Language::Fortran if self.sees(")") => {
+                    return self.own_call(at, "_complex", vec![left, right]);
+                }
+                Language::Fortran => Some("Fortran has no comma operator"),
+                Language::Rust => Some("a tuple cannot be built; use its members"),
+                _ => None,
+            };
+            if let Some(refusal) = refusal {
+                return Err(mistake(self.text, at, refusal));
+            }
             left = self.node(at, Syntax::Binary(Binary::Comma, left.into(), right.into()))?;
         }
         Ok(left)
@@ -206,6 +215,10 @@ impl Parser<'_> {
         if let Some(operator) = self.increment() {
             let target = self.deeper(Self::unary)?;
             return self.incremented(at, operator, target, false);
+        }
+        if self.eat(".not.") {
+            let operand = self.deeper(|parser| parser.binary(precedence::WITHIN_NOT))?;
+            return self.node(at, Syntax::Unary(Not, operand.into()));
         }
         let prefixes = [
             ("+", Plus),

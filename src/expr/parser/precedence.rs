@@ -6,6 +6,7 @@ use crate::symbols::Language;
 /// Operators that bind alike, with their spellings.
 type Level = &'static [(&'static str, Binary)];
 
+const EQUIVALENCES: Level = &[(".eqv.", Equal), (".neqv.", NotEqual)];
 const EITHER: Level = &[("||", LogicalOr)];
 const BOTH: Level = &[("&&", LogicalAnd)];
 const BIT_OR: Level = &[("|", Or)];
@@ -29,10 +30,28 @@ const C: &[Level] = &[
 const RUST: &[Level] =
     &[EITHER, BOTH, COMPARISONS, BIT_OR, BIT_XOR, BIT_AND, SHIFTS, REPEAT, SUMS, PRODUCTS];
 
+const FORTRAN: &[Level] = &[
+    EQUIVALENCES,
+    EITHER,
+    BOTH,
+    COMPARISONS,
+    BIT_OR,
+    BIT_XOR,
+    BIT_AND,
+    SHIFTS,
+    REPEAT,
+    SUMS,
+    PRODUCTS,
+];
+
+/// The loosest of Fortran's levels that `.not.` takes as its operand: that of the comparisons.
+pub const WITHIN_NOT: usize = 3;
+
 /// From the loosest level to the tightest.
 pub fn levels(language: Language) -> &'static [Level] {
     match language {
         Language::Rust => RUST,
+        Language::Fortran => FORTRAN,
         _ => C,
     }
 }
