@@ -249,7 +249,9 @@ impl TypeReader<'_> {
         };
         let length = self.bound(die, name);
         let count = length.value.map(|length| length.max(0) as u64);
-        let ty = Type::array(Array { first_index: 1, ..Array::of(&Type::character(), count) });
+        // With the entry, a substring is Fortran's too, and is compared by its content.
+        let character = Type(Rc::new(Node { die: Some(die), ..(*Type::character().0).clone() }));
+        let ty = Type::array(Array { first_index: 1, ..Array::of(&character, count) });
         let name = Name::Fixed(format!(
             "character*{}",
             count.map_or("(*)".into(), |count| count.to_string())
