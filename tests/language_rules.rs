@@ -77,10 +77,13 @@ fn cpp_finds_the_name_and_the_overload_that_its_compiler_does() {
         debugger.expect(&[
             ("c.both", "!ambiguous"),
             ("c.h(1.5)", "!ambiguous"),
+            ("(lanes > 0) + lanes", "!only &"),
             ("tie(1, 1)", "!ambiguous"),
             ("k.unused(1)", "!no code"),
             ("(B) c", "{y = 2, both = 2}"),
         ]);
+        let printed = debugger.run(r#"printf "%ls %ls %lc", wide, to_wide, wide[1]"#).to_string();
+        assert!(printed.contains("wé wé é"), "{printed}");
         if compiler == "g++" {
             debugger.expect(&[("smile", "\"a😀\"")]);
         }
@@ -101,7 +104,8 @@ fn fortran_has_its_own_operators_and_pointers() {
     let mut debugger = agreeing_with("rules.f90", "gfortran -g");
     debugger.expect(&[
         ("extended%label", "'dyn'"),
-        ("$_streq(extended%label(2:3), 'yn')", ".TRUE."),
+        ("extended%label(2:3)", "'yn'"),
+        ("extended%label(3:3) < extended%label(2:2)", ".TRUE."),
         ("z = (1, -2.5)", "(1,-2.5)"),
         ("to_i = 4", "4"),
         ("i", "4"),
@@ -121,4 +125,14 @@ fn an_optimised_fortran_function_takes_each_argument_in_its_own_way() {
         support::batch(&program, &["break main", "run", "print mixed(1.5, 2, 3)"])
             .has(&["$1 = 3215"]);
     }
+}
+
+#[test]
+fn a_narrow_enum_field_is_promoted_to_int() {
+    let source = r#"#include <stdio.h>
+        struct { enum { LOW = 1, HIGH = 200 } level : 8; } field = {HIGH};
+        int main(void) { printf("%d\n", field.level - 201); }"#;
+    let program = support::build_text("field.c", source, "gcc -g");
+    support::batch(&program, &["start", "print field.level - 201", "continue"])
+        .has(&["$1 = -1", "-1\n"]);
 }

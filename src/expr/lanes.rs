@@ -8,7 +8,7 @@ use rustc_apfloat::Float;
 use super::operators;
 use super::syntax::{Binary, Unary};
 use crate::Result;
-use crate::error::error;
+use crate::error::{bail, error};
 use crate::symbols::Language;
 use crate::types::{Kind, Type};
 use crate::value::{Number, Scope, Value};
@@ -125,6 +125,11 @@ pub fn binary(
     let Some((lane, count)) = left.ty.lanes().or(right.ty.lanes()) else {
         return combine_masks(operator, left, right, scope);
     };
+    match (is_mask(left), is_mask(right)) {
+        (true, false) if is_vector(right) => return select(operator, left, right, scope).map(Some),
+        (false, true) if is_vector(left) => return select(operator, right, left, scope).map(Some),
+        _ => {}
+    }
     let spread = |operand: &Value| match operand.ty.lanes() {
         Some((_, other)) if other != count => {
             Err(error!("the vectors have {count} and {other} lanes"))
@@ -147,6 +152,22 @@ pub fn binary(
     });
     let results: Vec<_> = results.collect::<Result<_>>()?;
     join(result_lane(lane, results.first().map(|first| &first.ty)), &results, scope).map(Some)
+}
+
+/// `mask & vector`: as in GNU C, the lanes that the mask has, and zero in the others.
+fn select(operator: Binary, mask: &Value, vector: &Value, scope: Scope) -> Result<Value> {
+    if operator != Binary::And {
+        bail!("only & combines a mask with a vector; to choose between lanes, use mask ? a : b");
+    }
+    let (truths, lanes) = (true_lanes(mask, scope)?.unwrap_or_default(), split(vector, scope)?);
+    if truths.len() < lanes.len() || truths[lanes.len()..].contains(&true) {
+        bail!("the mask has {} lanes and the vector {}", truths.len(), lanes.len());
+    }
+    let mut bytes = Vec::new();
+    for (lane, is_chosen) in lanes.iter().zip(truths) {
+        bytes.extend(lane.bytes(scope)?.iter().map(|&byte| if is_chosen { byte } else { 0 }));
+    }
+    Ok(Value::new(vector.ty.clone(), bytes).with_settled_lanes())
 }
 
 /// Integer lanes keep their width. They widen only to hold an address or a fraction.

@@ -23,6 +23,12 @@ const FORTRAN_SYMBOLS: [(&str, &str); 13] = [
     ("/=", "!="), ("**", "**"),
 ];
 
+#[rustfmt::skip]
+const CPP_WORDS: [(&str, &str); 8] = [
+    ("and", "&&"), ("or", "||"), ("not", "!"), ("not_eq", "!="), ("bitand", "&"), ("bitor", "|"),
+    ("xor", "^"), ("compl", "~"),
+];
+
 #[derive(Clone)]
 pub(super) enum Token {
     Literal(Value),
@@ -46,6 +52,10 @@ pub(super) fn tokens(text: &str, language: Language) -> Result<Vec<(usize, Token
     }
     tokens.push((text.len(), Token::End));
     Ok(tokens)
+}
+
+fn is_c_family(language: Language) -> bool {
+    matches!(language, Language::C | Language::Cpp | Language::Other)
 }
 
 fn word_length(text: &str) -> usize {
@@ -93,6 +103,22 @@ fn next_token(text: &str, language: Language, is_field: bool) -> Result<(Token, 
             text,
             Type::new("u8", 1, Kind::Integer { signed: false, style: IntegerStyle::Decimal }),
         ),
+        'L' | 'u' | 'U' if is_c_family(language) && text[1..].starts_with('\'') => {
+            prefixed_character(
+                text,
+                match first {
+                    'L' => Type::wide_character("wchar_t", 4, true),
+                    'u' => Type::wide_character("char16_t", 2, false),
+                    _ => Type::wide_character("char32_t", 4, false),
+                },
+            )
+        }
+        _ if language == Language::Cpp
+            && let Some((word, symbol)) =
+                CPP_WORDS.iter().find(|it| it.0 == &text[..word_length(text)]) =>
+        {
+            Ok((Token::Symbol(symbol), word.len()))
+        }
         _ if word_length(text) > 0 => {
             Ok((Token::Name(text[..word_length(text)].into()), word_length(text)))
         }
@@ -116,6 +142,9 @@ fn number_length(text: &str, language: Language) -> usize {
     let exponents = if starts_with_any_case(text, "0x") { "pP" } else { "eEdD" };
     let continues = |&(at, character): &(usize, char)| match character {
         '+' | '-' => text[..at].ends_with(|c| exponents.contains(c)),
+        '\'' => {
+            is_c_family(language) && text[at + 1..].starts_with(|c: char| c.is_ascii_hexdigit())
+        }
         '.' => {
             let is_operator =
                 FORTRAN_SYMBOLS.iter().any(|s| starts_with_any_case(&text[at..], s.0));
@@ -131,7 +160,7 @@ fn number(spelling: &str, language: Language) -> Option<Value> {
     {
         return number_of_kind(digits, kind);
     }
-    let text = spelling.to_ascii_lowercase().replace('_', "");
+    let text = spelling.to_ascii_lowercase().replace(['_', '\''], "");
     let (radix, digits) = match text.get(..2) {
         Some("0x") => (16, &text[2..]),
         Some("0b") => (2, &text[2..]),
@@ -147,9 +176,7 @@ fn number(spelling: &str, language: Language) -> Option<Value> {
     }
     let (digits, suffix) =
         digits.split_at(digits.find(|c: char| !c.is_digit(radix)).unwrap_or(digits.len()));
-    let is_octal = radix == 10
-        && digits.starts_with('0')
-        && matches!(language, Language::C | Language::Cpp | Language::Other);
+    let is_octal = radix == 10 && digits.starts_with('0') && is_c_family(language);
     let radix = if is_octal { 8 } else { radix };
     let value = u128::from_str_radix(digits, radix).ok()?;
     if !suffix.chars().all(|c| c == 'u' || c == 'l') {

@@ -88,7 +88,8 @@ pub fn stride(target: &Type, scope: Scope) -> Result<i64> {
 }
 
 pub fn is_narrow_field(ty: &Type, bit_count: Option<u32>) -> bool {
-    matches!(ty.kind(), Kind::Integer { .. }) && bit_count.is_some_and(|bits| bits < 32)
+    matches!(ty.kind(), Kind::Integer { .. } | Kind::Enum { .. })
+        && bit_count.is_some_and(|bits| bits < 32)
 }
 
 /// What an array or a function points to in arithmetic.

@@ -2,11 +2,11 @@
 
 use fish_printf::{Arg, locale::C_LOCALE, sprintf_locale};
 
-use super::{Evaluator, text};
+use super::{Evaluator, operators, text};
 use crate::error::{bail, error};
 use crate::target::Memory;
-use crate::types::Kind;
-use crate::value::{Format, Renderer, Value};
+use crate::types::{Kind, Type};
+use crate::value::{Format, Renderer, Value, narrowed};
 use crate::{Address, Result};
 
 const LONGEST_STRING: usize = 1 << 20;
@@ -16,8 +16,11 @@ const WIDEST_FIELD: usize = 4096;
 pub fn printf(evaluator: &mut Evaluator, arguments: &str) -> Result<String> {
     let mut values = evaluator.evaluate_list(arguments)?.into_iter();
     let format = values.next().filter(|_| arguments.starts_with('"'));
-    let format =
-        string(evaluator, &format.ok_or_else(|| error!("the format must be in double quotes"))?)?;
+    let format = string(
+        evaluator,
+        &format.ok_or_else(|| error!("the format must be in double quotes"))?,
+        false,
+    )?;
     let (mut text, mut rest) = (String::new(), format.as_str());
     while let Some((before, after)) = rest.split_once('%') {
         text += before;
@@ -80,6 +83,12 @@ fn convert(
         'u' | 'x' | 'X' | 'o' => {
             (letter, Arg::UInt((integer()? as u64) << unused_bits >> unused_bits))
         }
+        'c' if length == "l" => (
+            's',
+            Arg::String(
+                String::from_utf8_lossy(&narrowed(&integer()?.to_le_bytes()[..4], 4)).into(),
+            ),
+        ),
         'c' => ('s', Arg::String(String::from_utf8_lossy(&[integer()? as u8]).into())),
         'p' => (
             's',
@@ -92,7 +101,7 @@ fn convert(
         'f' | 'F' | 'e' | 'E' | 'g' | 'G' | 'a' | 'A' => {
             (letter, Arg::Float(evaluator.number(value.clone())?.to_f64()))
         }
-        's' => (letter, Arg::String(string(evaluator, value)?)),
+        's' => (letter, Arg::String(string(evaluator, value, length == "l")?)),
         'V' => ('s', Arg::String(Renderer::new(evaluator.scope(), Format::default()).text(value))),
         _ => bail!("unknown conversion %{letter}"),
     };
@@ -102,8 +111,17 @@ fn convert(
     Ok(text)
 }
 
-fn string(evaluator: &mut Evaluator, value: &Value) -> Result<String> {
-    let bytes = match value.ty.kind() {
+/// The characters are as wide as their type says, or as a `wchar_t` if only the format is `wide`.
+fn string(evaluator: &mut Evaluator, value: &Value, is_wide: bool) -> Result<String> {
+    let element = value.ty.pointee().cloned().or_else(|| operators::decay_target(&value.ty));
+    let width = match element.filter(Type::is_character) {
+        Some(character) => character.size().clamp(1, 4) as usize,
+        None if is_wide => 4,
+        None => 1,
+    };
+    let end =
+        |bytes: &[u8]| bytes.chunks_exact(width).position(|it| it.iter().all(|&byte| byte == 0));
+    let mut bytes = match value.ty.kind() {
         Kind::Record(_) => text::bytes(value, evaluator.scope())?,
         Kind::Array(array) if array.count.is_some() => value.bytes(evaluator.scope())?.to_vec(),
         _ => {
@@ -114,10 +132,10 @@ fn string(evaluator: &mut Evaluator, value: &Value) -> Result<String> {
             let memory = evaluator.scope().memory();
             memory.read_exact(address, &mut [0])?;
             Some(memory.read_up_to(address, 256))
-                .filter(|start| start.contains(&0))
+                .filter(|start| end(start).is_some())
                 .unwrap_or_else(|| memory.read_up_to(address, LONGEST_STRING))
         }
     };
-    Ok(String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default())
-        .into_owned())
+    bytes.truncate(end(&bytes).map_or(bytes.len(), |count| count * width));
+    Ok(String::from_utf8_lossy(&narrowed(&bytes, width)).into_owned())
 }

@@ -36,6 +36,7 @@ pub use render::Renderer;
 pub use scalar::{lane_list, number_list, quote};
 
 pub use spelling::template_spellings;
+pub use strings::narrowed;
 pub use symbolic::{Holder, Symbolic};
 
 use crate::debuggee::{Debuggee, Frame};

@@ -115,6 +115,9 @@ impl Lowering<'_> {
             return Ok(Some(mask(count, left.word()?.with(operator, right.word()?))));
         }
         let Some((lane, count)) = left.ty.lanes().or(right.ty.lanes()) else { return Ok(None) };
+        if has_mask {
+            bail!("it combines a mask with a vector");
+        }
         let spread = |operand: &Symbolic| match split(operand)? {
             Some(lanes) if lanes.len() as u64 == count => Ok(lanes),
             Some(_) => bail!("its vectors differ in their number of lanes"),

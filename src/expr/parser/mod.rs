@@ -342,6 +342,9 @@ impl Parser<'_> {
         if let Some(cast) = self.named_cast()? {
             return Ok(cast);
         }
+        if let Some(cast) = self.functional_cast()? {
+            return Ok(cast);
+        }
         if let Some(ty) = self.type_of_expression()? {
             return Ok(ty);
         }

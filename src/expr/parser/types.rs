@@ -64,6 +64,22 @@ impl Parser<'_> {
         self.cast(at, ty, operand, &cast).map(Some)
     }
 
+    /// C++'s `int(x)`, for the types that are known without the program.
+    pub(super) fn functional_cast(&mut self) -> Result<Option<Node>> {
+        let (at, after) = (self.position(), self.tokens.get(self.next + 1));
+        let (Language::Cpp, Token::Name(name), Some((_, Token::Symbol("(")))) =
+            (self.language, self.peek(), after)
+        else {
+            return Ok(None);
+        };
+        let is_type_word =
+            TYPE_WORDS.contains(&name.as_str()) || name == "bool" || name.ends_with("_t");
+        let Some(ty) = Type::builtin(name).filter(|_| is_type_word) else { return Ok(None) };
+        self.next += 1;
+        let operand = self.deeper(Self::primary)?;
+        self.cast(at, ty, operand, "").map(Some)
+    }
+
     /// `keyword` is that of a named cast, or empty.
     pub(super) fn cast(&self, at: usize, ty: Type, operand: Node, keyword: &str) -> Result<Node> {
         match ty.kind() {

@@ -63,6 +63,9 @@ int main() {
     B *base = &c, *no_base = nullptr; C *no_whole = nullptr;
     int i = 5; const int limit = i; short small = 1;
     std::u16string smile = u"a😀";
+    typedef int Lanes __attribute__((vector_size(16)));
+    Lanes lanes = {-4, 7, 0, 9};
+    const wchar_t wide[] = L"wé", *to_wide = wide;
     i = 5; // ready
     SHOW(base == &c); SHOW(&c != base); SHOW(no_base == no_whole);
     SHOW((long) reinterpret_cast<B *>(&c) - (long) &c); SHOW((long) static_cast<B *>(&c) - (long) &c);
@@ -73,6 +76,10 @@ int main() {
     SHOW(base->h(1)); SHOW(base->h(1.5)); SHOW(c.h(1)); SHOW(c.C::h(1.5)); SHOW(base->B::h(1)); SHOW(c.first());
     SHOW(c.plain(1)); SHOW(c.plain("a")); SHOW(c.shared(1));
     SHOW(diamond.w); SHOW(diamond.who()); SHOW(diamond.Top::w); SHOW(c.x); SHOW(c.A::x); SHOW(c.B::both);
+    SHOW(((lanes > 0) & lanes)[1]); SHOW((lanes & (lanes > 0))[0]);
+    SHOW((((lanes > 7) & lanes) | (~(lanes > 7) & -lanes))[1]);
+    SHOW(true and not false); SHOW(i < 0 or i not_eq 5); SHOW(int(2.5) * 2); SHOW(1'000 + 0xf'f);
+    SHOW(wide[1] == L'é'); SHOW(sizeof(u'a'));
     SHOW(value); SHOW(::value);
     Row<4>().at<8>(1.0);
     for (int turn = 0; turn < 2000; turn++) visit(&c, &c, turn);
