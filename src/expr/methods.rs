@@ -68,10 +68,11 @@ impl Evaluator<'_> {
         // DWARF may not tell of `using Base::name`. With the hidden overloads among the candidates,
         // a call that would depend on it is ambiguous.
         if method == name && declared.iter().all(|&die| has_this(die)) {
-            let bases = class.with_bases(scope).split_off(1);
-            declared.extend(
-                bases.iter().flat_map(|it| declarations(&it.ty, method)).filter(|&it| has_this(it)),
-            );
+            for die in class.with_bases(scope).iter().flat_map(|it| declarations(&it.ty, method)) {
+                if has_this(die) && !declared.contains(&die) {
+                    declared.push(die);
+                }
+            }
         }
         let with_code = |&die: &Die| match table_slot(die).filter(|_| method == name) {
             Some(slot) => {

@@ -71,7 +71,11 @@ impl Value {
             return Some(Ok(self.clone()));
         }
         let is_same = |a: &Value, b: &Value| a.address() == b.address() && a.ty.is_same_as(&b.ty);
-        let declaring: Vec<_> = self.with_bases(scope).into_iter().filter(declares).collect();
+        let classes = self.with_bases(scope);
+        if classes.len() >= MOST_BASES {
+            return Some(Err(error!("{} has too many bases to find {name} among them", self.ty)));
+        }
+        let declaring: Vec<_> = classes.into_iter().filter(declares).collect();
         let hidden: Vec<_> =
             declaring.iter().flat_map(|it| it.with_bases(scope).split_off(1)).collect();
         let mut visible =
