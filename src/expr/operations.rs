@@ -146,6 +146,9 @@ impl Evaluator<'_> {
             return Ok(self.truth_value(truth));
         }
         let (left, right) = (self.spread(left)?, self.spread(right)?);
+        if [&left, &right].iter().any(|it| rust::is_array(&it.ty)) {
+            bail!("an array of Rust is not a pointer; to compare elements, use all(a == b)");
+        }
         let [left, right] = [left, right].map(|it| self.plain_pointer(it));
         if let Some(result) = self.overloaded_binary(operator, &left, &right)? {
             return Ok(result);

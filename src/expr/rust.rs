@@ -82,6 +82,10 @@ pub fn borrowed(node: &Node) -> Option<&Node> {
     if let Syntax::Unary(Unary::AddressOf, operand) = &node.kind { Some(operand) } else { None }
 }
 
+pub fn is_array(ty: &Type) -> bool {
+    matches!(ty.kind(), Kind::Array(_)) && ty.language() == Language::Rust
+}
+
 /// Whether a reference meets a raw pointer, beside which it is an address too.
 pub fn are_addresses(left: &Type, right: &Type) -> bool {
     left.pointee().and(right.pointee()).is_some()

@@ -13,9 +13,18 @@ fn counted(value: &Value, scope: Scope) -> Option<Value> {
     let is_fortran = |element: &crate::types::Type| {
         element.is_character() && value.ty.language() == Language::Fortran
     };
+    let is_str = |element: &crate::types::Type| {
+        element.is_character()
+            && element.short_name().is_none()
+            && scope.language() == Language::Rust
+    };
     match (value.container(scope, 0).map(|container| container.content), value.ty.kind()) {
         (Some(Content::Text(characters)), _) => Some(characters),
         (_, Kind::Array(array)) if is_fortran(&array.element) => Some(value.clone()),
+        // The `str` behind an `Rc` or a `*`. A literal has no address, and ends in a zero.
+        (_, Kind::Array(array)) if is_str(&array.element) && value.address().is_some() => {
+            Some(value.clone())
+        }
         // A string of deferred length.
         (_, Kind::Pointer(target)) if matches!(target.kind(), Kind::Array(it) if is_fortran(&it.element)) => {
             value.target(scope).ok()

@@ -129,7 +129,9 @@ impl Lowering<'_> {
             return Ok(Symbolic::computed(Type::int(), value.word()?));
         }
         let Some(target) = operators::decay_target(&value.ty) else { return Ok(value) };
-        let address = value.address().filter(|_| target.language() != Language::Fortran);
+        let address = value
+            .address()
+            .filter(|_| !matches!(target.language(), Language::Fortran | Language::Rust));
         let address = address.ok_or_else(|| error!("it has text or a whole array"))?;
         Ok(Symbolic::computed(target.pointer_to(), address))
     }

@@ -22,12 +22,14 @@ fn main() {
     let (twice, boxed, counted) = (&to_array, Box::new(7), Rc::new(2.5_f32));
     let (slice, vector) = (Arc::<[i64]>::from([7, 8, 9]), Rc::new(vec![4, 5]));
     let shared = Rc::new(array);
+    let (name, namesake) = (Rc::<str>::from("hi"), Rc::<str>::from("hi"));
     black_box(0); // ready
     show! {
         to_tenth * 3.0; to_five + 1; 1 - to_five; -to_five; !to_no; to_five == to_other;
         to_five == &other; &five == &other; &5 == to_five; raw == to_five; raw == to_other;
         slice[1]; vector[1]; shared[1]; twice[1]; (&array)[1]; slice.len(); vector.len();
         twice.len(); *boxed + 1; *counted * 2.0; to_text == "hi"; array[*to_one];
+        name == namesake; *name == *text;
         byte & 8 == 8; 1 & 3 == 1; byte | 1 > 200; byte << 1; !byte; byte & !15; no | true;
         tenth == 0.1; 0.1 == tenth; tenth * 3.0; tenth + 0.1 * 3.0; small == -128;
         wide == 1 << 40; wide & 1 << bits != 0; wide | !0 >> 1;
