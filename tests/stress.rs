@@ -276,6 +276,8 @@ fn sigkill_seldom_meets_a_trap_in_flight() {
             let mut program = Running::until_ready(&ticker, &[&pause.to_string()]);
             let mut debugger = Debugger::attach(&program);
             debugger.run("break hit");
+            // Otherwise the program would count the hits itself, with no trap.
+            debugger.run("set compiled-conditions off");
             debugger.run("ignore 1 1000000000");
             let guardians = children_of(debugger.0.child.id());
             debugger.0.write_line("continue");
