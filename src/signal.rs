@@ -77,6 +77,11 @@ impl Serialize for Signal {
 pub struct SignalSet(pub u64);
 
 impl SignalSet {
+    /// This set and every signal that is not a fault.
+    pub fn with_all_but_faults(self) -> Self {
+        Self(self.0 | !Self::from_iter(Signal::FAULTS).0)
+    }
+
     pub fn contains(self, signal: Signal) -> bool {
         (1..=64).contains(&signal.0) && self.0 >> (signal.0 - 1) & 1 == 1
     }

@@ -22,6 +22,12 @@ impl GeneralState {
         self.restarts_system_call() || self.system_call_result() == Some(-EINTR)
     }
 
+    /// Whether the thread is on its way into a system call, which has no result yet.
+    pub fn enters_system_call(&self) -> bool {
+        const ENOSYS: i64 = 38;
+        self.system_call_result() == Some(-ENOSYS)
+    }
+
     /// `None` if the thread has been back in user code since its last system call.
     pub fn system_call_result(&self) -> Option<i64> {
         (self[General::OrigRax] as i64 >= 0).then_some(self[General::Rax] as i64)

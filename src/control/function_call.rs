@@ -79,9 +79,7 @@ impl Session {
         let target = self.debuggee.target();
         let (process, saved) =
             (target.thread(thread).ok_or(Error::NotRunning)?.process, target.cpu_state(thread)?);
-        if saved.general[General::OrigRax] as i64 >= 0
-            && saved.general[General::Rax] as i64 == -i64::from(libc::ENOSYS)
-        {
+        if saved.general.enters_system_call() {
             bail!(
                 "a function cannot be called on the way into a system call; continue to its return first"
             );

@@ -245,8 +245,7 @@ fn next_action(live: &dyn Target, tape: &Tape) -> (Option<Instruction>, Option<u
     let length = live.read(tape.process, Address(pc), &mut code);
     let instruction = decode(&code[..length], pc);
     let (entered, result) = (registers[General::OrigRax], registers[General::Rax]);
-    let is_at_entry = registers.system_call_result() == Some((-libc::ENOSYS).into());
-    let is_under_way = is_at_entry || registers.restarts_system_call();
+    let is_under_way = registers.enters_system_call() || registers.restarts_system_call();
     let starts = instruction.is_some_and(|instruction| instruction.code() == Code::Syscall);
     (instruction, is_under_way.then_some(entered).or(starts.then_some(result)))
 }

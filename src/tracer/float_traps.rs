@@ -81,9 +81,8 @@ fn ignores_signal(thread: ThreadId) -> bool {
 /// would forget the program's handler if SIGTRAP were blocked at the end.
 fn hold_signals(thread: ThreadId) -> Option<SignalSet> {
     let own = sys::blocked_signals(thread).ok()?;
-    let [faults, trap] = [&Signal::FAULTS[..], &[Signal::TRAP]]
-        .map(|signals| SignalSet::from_iter(signals.iter().copied()).0);
-    sys::set_blocked_signals(thread, SignalSet((own.0 | !faults) & !trap)).ok()?;
+    let trap = SignalSet::from_iter([Signal::TRAP]);
+    sys::set_blocked_signals(thread, SignalSet(own.with_all_but_faults().0 & !trap.0)).ok()?;
     Some(own)
 }
 

@@ -33,7 +33,7 @@ pub fn system_call(thread: ThreadId, number: i64, arguments: &[u64]) -> nix::Res
     call[General::OrigRax] = u64::MAX;
     ARGUMENTS.into_iter().zip(arguments).for_each(|(register, &value)| call[register] = value);
     // The kernel would drop the program's handler of a fault that is blocked when it comes.
-    sys::set_blocked_signals(thread, SignalSet(!SignalSet::from_iter(Signal::FAULTS).0))?;
+    sys::set_blocked_signals(thread, SignalSet::default().with_all_but_faults())?;
     let mut held = Vec::new();
     let result = step_over(thread, &call, &mut held);
     sys::set_general_state(thread, &registers)?;

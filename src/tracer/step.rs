@@ -7,7 +7,6 @@ use lanedb_arch::register::General;
 use super::Tracer;
 use super::sys::{self, Motion};
 use super::task::{State, Task};
-use crate::signal::{Signal, SignalSet};
 use crate::target::{Event, Memory, ProcessMemory};
 use crate::{Address, Result, ThreadId};
 
@@ -210,8 +209,7 @@ impl Tracer {
             !with_signal && self.tasks.get(thread).is_some_and(|task| task.signal.is_some());
         let own_mask = keeps_signal.then(|| sys::blocked_signals(thread).ok()).flatten();
         if let Some(own) = own_mask {
-            let faults = SignalSet::from_iter(Signal::FAULTS);
-            let _ = sys::set_blocked_signals(thread, SignalSet(!faults.0 | own.0));
+            let _ = sys::set_blocked_signals(thread, own.with_all_but_faults());
         }
         let mut result = self.start(thread, motion, with_signal);
         while result.is_ok() && self.tasks.running().contains(&thread) {
