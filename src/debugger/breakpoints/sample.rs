@@ -9,7 +9,7 @@ use crate::expr::{Evaluator, Expression};
 use crate::target::{HardwareWatch, Inputs, covering_slots};
 use crate::types::Type;
 use crate::value::{Elements, Format, Renderer, Scope, Value};
-use crate::{Address, Error, Result};
+use crate::{Address, Error, ErrorKind, Result};
 
 const LARGEST_CONTENTS: u64 = 256 << 20;
 
@@ -26,6 +26,8 @@ pub struct Sample {
     /// `None` if they could not be read, and for an array that has `contents`.
     bytes: Option<Rc<[u8]>>,
     contents: Option<Contents>,
+    /// What its containers hold, unless that is `contents`.
+    held: Rc<[u8]>,
     pub text: String,
     /// The value's own memory.
     pub memory: Option<Range<Address>>,
@@ -44,11 +46,7 @@ struct Contents {
 
 /// `None` for a value that is no array or container of numbers.
 fn elements_of(value: &Value, subject: &Subject, scope: Scope) -> Option<Elements> {
-    let is_container = || {
-        !subject.is_by_location
-            && subject.kind == WatchKind::Write
-            && value.container(scope, 0).is_some()
-    };
+    let is_container = || subject.covers_elements() && value.container(scope, 0).is_some();
     let is_array = value.ty.as_array().is_some() && value.ty.is_contiguous();
     let elements = (is_array || is_container()).then(|| Elements::of(value, scope).ok())??;
     // An array of containers has more to it than their numbers.
@@ -87,10 +85,20 @@ impl Contents {
 }
 
 impl Subject {
+    fn covers_elements(&self) -> bool {
+        !self.is_by_location && self.kind == WatchKind::Write
+    }
+
     /// Fails if no change of `value` could be noticed.
     pub fn check_size(&self, value: &Value, scope: Scope) -> Result<()> {
         let (size, limit) = match elements_of(value, self, scope) {
             Some(elements) => (size_of_contents(&elements), LARGEST_CONTENTS),
+            None if self.covers_elements()
+                && let Err(cause) = value.held_bytes(scope)
+                && cause.kind() == ErrorKind::Unsupported =>
+            {
+                bail!(Unsupported, "{cause}; watch a part of it, or its own bytes with `watch -l`")
+            }
             None => (value.ty.size(), crate::value::LARGEST_VALUE),
         };
         if size > limit {
@@ -124,10 +132,12 @@ impl Subject {
         let contents = elements_of(&value, self, scope).and_then(|it| Contents::read(it, scope));
         let has_own_bytes = contents.is_none() || value.ty.as_array().is_none();
         let bytes = (has_own_bytes && failure.is_none()).then(|| value.bytes(scope).ok()).flatten();
+        let may_hold = self.covers_elements() && contents.is_none();
+        let held = may_hold.then(|| value.held_bytes(scope).ok()).flatten().unwrap_or_default();
         let own = scope.debuggee.take_reads();
 
         let memory = value.address().map(|address| address..address + value.ty.span());
-        let mut sample = Sample { bytes, contents, memory, ..Sample::default() };
+        let mut sample = Sample { bytes, contents, held: held.into(), memory, ..Sample::default() };
         let is_read = sample.bytes.is_some() || sample.contents.is_some();
         sample.text = match failure {
             Some(error) => format!("<{error}>"),
@@ -155,7 +165,7 @@ impl Subject {
 impl Sample {
     pub fn differs_from(&self, other: &Self) -> bool {
         let contents = |sample: &Self| sample.contents.as_ref().map(|it| it.bytes.clone());
-        self.bytes != other.bytes || contents(self) != contents(other)
+        self.bytes != other.bytes || self.held != other.held || contents(self) != contents(other)
     }
 
     /// The old and the new text. Where those are cut off before the change, they show its first element.

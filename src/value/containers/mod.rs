@@ -3,6 +3,7 @@
 
 mod cpp;
 mod eigen;
+mod held;
 mod libcxx;
 mod libstdcxx;
 mod mdspan;
@@ -17,7 +18,7 @@ pub use pattern::{TypePattern, without_arguments};
 pub use registry::{Printer, Printers};
 pub use strided::{Extent, shape_text};
 
-use super::{Scope, Value};
+use super::{MOST_ITEMS, Scope, Value};
 use crate::types::Type;
 use crate::{Address, Result};
 
@@ -83,7 +84,7 @@ impl Value {
         if self.ty.record().is_none() {
             return Ok(None);
         }
-        let limit = limit.min(1 << 20) as usize;
+        let limit = limit.min(MOST_ITEMS) as usize;
         scope.printers().inspect(Inspector { value: self, scope, limit })
     }
 

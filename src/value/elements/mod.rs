@@ -5,15 +5,13 @@ mod read;
 
 pub use element::{Component, Element, Scalar};
 
-use super::{Content, Scope, Value, shape_text};
+use super::{Content, MOST_ITEMS, Scope, Value, shape_text};
 use crate::Result;
 use crate::error::{bail, error};
 use crate::lang::Feature;
 use crate::types::{Array, Kind, Type};
 
 const MOST_AXES: usize = 16;
-/// The items of a list or a queue that are walked to.
-const MOST_ITEMS: u64 = 1 << 20;
 /// The stride of rows that each lie somewhere else, which makes theirs the slowest axis.
 const SCATTERED: i64 = i64::MAX;
 

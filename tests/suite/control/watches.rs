@@ -62,6 +62,35 @@ fn a_container_is_watched_with_its_elements() {
 }
 
 #[test]
+fn containers_of_any_kind_and_depth_are_watched_with_what_they_hold() {
+    let text = "#include <map>
+        #include <string>
+        #include <vector>
+        struct Mesh { const char *name; std::vector<float> x; };
+        int main() {
+            std::vector<Mesh> meshes{{nullptr, {1}}, {nullptr, {2, 3}}};
+            std::vector<std::vector<int>> ragged{{1}, {2, 3}};
+            std::map<int, std::string> names{{1, std::string(40, 'a')}};
+            Mesh huge{nullptr, std::vector<float>(5 << 20)};
+            meshes[1].x[1] = 4;
+            ragged[1][1] = 5;
+            names[1][39] = 'b';
+            return 0;
+        }";
+    if have_tools(&["g++"]) {
+        let watch = |name: &str| {
+            let commands = ["break 10", "run", &format!("watch {name}"), "continue"];
+            session("held.cpp", text, "g++ -g", &commands)
+        };
+        watch("meshes").has(&["New value", "{2, 4}", "held.cpp:11\n"]);
+        watch("meshes[1]").has(&["New value", "{2, 4}", "held.cpp:11\n"]);
+        watch("ragged").has(&["New value", "{2, 5}", "held.cpp:12\n"]);
+        watch("names").has(&["New value", "b\"", "held.cpp:13\n"]);
+        watch("huge").has(&["more than the limit of 16 MiB"]);
+    }
+}
+
+#[test]
 fn a_column_is_watched_in_each_row() {
     let text = "float m[4][4], large[300][1000];
         int main(void) { m[0][0] = 1; m[2][1] = 5; large[299][0] = 1; large[280][7] = 6; }";
