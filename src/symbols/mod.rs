@@ -31,7 +31,6 @@ pub(crate) use locate::debuginfod::hex;
 pub use locate::file_search::{FileSearch, SearchPaths};
 pub use lookup::globals::NameKind;
 pub(crate) use lookup::names::{Query, demangle};
-pub(crate) use lookup::prologue::frame_setup;
 pub use module::{CodeSite, Module, Modules};
 pub use source::{Language, LineRow, SourceLine};
 

@@ -3,9 +3,10 @@
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 
 use super::frame::{CALLEE_SAVED, RBP, Recovered};
+use super::prologue::{PROLOGUE_BYTES, Prologue, still_to_pop};
 use super::{CallFrame, StackEnd, code_at, signal};
 use crate::Address;
-use crate::symbols::{Modules, frame_setup};
+use crate::symbols::Modules;
 use crate::target::Memory;
 
 /// How much of the stack is searched for a return address.
@@ -13,30 +14,31 @@ const SCAN_BYTES: usize = 16 << 10;
 const LONGEST_CALL: usize = 8;
 const RET: u8 = 0xc3;
 
-/// What a frame seems to look like. Each holds its canonical frame address.
-#[derive(Clone, Copy)]
-pub(super) enum Layout {
-    /// Only the return address is on the stack, and the caller's registers are in place.
-    Bare(Address),
-    /// The caller's rbp lies below the return address.
-    Linked(Address),
-    /// Only the place of the return address is known.
-    Scanned(Address),
+/// What a frame seems to look like.
+#[derive(Clone)]
+pub(super) struct Layout {
+    /// The canonical frame address.
+    pub cfa: Address,
+    /// The registers that lie below the return address.
+    pushed: Vec<u16>,
+    /// Whether the caller's other registers are still in place.
+    is_untouched: bool,
 }
 
 impl Layout {
-    pub fn cfa(self) -> Address {
-        let (Self::Bare(cfa) | Self::Linked(cfa) | Self::Scanned(cfa)) = self;
-        cfa
+    /// A frame that has nothing but `pushed` between `top` and its return address.
+    fn of_pushes(top: Address, pushed: Vec<u16>) -> Self {
+        Self { cfa: top + 8 * (pushed.len() as u64 + 1), pushed, is_untouched: true }
     }
 
-    pub fn caller(self, frame: &CallFrame, memory: &dyn Memory) -> Result<CallFrame, StackEnd> {
-        let cfa = self.cfa();
+    pub fn caller(&self, frame: &CallFrame, memory: &dyn Memory) -> Result<CallFrame, StackEnd> {
         // rbp is part of the guess: without it no caller with a frame pointer could be unwound.
-        let kept: &[u16] = if matches!(self, Self::Bare(_)) { &CALLEE_SAVED } else { &[RBP] };
-        let mut caller = frame.caller(Recovered::load(cfa - 8, memory), cfa, kept)?;
-        if let Self::Linked(_) = self {
-            caller.set_register(RBP, Recovered::load(cfa - 16, memory));
+        let kept: &[u16] = if self.is_untouched { &CALLEE_SAVED } else { &[RBP] };
+        let mut caller = frame.caller(Recovered::load(self.cfa - 8, memory), self.cfa, kept)?;
+        for (&number, place) in self.pushed.iter().zip(2..) {
+            if CALLEE_SAVED.contains(&number) {
+                caller.set_register(number, Recovered::load(self.cfa - 8 * place, memory));
+            }
         }
         caller.guessed = true;
         Ok(caller)
@@ -58,10 +60,9 @@ impl Guesser<'_> {
         if self.modules.main().is_some_and(|main| main.entry() == start.unwrap_or(pc)) {
             return Err(StackEnd::Outermost);
         }
-        let setup = start.and_then(|start| {
-            let setup = frame_setup(&self.code::<8>(start)?)?;
-            Some(start + setup.start..start + setup.end)
-        });
+        let read = |start| Some(Prologue::read(&self.code::<PROLOGUE_BYTES>(start)?, start, pc));
+        let Prologue { pushed, below_frame_pointer, is_all } =
+            start.and_then(read).unwrap_or_default();
         let opcode = self.code(pc);
         if frame.is_return_address {
             if opcode.is_none() {
@@ -69,21 +70,28 @@ impl Guesser<'_> {
                     "the return address {pc} is not in any code"
                 )));
             }
-        } else if opcode.is_none_or(|opcode| opcode == [RET])
-            || start == Some(pc)
-            || setup.as_ref().is_some_and(|setup| pc <= setup.start)
+        } else if opcode.is_none() || start == Some(pc) || opcode == Some([RET]) {
+            return Ok(Layout::of_pushes(top, Vec::new()));
+        } else if is_all {
+            return Ok(Layout::of_pushes(top, pushed));
+        } else if let Some(rest) = self.code::<PROLOGUE_BYTES>(pc).and_then(|it| still_to_pop(&it))
         {
-            return Ok(Layout::Bare(top + 8));
-        } else if setup.as_ref().is_some_and(|setup| pc < setup.end) {
-            return Ok(Layout::Linked(top + 16));
-        } else if setup.is_none() && self.holds_return_address(top) {
-            return Ok(Layout::Scanned(top + 8));
+            return Ok(Layout::of_pushes(top, rest));
+        } else if pushed.is_empty() && self.holds_return_address(top) {
+            return Ok(Layout { cfa: top + 8, pushed, is_untouched: false });
         }
+        let layout =
+            |cfa, pushed: &[u16]| Layout { cfa, pushed: pushed.into(), is_untouched: false };
+        let scanned = || Some(layout(self.scan(top, start)?, &pushed));
+        let linked = || match below_frame_pointer {
+            Some(count) => Some(layout(self.follow_frame_pointer(top, count)?, &pushed)),
+            None => Some(layout(self.follow_frame_pointer(top, 1)?, &[RBP])),
+        };
         // In a function that sets up no frame pointer, rbp is some caller's and would skip frames.
-        let layout = if start.is_some() && setup.is_none() {
-            self.scan(top, start).or_else(|| self.follow_frame_pointer(top))
+        let layout = if start.is_some() && below_frame_pointer.is_none() {
+            scanned().or_else(linked)
         } else {
-            self.follow_frame_pointer(top).or_else(|| self.scan(top, start))
+            linked().or_else(scanned)
         };
         layout.ok_or_else(|| {
             StackEnd::Corrupt(format!(
@@ -96,10 +104,12 @@ impl Guesser<'_> {
         code_at(address, self.modules, self.memory)
     }
 
-    fn follow_frame_pointer(&self, top: Address) -> Option<Layout> {
+    /// The canonical frame address, if `words` lie between rbp and the return address.
+    fn follow_frame_pointer(&self, top: Address, words: u64) -> Option<Address> {
         let base = Address(self.frame.registers.get(RBP)?);
-        (base >= top && base.0.is_multiple_of(8) && self.holds_return_address(base + 8))
-            .then_some(Layout::Linked(base + 16))
+        let slot = base + 8 * words;
+        (base >= top && base.0.is_multiple_of(8) && self.holds_return_address(slot))
+            .then_some(slot + 8)
     }
 
     fn holds_return_address(&self, slot: Address) -> bool {
@@ -112,15 +122,15 @@ impl Guesser<'_> {
 
     /// Finds the nearest word that follows a call. Finished calls leave such words behind, so
     /// one that cannot have entered the function at `start` is taken only if there is no other.
-    fn scan(&self, top: Address, start: Option<Address>) -> Option<Layout> {
+    fn scan(&self, top: Address, start: Option<Address>) -> Option<Address> {
         let stack = self.memory.read_up_to(top, SCAN_BYTES);
         let words = stack.as_chunks().0.iter().map(|word| Address(u64::from_le_bytes(*word)));
         let mut calls = words.zip(1..).filter_map(|(word, count)| {
             self.modules.at(word).filter(|module| module.is_code(word))?;
-            Some((self.call_before(word)?, Layout::Scanned(top + 8 * count)))
+            Some((self.call_before(word)?, top + 8 * count))
         });
         let first = calls.clone().next();
-        calls.find(|(call, _)| self.may_enter(call, start)).or(first).map(|(_, layout)| layout)
+        calls.find(|(call, _)| self.may_enter(call, start)).or(first).map(|(_, cfa)| cfa)
     }
 
     fn may_enter(&self, call: &Instruction, start: Option<Address>) -> bool {

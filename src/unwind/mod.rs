@@ -2,6 +2,7 @@
 
 mod frame;
 mod guess;
+mod prologue;
 mod rules;
 mod signal;
 mod stack;

@@ -119,7 +119,7 @@ impl Stack {
                 (None, false, CallerRule::End(StackEnd::Outermost))
             }
             Code::Unknown => match (Guesser { frame, modules, memory }).layout() {
-                Ok(layout) => (Some(layout.cfa()), false, CallerRule::Guess(layout)),
+                Ok(layout) => (Some(layout.cfa), false, CallerRule::Guess(layout)),
                 Err(end) => (None, false, CallerRule::End(end)),
             },
         };

@@ -9,13 +9,12 @@ use crate::Address;
 use crate::symbols::Module;
 use crate::symbols::dwarf::unit::Unit;
 
-/// Where in `code` a function's `push rbp` and `mov rbp, rsp` lie, if it starts with them.
-pub(crate) fn frame_setup(code: &[u8]) -> Option<Range<u64>> {
+/// Where in `code` a function's `push rbp` and `mov rbp, rsp` end, if it starts with them.
+fn end_of_frame_setup(code: &[u8]) -> Option<u64> {
     const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
     let rest = code.strip_prefix(&ENDBR64).unwrap_or(code);
     let start = (code.len() - rest.len()) as u64;
-    matches!(rest, [0x55, 0x48, 0x89, 0xe5, ..] | [0x55, 0x48, 0x8b, 0xec, ..])
-        .then_some(start..start + 4)
+    matches!(rest, [0x55, 0x48, 0x89, 0xe5, ..] | [0x55, 0x48, 0x8b, 0xec, ..]).then_some(start + 4)
 }
 
 impl Module {
@@ -39,7 +38,7 @@ impl Module {
                 entry + length
             }
             Some(_) => entry,
-            None => entry + frame_setup(code).map_or(0, |setup| setup.end),
+            None => entry + end_of_frame_setup(code).unwrap_or(0),
         }
     }
 }
