@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::support::{Transcript, batch, build, can_emulate, invoke};
+use crate::support::{Transcript, batch, build, build_text, can_emulate, invoke};
 
 const MODES: [&str; 6] =
     ["saved_state", "lazy_binding", "signal_frame", "float_trap", "threads_under_signals", "child"];
@@ -125,6 +125,23 @@ fn a_watchpoint_stops_behind_each_kind_of_store() {
     for (index, value, store) in stores.into_iter().filter(|_| can_emulate()) {
         emulated(&kernel(), &["start", &format!("watch out[{index}]"), "continue", "continue"])
             .has(&[&format!("New value = {value}\n"), store, "16 10 16 13\n"]);
+    }
+}
+
+#[test]
+fn a_watchpoint_stops_behind_a_save_and_a_load_of_all_registers() {
+    let text = r#"#include <immintrin.h>
+        long area[1400] __attribute__((aligned(64)));
+        int main(void) {
+            asm volatile("vpternlogd $255, %zmm16, %zmm16, %zmm16");
+            _xsavec(area, 0xe7);
+            _xrstor(area, 0xe7);
+        }"#;
+    if can_emulate() {
+        // The compacted zmm16 starts behind 576, 256, 64 and 512 bytes.
+        let program = build_text("save.c", text, "gcc -g -mxsave -mxsavec");
+        let commands = ["start", "awatch area[176]", "continue", "continue", "continue"];
+        emulated(&program, &commands).has(&["New value = -1", "Value = -1", "exited normally"]);
     }
 }
 

@@ -129,7 +129,10 @@ impl Stopped<'_> {
             self.thread.is_in_cache = false;
             return Ok(Some(self.status));
         } else {
-            self.access.write_word(own + offset_of!(Context, exit) as u64, RUNTIME + entry::FINISH);
+            if !self.keeps_watch_of_emulated_access(&context)? {
+                let exit = own + offset_of!(Context, exit) as u64;
+                self.access.write_word(exit, RUNTIME + entry::FINISH);
+            }
             None
         };
         match outcome {
@@ -378,6 +381,27 @@ impl Stopped<'_> {
             _ if is_committed && !matches!(self.status, Status::Event(_)) => Some(None),
             _ => None,
         })
+    }
+
+    /// The runtime does part of an `xsave` or `xrstor`, and a watch there is reported behind the whole
+    /// instruction, in a step of its own. Returns whether the thread is in that step.
+    fn keeps_watch_of_emulated_access(&mut self, context: &Context) -> nix::Result<bool> {
+        let caller = self.translation.cache.mark_at(context.link);
+        let caller = caller.filter(|(_, mark)| mark.state.has(State::ACCESSING));
+        let Some(pc) = caller.and_then(|(unit, mark)| mark.fixed_pc(unit.entry())) else {
+            return Ok(false);
+        };
+        if self.signal.take_if(|info| is_watch(*info)).is_none() {
+            return Ok(false);
+        }
+        let (fired, is_in_step) =
+            (debug_registers::take_fired(self.id)?, self.thread.step.is_some());
+        if is_in_step {
+            self.thread.fired |= fired;
+        } else {
+            self.thread.next = Some((pc, Way::Watched));
+        }
+        Ok(is_in_step)
     }
 
     /// The runtime has been led astray by the stack, or by an argument that the function itself will

@@ -29,7 +29,6 @@ pub enum Role {
 pub struct State(u16);
 
 impl State {
-    pub const USUAL: Self = Self(0);
     /// An instruction has written it, and the context is not up to date yet.
     pub const R10_IN_PLACE: Self = Self(1);
     pub const R11_IN_PLACE: Self = Self(1 << 1);
