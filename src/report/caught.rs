@@ -5,7 +5,7 @@ use lanedb_arch::register::General;
 use lanedb_arch::translate::layout::Violation;
 use rustc_hash::FxHashMap;
 
-use super::{Kind, MOST_FRAMES, Report, Site, origin, report_on_target};
+use super::{Kind, MOST_FRAMES, Report, Site, origin, report_on_target, site};
 use crate::debugger::{Detail, Hit, Reason};
 use crate::diagnose::FloatCatch;
 use crate::target::{Memory, ProcessMemory, Target};
@@ -105,8 +105,12 @@ impl<F: Fn() -> Debugger> CaughtSites<F> {
         }
         let frames = debugger.debuggee().frames(thread, 0..MOST_FRAMES).ok()?;
         let site = Site::among(debugger.debuggee(), &frames, false);
-        let is_same =
-            |it: &Report| site.is_some() && it.site == site && it.is_overrun() == is_overrun;
+        let generated = site::in_generated_code(debugger.debuggee(), &frames);
+        let is_same = |it: &Report| {
+            site.is_some()
+                && (&it.site, it.in_generated_code) == (&site, generated)
+                && it.is_overrun() == is_overrun
+        };
         self.reports.iter().position(is_same).or_else(|| {
             let report = report_on_target(debugger, thread).ok()?;
             self.reports.push(Report { kind: Kind::Caught, rank, host: origin::host(), ..report });

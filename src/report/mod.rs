@@ -52,6 +52,9 @@ pub struct Report {
     /// The text of the line that the diagnosis names.
     pub source: Option<String>,
     pub site: Option<Site>,
+    /// The pc, if it is in no file. The site is then that of a caller.
+    #[serde(skip)]
+    pub in_generated_code: Option<Address>,
     pub stack: Vec<FrameView>,
     pub more_frames: bool,
     /// Why the stack ends early.
@@ -143,6 +146,7 @@ pub fn crash_report(debugger: &Debugger, thread: ThreadId) -> Result<Report> {
         source: named
             .and_then(|(frame, _)| view::numbered_line(debugger, frame.source.as_ref()?).text),
         site: Site::find(debugger.debuggee(), &frames, &diagnosis),
+        in_generated_code: site::in_generated_code(debugger.debuggee(), &frames),
         stack_problem: debugger.debuggee().stack_problem(thread).filter(|_| !more_frames),
         program: main.map(|main| main.image.path().to_string_lossy().into()),
         pid: process,

@@ -63,3 +63,9 @@ impl Site {
         Some(Self { module: file_name(path), build_id: None, address })
     }
 }
+
+/// The innermost frame's pc, if no file holds it.
+pub(super) fn in_generated_code(debuggee: &Debuggee, frames: &[Frame]) -> Option<Address> {
+    let innermost = frames.get(..1)?;
+    Site::among(debuggee, innermost, false).is_none().then_some(innermost[0].call.pc)
+}

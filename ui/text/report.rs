@@ -45,8 +45,8 @@ pub fn caught(report: &Report) -> String {
         why.instruction.as_ref().map_or("an instruction", |instruction| &instruction.mnemonic);
     if report.is_overrun() {
         let times = if count == 1 { String::new() } else { format!(" ({count} times)") };
-        let is_own = report.stack.first().is_some_and(|frame| !frame.is_library)
-            || !why.finding.lanes.is_empty();
+        let real = report.stack.iter().find(|frame| !frame.inlined);
+        let is_own = real.is_some_and(|frame| !frame.is_library) || !why.finding.lanes.is_empty();
         let doer = if is_own { instruction } else { "called" };
         let lines = [format!("{doer} in {}", frames::chain(&report.stack))]
             .into_iter()
@@ -62,6 +62,12 @@ pub fn caught(report: &Report) -> String {
 /// The diagnosis names the user's line, which need not hold the instruction, and may have no name.
 fn place_of_exception(report: &Report) -> String {
     let why = &report.diagnosis;
+    if let Some(pc) = report.in_generated_code {
+        let caller = report.stack.iter().find(|frame| frame.function.is_some());
+        let caller =
+            caller.map(|it| format!(", called in {}", place(&it.function, &it.file, it.line)));
+        return format!("generated code at {pc}{}", caller.unwrap_or_default());
+    }
     let own = match report.site.as_ref().filter(|_| why.function.is_none()) {
         Some(site) => format!("{} at {}", site.module, site.address),
         None => place(&why.function, &why.file, why.line),

@@ -5,7 +5,9 @@ use std::process::Command;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Debugger, Running, Transcript, batch, build, have_or_emulate, invoke};
+use crate::support::{
+    Debugger, Running, Transcript, batch, build, build_text, have_or_emulate, invoke,
+};
 
 fn program() -> PathBuf {
     build("floats.c", "gcc -O1 -g -w -lm")
@@ -170,4 +172,20 @@ fn an_unattended_run_says_where_an_instruction_outside_the_source_is() {
     };
     run("gcc -g -lm").has(&[", called in main at domain.c:3", "divss in main at domain.c:3"]);
     run("gcc -s -lm").has(&[" at 0x"]).lacks("??");
+}
+
+#[test]
+fn each_instruction_of_generated_code_is_a_site_of_its_own() {
+    let text = r#"#include <string.h>
+        #include <sys/mman.h>
+        int main(void) {
+            char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            // divps xmm0, xmm0; subps xmm1, xmm1; ret
+            memcpy(code, "\x0f\x5e\xc0\x0f\x5c\xc9\xc3", 7);
+            ((float (*)(float, float)) code)(0, __builtin_inff());
+        }"#;
+    let program = build_text("generated_nan.c", text, "gcc -g");
+    invoke(["run", "--catch", "nan", "--", program.to_str().unwrap()])
+        .has(&["divps in generated code at 0x", "called in main", "1 time"])
+        .has(&["subps in generated code at 0x"]);
 }
