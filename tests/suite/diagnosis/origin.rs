@@ -198,3 +198,19 @@ fn a_recorded_value_is_followed_through_string_instructions_and_lazy_binding() {
         }
     }
 }
+
+#[test]
+fn a_byte_is_followed_through_an_unpack_with_a_register_of_zeros() {
+    let text = "#include <emmintrin.h>
+        unsigned char in[16] = {1, 2, 3, 200};
+        short out[8];
+        __attribute__((noipa)) void widen(void) {
+            __m128i wide = _mm_unpacklo_epi8(_mm_loadu_si128((void *) in), _mm_setzero_si128());
+            _mm_storeu_si128((void *) out, _mm_add_epi16(wide, wide));
+        }
+        int main(void) { widen(); }";
+    if crate::translator::can_translate() {
+        let commands = ["break widen", "run", "record", "finish", "origin out[3]"];
+        batch(&build_text("widen.c", text, "gcc -O2 -g"), &commands).has(&["loaded from in[3]"]);
+    }
+}

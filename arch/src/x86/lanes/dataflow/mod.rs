@@ -260,19 +260,11 @@ impl Written<'_> {
         let bytes: Option<Vec<_>> =
             (self.offset..self.offset + self.spot.lane_type.size()).map(byte).collect();
         let Some(bytes) = bytes else { return Some(Flow::Mixed) };
-        let in_order = |&(operand, start): &(u32, usize)| {
-            (start..).zip(&bytes).take_while(|(at, byte)| **byte == Some((operand, *at))).count()
-        };
-        match bytes[0].map(|first| (first, in_order(&first))) {
-            Some(((operand, start), count)) if count == bytes.len() => self.copied(operand, start),
-            // Unpacking with zeros, or extracting, widens a value.
-            Some(((operand, start), count)) if bytes[count..].iter().all(Option::is_none) => {
-                Some(Flow::Computed(vec![Spot::new(
-                    self.place(operand, start)?,
-                    LaneType::new(LaneKind::Unsigned, count)?,
-                )]))
-            }
-            None if bytes.iter().all(Option::is_none) => {
+        let is_next = |a: &Option<(u32, usize)>, b: &_| a.map(|it| (it.0, it.1 + 1)) == *b;
+        let runs = bytes.chunk_by(is_next).filter_map(|run| Some((run[0]?, run.len())));
+        match Vec::from_iter(runs)[..] {
+            [((operand, start), count)] if count == bytes.len() => self.copied(operand, start),
+            [] => {
                 // A compress goes by the mask of its source's lanes.
                 let is_masked = self.semantics.routing() != Some(Routing::Compress)
                     && (self.offset == 0 || self.semantics.reach != Reach::Scalar)
@@ -280,7 +272,14 @@ impl Written<'_> {
                 let off = self.switched_off(self.offset / route.lane_size, route.lane_size);
                 Some(off.filter(|_| is_masked).map_or(Flow::Constant, Flow::Zeroed))
             }
-            _ => Some(Flow::Mixed),
+            // Unpacking or extracting makes a wide value of narrow ones.
+            ref runs => {
+                let part = |&((operand, start), count): &((u32, usize), usize)| {
+                    let lane_type = LaneType::new(LaneKind::Unsigned, count)?;
+                    Some(Spot::new(self.place(operand, start)?, lane_type))
+                };
+                Some(Flow::Computed(runs.iter().map(part).collect::<Option<_>>()?))
+            }
         }
     }
 
