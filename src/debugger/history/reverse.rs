@@ -230,7 +230,19 @@ impl Runner<'_> {
         let is_entered = |pc| modules.scopes_at(pc).first().is_some_and(|f| !self.passes(step, f));
         let has_changed_frame = (function.entry()..body).contains(&before)
             || step.enters_calls && callee.is_some_and(is_entered);
-        Ok(Some(place).filter(|place| has_changed_frame || self.place_of(step, before) != *place))
+        let earlier = self.place_of(step, self.statement_before(before, function));
+        Ok(Some(place).filter(|place| has_changed_frame || earlier != *place))
+    }
+
+    /// An address in the last statement that starts at or before `pc`. The optimiser puts
+    /// instructions of other lines in between, which begin nothing.
+    fn statement_before(&self, pc: Address, function: &Function) -> Address {
+        let modules = self.debugger.debuggee.modules(self.process);
+        let rows =
+            std::iter::successors(modules.line_at(pc), |row| modules.line_at(row.range.start - 1));
+        let mut own =
+            rows.take_while(|row| function.ranges().iter().any(|it| it.contains(&row.range.start)));
+        own.find(|row| row.is_statement).map_or(pc, |row| pc.min(row.range.end - 1))
     }
 
     /// An address in the instruction that this frame ran last. If that was a call, also where the

@@ -450,3 +450,17 @@ fn what_debug_registers_cannot_watch_is_watched_in_the_program() {
         });
     }
 }
+
+#[test]
+fn reverse_step_stops_in_each_turn_of_a_loop_around_an_inlined_call() {
+    let text = "unsigned seed = 1; float out[2000];
+        static inline float next(void) { seed = seed * 1664525 + 1; return (seed >> 8) / 3.f - 1; }
+        __attribute__((noipa)) void fill(int n) { for (int i = 0; i < n; i++) out[i] = next(); }
+        __attribute__((noipa)) void done(void) {}
+        int main(void) { fill(2000); done(); }";
+    if crate::translator::can_translate() {
+        let commands =
+            ["start", "record", "advance done", "reverse-step 8", "print out[1990] != 0"];
+        batch(&build_text("turns.c", text, "gcc -O2 -g"), &commands).has(&["$1 = 1"]);
+    }
+}
