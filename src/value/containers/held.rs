@@ -1,16 +1,19 @@
 //! Everything that the containers within a value hold, as bytes to tell a change by.
 
+use rustc_hash::FxHashSet;
+
 use super::Content;
-use crate::Result;
-use crate::error::{bail, error};
+use crate::error::bail;
+use crate::lang::Feature;
 use crate::types::{DEEPEST_TYPE, Kind};
 use crate::value::{LARGEST_VALUE, MOST_ITEMS, Scope, Value};
+use crate::{Address, Result};
 
 impl Value {
-    /// The bytes of the elements of each container in this value, however deep. Pointers are not
-    /// followed.
+    /// The bytes of the elements of each container in this value, however deep. Of pointers, only
+    /// those are followed that print as what they own, such as Rust's `Box`.
     pub fn held_bytes(&self, scope: Scope) -> Result<Vec<u8>> {
-        let mut walk = Walk { scope, bytes: Vec::new() };
+        let mut walk = Walk { scope, bytes: Vec::new(), followed: FxHashSet::default() };
         walk.add_held(self, DEEPEST_TYPE)?;
         Ok(walk.bytes)
     }
@@ -19,16 +22,27 @@ impl Value {
 struct Walk<'a> {
     scope: Scope<'a>,
     bytes: Vec<u8>,
+    followed: FxHashSet<(Option<Address>, u64)>,
 }
 
 impl Walk<'_> {
     /// Returns whether a value of this type can hold anything.
     fn add_held(&mut self, value: &Value, depth: usize) -> Result<bool> {
-        let depth = depth.checked_sub(1).ok_or_else(|| error!("it is nested too deeply"))?;
-        let Some(container) = value.container(self.scope, MOST_ITEMS) else {
-            return self.add_held_by_parts(value, depth);
+        let Some(depth) = depth.checked_sub(1) else { return Ok(true) };
+        let content = match value.container(self.scope, MOST_ITEMS) {
+            Some(container) => container.content,
+            None if value.ty.is_rust_reference() => Content::Pointer(value.clone()),
+            None => return self.add_held_by_parts(value, depth),
         };
-        let parts = match container.content {
+        let is_owner = value.ty.rules().has(Feature::AutoDeref)
+            && value.ty.short_name().is_some_and(|name| !name.starts_with('&'));
+        let parts = match content {
+            Content::Pointer(pointer) if is_owner => {
+                let target = pointer.target(self.scope)?;
+                // Shared pointers can form a cycle.
+                let is_new = self.followed.insert((target.address(), target.ty.size()));
+                Vec::from_iter(is_new.then_some(target))
+            }
             Content::Pointer(_) => return Ok(false),
             Content::Text(array) | Content::Elements(array) => vec![array],
             Content::Items { count, .. } | Content::Entries { count, .. } if count > MOST_ITEMS => {

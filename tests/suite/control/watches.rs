@@ -151,3 +151,20 @@ fn going_back_to_a_large_array_starts_from_its_last_stores() {
         session("fill.c", text, "gcc -g", &commands).has(&["New value = {... [999999] = 0 ...}"]);
     }
 }
+
+#[test]
+fn what_a_rust_value_owns_is_watched_with_it() {
+    let text = "fn main() {
+        let (mut boxed, shared) = (Box::new(1), std::rc::Rc::new(std::cell::Cell::new(1)));
+        let mut tree = std::collections::BTreeMap::from([(1, Some(vec![1]))]);
+        *boxed = 2;
+        shared.set(3);
+        tree.get_mut(&1).unwrap().as_mut().unwrap()[0] = 4;
+    }";
+    for (name, value) in [("boxed", "Box(2)"), ("shared", "Rc(Cell(3))"), ("tree", "[4])}")] {
+        if have_tools(&["rustc"]) {
+            let commands = ["break owned.rs:4", "run", &format!("watch {name}"), "continue"];
+            session("owned.rs", text, "rustc -g", &commands).has(&["New value", value]);
+        }
+    }
+}
