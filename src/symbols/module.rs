@@ -179,7 +179,15 @@ impl Module {
         };
         let folded = unit.lines().is_folded(at).then(in_folded).flatten();
         let (row, range) = folded.or_else(|| unit.lines().at(at))?;
-        let source = unit.source_line(row.file.into(), row.line.into())?;
+        // gcc may begin an inlined call here that has no code yet, and whose lines are another function's.
+        let in_function = || {
+            let last = unit.lines().within(range.clone()).last().filter(|it| it.line > row.line)?;
+            let start = unit.scopes_at(at)?.last()?.declared_at()?;
+            let last_line = unit.source_line(last.file.into(), last.line.into())?;
+            let is_above = (row.line + 1..=last.line).contains(&start.line);
+            (is_above && row.file == last.file && start.file == last_line.file).then_some(last.line)
+        };
+        let source = unit.source_line(row.file.into(), in_function().unwrap_or(row.line).into())?;
         Some(LineRow { source, range: self.addresses(range), is_statement: row.is_statement })
     }
 

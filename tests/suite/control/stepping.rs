@@ -178,6 +178,41 @@ fn odd_stacks_are_unwound_or_explained() {
 }
 
 #[test]
+fn assembly_without_unwind_information_gives_back_what_it_has_pushed() {
+    let text = r#"asm(".globl kernel; .type kernel, @function; kernel:"
+            "push %r12; push %rbx; push %rbp; mov %rsp, %rbp; sub $200, %rsp; and $-64, %rsp;"
+            "mov $1, %ebx; mov $2, %r12d; mov %rbp, %rsp; pop %rbp; pop %rbx; pop %r12; ret;"
+            ".size kernel, . - kernel");
+        void kernel(void);
+        void outer(int kept) { asm("mov $77, %ebx"); kernel(); }
+        int main(void) { outer(5); }"#;
+    let mut debugger = Debugger::open(&build_text("pushes.c", text, "gcc -g"));
+    debugger.run("break *kernel");
+    debugger.run("run");
+    for _ in 0..12 {
+        debugger.run("stepi");
+        debugger.run("frame 1");
+        debugger.expect(&[("kept", "5"), ("$rbx", "77")]);
+    }
+}
+
+#[test]
+fn a_function_that_starts_with_an_inlined_call_shows_a_line_of_its_own() {
+    let text = "static inline unsigned long hash(void *key) {
+            return (unsigned long) key >> 4;
+        }
+        struct set { unsigned long size; unsigned *used; void **keys; };
+        __attribute__((noipa)) unsigned long find(struct set *set, void *key) {
+            unsigned long first = hash(key) % set->size, at = first;
+            while (set->used[at >> 5] & 1u << (at & 31) && set->keys[at] != key)
+                if ((at = (at + 1) % set->size) == first) return -1;
+            return at;
+        }
+        int main(void) { return find(&(struct set){1, &(unsigned){0}}, 0); }";
+    batch(&build_text("hash.c", text, "gcc -O2 -g"), &["break find", "run"]).has(&["hash.c:6\n"]);
+}
+
+#[test]
 fn the_vdso_is_unwound_at_each_instruction() {
     let text = "#include <time.h>\nint main(void) { clock_gettime(1, &(struct timespec){}); }";
     let mut debugger = Debugger::open(&build_text("clock.c", text, "gcc -g"));

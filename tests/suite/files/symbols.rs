@@ -151,9 +151,13 @@ fn lines_agree_with_gdb() {
         let answers = ask_gdb(&program, rows.iter().map(|(at, _)| format!("info line *{at}")));
         for ((address, row), answer) in rows.iter().zip(answers) {
             let name = row.source.file.file_name().unwrap().to_str().unwrap();
-            if !(answer.starts_with(&format!("Line {} of", row.source.line))
-                && answer.contains(name))
-            {
+            let line = answer.split(' ').nth(1).and_then(|it| it.parse().ok());
+            // gdb may give a line of an inlined call that has no code here, above the function's own.
+            let start = modules.scopes_at(*address).last().and_then(|it| it.declared_at());
+            let is_foreign = line
+                .zip(start)
+                .is_some_and(|(line, start)| line < start.line && start.line <= row.source.line);
+            if !((line == Some(row.source.line) || is_foreign) && answer.contains(name)) {
                 differences.push(format!("{command} at {address}: {row:?}, gdb: {answer}"));
             }
         }
