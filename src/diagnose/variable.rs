@@ -163,8 +163,11 @@ impl ArrayVariable {
             if number == self.dimensions.len() {
                 offset = offset.wrapping_add((address - row) as i64);
             }
-            indices.push(offset.div_euclid(stride as i64).wrapping_add(first).to_string());
-            offset = offset.rem_euclid(stride as i64);
+            // Behind a struct with a flexible array lies that array, and no second struct.
+            let is_alone = offset >= 0 && self.element.as_ref().is_some_and(ends_in_flexible_array);
+            let index = if is_alone { 0 } else { offset.div_euclid(stride as i64) };
+            indices.push(index.wrapping_add(first).to_string());
+            offset = offset.wrapping_sub(index.wrapping_mul(stride as i64));
         }
         if self.is_column_major {
             indices.reverse();
@@ -180,6 +183,16 @@ impl ArrayVariable {
             None => (!indices.is_empty()).then(|| format!("{}{element}{inside}", self.name)),
         }
     }
+}
+
+fn is_flexible(ty: &Type) -> bool {
+    // gcc's older spelling has a length of 0, which in Rust is meant.
+    ty.as_array().is_some_and(|array| array.count.unwrap_or(0) == 0)
+        && !ty.rules().has(Feature::AutoDeref)
+}
+
+fn ends_in_flexible_array(ty: &Type) -> bool {
+    ty.record().and_then(|it| it.stored_fields().last()).is_some_and(|it| is_flexible(&it.ty()))
 }
 
 /// What follows an element's name to reach byte `offset` of it: `.pos[1]`, or ` + 2 bytes`.
@@ -210,7 +223,8 @@ fn part_at(ty: &Type, offset: u64) -> Option<(String, Type, u64)> {
                     name if name.starts_with('_') => return None,
                     name => format!("{}{name}", ty.rules().member_operator(ty)),
                 };
-                (offset.checked_sub(start)? < field.ty().size()).then(|| (step, field.ty(), start))
+                let is_inside = offset.checked_sub(start)? < field.ty().size();
+                (is_inside || is_flexible(&field.ty())).then(|| (step, field.ty(), start))
             };
             // An empty base class shares its place with the first member.
             record.stored_fields().filter_map(holds).last()

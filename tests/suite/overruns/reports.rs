@@ -146,3 +146,14 @@ fn code_that_takes_the_place_of_other_code_has_sites_of_its_own() {
         ]);
     }
 }
+
+#[test]
+fn a_flexible_array_member_is_named_as_such() {
+    let text = "#include <stdlib.h>
+        struct row { int count; float x[]; };
+        int main(void) { struct row *row = malloc(4 + 4 * 13); row->x[13] = 1; }";
+    if can_translate() {
+        batch(&build_text("flexible.c", text, "gcc -g"), &["catch overrun", "run"])
+            .has(&["writes row[0].x[13], just past the end"]);
+    }
+}
