@@ -86,21 +86,22 @@ impl Record {
         let read = || {
             let part =
                 self.die().children().find(|child| child.tag() == gimli::DW_TAG_variant_part)?;
+            let discriminant = part.reference(gimli::DW_AT_discr).and_then(Field::read);
+            let is_signed =
+                discriminant.as_ref().is_some_and(|it| it.ty().integer_signedness() == Some(true));
             let variant = |die: Die| {
-                Some((
-                    constant(die, gimli::DW_AT_discr_value, false).map(|bits| bits as u128),
-                    die.children().find_map(Field::read)?,
-                ))
+                // LLVM gives a negative discriminant no more bytes than it needs.
+                let signed = die.attr(gimli::DW_AT_discr_value).and_then(|it| it.sdata_value());
+                let value = (signed.filter(|_| is_signed).map(i128::from))
+                    .or_else(|| constant(die, gimli::DW_AT_discr_value, false));
+                Some((value.map(|bits| bits as u128), die.children().find_map(Field::read)?))
             };
             let all = part
                 .children()
                 .filter(|child| child.tag() == gimli::DW_TAG_variant)
                 .filter_map(variant)
                 .collect();
-            Some(Variants {
-                discriminant: part.reference(gimli::DW_AT_discr).and_then(Field::read),
-                all,
-            })
+            Some(Variants { discriminant, all })
         };
         self.variants.get_or_init(read).as_ref()
     }

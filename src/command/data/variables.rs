@@ -104,7 +104,9 @@ fn list(session: &mut Interpreter, pattern: &str, listed: Listed) -> Result<Repl
         .frame()
         .map_err(|_| error!("no frame is selected: the program is not being run"))?;
     if frame.function.is_none() {
-        bail!(Unavailable, "this frame has no debug information, so its variables are not known");
+        return Ok(Reply::message(
+            "This frame has no debug information, so its variables are not known.",
+        ));
     }
     let (types, names) = patterns(pattern)?;
     let mut variables = view::variable_views(&session.debugger, &frame, listed);

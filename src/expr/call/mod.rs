@@ -159,7 +159,9 @@ impl Evaluator<'_> {
         if self.is_dry {
             return Ok(Value::absent(result, Absence::OptimisedOut));
         }
-        if !passing::follows_declaration(entry, self.scope()) {
+        if !passing::follows_declaration(entry, self.scope())
+            || passing::has_promoted_argument(entry, self.scope())
+        {
             bail!(
                 Unsupported,
                 "{name} cannot be called: the optimiser has changed how it takes its arguments"

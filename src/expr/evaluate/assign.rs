@@ -162,7 +162,9 @@ impl Evaluator<'_> {
             record.fields().iter().any(|field| matches!(field.place, FieldPlace::Bits { .. }))
         });
         let Some(leaves) = ty.leaves(64).filter(|leaves| {
-            list.count == Some(leaves.len() as u64) && !has_bit_fields && ty.size() <= 4096
+            // A string's characters are no pointers and lengths.
+            let fits = !list.element.is_character() || leaves.iter().all(|it| it.1.size() == 1);
+            list.count == Some(leaves.len() as u64) && fits && !has_bit_fields && ty.size() <= 4096
         }) else {
             return Ok(None);
         };
@@ -284,6 +286,10 @@ impl Evaluator<'_> {
             && value.absence().is_none();
         let value = if is_literal && target.ty.pointee().is_some() {
             self.allocated(&value)?
+        } else if is_literal && target.ty.short_name() == Some("&str") {
+            let length = text::bytes(&value, self.scope())?.len() as u64;
+            let start = self.allocated(&value)?.bytes(self.scope())?;
+            Value::new(target.ty.clone(), [&*start, &length.to_le_bytes()].concat())
         } else {
             value
         };

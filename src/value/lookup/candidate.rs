@@ -206,6 +206,13 @@ impl Candidate {
             };
             return has_same_label || raw(self) == raw(other);
         };
+        // C++ qualifies an enumerator by its type, and C does not.
+        let enum_name = |die: Die| die.parent().and_then(Die::name).map(String::from);
+        let is_shared_with_c = self.is_enumerator()
+            && other.is_enumerator()
+            && own.language() != others.language()
+            && enum_name(own) == enum_name(others);
+        let has_same_label = has_same_label || is_shared_with_c;
         if !has_same_label || self.linkage == Linkage::OwnFile || self.linkage != other.linkage {
             return has_same_label;
         }

@@ -121,7 +121,7 @@ pub struct Body {
     has_avx: bool,
     has_avx512: bool,
     has_ymm: bool,
-    /// Whether it reads rdi anywhere, or leaves that to a function that it jumps to.
+    /// Whether it reads rdi anywhere, or leaves that to a function that it calls or jumps to.
     pub may_read_rdi: bool,
     /// `None` if other code may write registers for it.
     pub written: Option<Vec<Register>>,
@@ -152,7 +152,11 @@ impl Body {
                     has_return = true;
                     body.left.append(&mut unread);
                 }
-                FlowControl::Call | FlowControl::IndirectCall => has_call = true,
+                FlowControl::Call | FlowControl::IndirectCall => {
+                    let sets_rdi = written.iter().any(|it| it.overlaps(General::Rdi.into()));
+                    body.may_read_rdi |= !has_call && !sets_rdi;
+                    has_call = true;
+                }
                 _ => jumps_out |= !branch_target(instruction).is_some_and(is_own),
             }
             unread.clear();

@@ -14,9 +14,9 @@ pub use self::choice::{Need, plan_at};
 pub use self::plan::{Call, Home, Plan};
 use self::plan::{Slot, follows_system_abi, rust_words};
 use super::{Scope, Value};
-use crate::symbols::{Function, Language};
-use crate::types::{FloatFormat, Kind, Type};
-use crate::{Address, Result};
+use crate::symbols::{Die, Function, Language};
+use crate::types::{FloatFormat, Kind, Type, parameters_of};
+use crate::{Address, FileAddress, Result};
 
 /// How an argument is passed.
 pub enum Argument {
@@ -127,4 +127,18 @@ pub fn follows_declaration(entry: Address, scope: Scope) -> bool {
         .and_then(|function| function.die().inherited_attr(gimli::DW_AT_calling_convention));
     !is_clone
         && !matches!(convention, Some((_, AttributeValue::CallingConvention(gimli::DW_CC_nocall))))
+}
+
+/// Whether LLVM may have made the function at `entry` take a value in place of a pointer to it. It
+/// does not say so, but the pointer then has no location.
+pub fn has_promoted_argument(entry: Address, scope: Scope) -> bool {
+    let Some(function) = scope.modules().scopes_at(entry).into_iter().next() else { return false };
+    let (die, pc) = (function.die(), Some(FileAddress((entry - function.module().bias).0)));
+    let is_lost = |parameter: Die| {
+        Type::of(parameter).pointee().is_some()
+            && parameter.expression_at(gimli::DW_AT_location, pc).is_none()
+    };
+    die.producer().is_some_and(|it| it.contains("clang"))
+        && die.inherited_attr(gimli::DW_AT_external).is_none()
+        && parameters_of(die).any(is_lost)
 }

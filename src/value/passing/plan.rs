@@ -6,7 +6,7 @@ use lanedb_arch::register::{General, Register};
 
 use crate::lang::{self, Feature};
 use crate::symbols::Language;
-use crate::types::{Class, Compiler, Dialect, Kind, Type};
+use crate::types::{Class, Compiler, Dialect, FieldPlace, Kind, Type, Variants};
 
 /// Bytes of a value, and the register and offset that hold them.
 pub type Slot = (Range<usize>, Register, usize);
@@ -182,6 +182,9 @@ fn words(ty: &Type, language: Language, dialect: Dialect) -> Option<Vec<Word>> {
 
 /// Rust gives a register to each of up to two scalars.
 pub(super) fn rust_words(ty: &Type) -> Option<Vec<Word>> {
+    if let Some(variants) = ty.record()?.variants() {
+        return enum_words(variants);
+    }
     let word = |(offset, leaf): (u64, Type)| {
         let class = if leaf.float_format().is_some() { Class::Vector } else { Class::Integer };
         (leaf.is_scalar() && leaf.size() <= 8)
@@ -195,4 +198,21 @@ pub(super) fn rust_words(ty: &Type) -> Option<Vec<Word>> {
         ty.leaves(2).filter(|_| !has_array)?.into_iter().map(word).collect::<Option<_>>()?;
     words.sort_by_key(|word| word.0.start);
     Some(words)
+}
+
+/// An enum counts as scalars if its tag lies within its only data, or if all its data is one scalar
+/// at one place.
+fn enum_words(variants: &Variants) -> Option<Vec<Word>> {
+    let tag = variants.discriminant.as_ref()?;
+    let FieldPlace::Bytes(start) = tag.place else { return None };
+    let tag = (start as usize..(start + tag.ty().size()) as usize, Class::Integer);
+    let mut data: Vec<_> =
+        variants.all.iter().map(|it| rust_words(&it.1.ty())).collect::<Option<_>>()?;
+    data.retain(|words| !words.is_empty());
+    let first = data.first()?;
+    if first.contains(&tag) {
+        return (data.len() == 1).then(|| first.clone());
+    }
+    let is_pair = first.len() == 1 && tag.0.end <= first[0].0.start;
+    (is_pair && data.iter().all(|words| words == first)).then(|| vec![tag, first[0].clone()])
 }

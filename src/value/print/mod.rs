@@ -321,7 +321,14 @@ impl<'a> Renderer<'a> {
             let text = value
                 .element(array, index as i64, scope)
                 .and_then(|element| self.try_text(&element));
-            let Ok(text) = text.map_err(|error| parts.push(format!("<{error}>"))) else { break };
+            let text = match text {
+                // The rest of the array is out of reach too.
+                Err(error) if error.kind() == crate::ErrorKind::Unavailable => {
+                    parts.push(format!("<{error}>"));
+                    break;
+                }
+                text => text.unwrap_or_else(|error| format!("<{error}>")),
+            };
             self.budget = self.budget.min(budget - 1);
             let text = match self.format.shows_indexes {
                 true => format!("[{}] = {text}", array.first_index.wrapping_add(index as i64)),

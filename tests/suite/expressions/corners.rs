@@ -206,3 +206,70 @@ fn rust_calls_a_field_only_in_brackets() {
     stopped("corners.rs", "rustc -g", "ready")
         .expect(&[("task.run()", "2"), ("(task.run)()", "1")]);
 }
+
+#[test]
+fn negative_discriminants_choose_their_variants() {
+    if have_tools(&["rustc"]) {
+        let all = "[Status::Failed(1), Status::Done(2), Status::Far(3)]";
+        stopped("enums.rs", "rustc -g", "ready").expect(&[("states", all)]);
+    }
+}
+
+#[test]
+fn an_enum_is_returned_rightly_or_not_at_all() {
+    if !have_tools(&["rustc"]) {
+        return;
+    }
+    let program = build("values/enums.rs", "rustc -g");
+    let output = Transcript::of(std::process::Command::new(&program)).text;
+    for (function, value) in output.lines().filter_map(|line| line.split_once(" => ")) {
+        let finished = batch(&program, &[&format!("break enums::{function}"), "run", "finish"]);
+        match function {
+            "mixed_sides" | "uneven_sides" => finished.has(&["is not known"]),
+            _ => finished.has(&[&format!("$1 = {value}\n")]),
+        };
+    }
+}
+
+#[test]
+fn a_string_literal_does_not_overwrite_pointers() {
+    if have_tools(&["rustc"]) {
+        let ready = format!("break enums.rs:{}", line_of("values/enums.rs", "ready"));
+        let commands =
+            [&ready, "run", "set var name = \"q\"", "set var owned = \"zz\"", "continue"];
+        batch(&build("values/enums.rs", "rustc -g"), &commands).has(&["cannot become", "q hello"]);
+    }
+}
+
+#[test]
+fn a_function_that_takes_a_value_for_its_reference_is_not_called() {
+    if have_tools(&["rustc"]) {
+        let call = "enums::promoted(&enums::SIX, 3)";
+        stopped("enums.rs", "rustc -g", "ready").expect(&[(call, "63")]);
+        stopped("enums.rs", "rustc -g -O", "ready").expect(&[(call, "!the optimiser has changed")]);
+    }
+}
+
+#[test]
+fn an_enumerator_is_one_thing_in_c_and_cpp() {
+    if have_tools(&["g++"]) {
+        BuildFolder::new(
+            "echo 'enum colour { RED, GREEN };' > colour.h
+            echo 'enum colour in_c;' > a.c; echo 'colour in_cpp;' > b.cpp
+            echo 'int main(void) {}' > main.c
+            gcc -g -c -include colour.h a.c b.cpp && gcc -g main.c a.o b.o -o program",
+        )
+        .batch(&["start", "print (int) GREEN"])
+        .has(&["$1 = 1"]);
+    }
+}
+
+#[test]
+fn a_struct_that_memcpy_returns_is_found() {
+    let text = "#include <string.h>
+        struct big { char name[512]; int count; } all = {{1}, 7};
+        __attribute__((noipa)) struct big get(void) { return all; }
+        int main(void) { return get().count; }";
+    let program = build_text("copied.c", text, "gcc -O2 -g -mstringop-strategy=libcall");
+    batch(&program, &["start", "print get().count"]).has(&["$1 = 7"]);
+}
