@@ -11,6 +11,7 @@ mod float_catch;
 mod heap;
 mod hints;
 mod illegal;
+mod intrinsic;
 mod jump;
 mod memory;
 mod object;

@@ -11,7 +11,7 @@ use super::access::AccessChecker;
 use super::checked_heap::{Block, CheckedHeap};
 use super::object::{Object, ObjectKind, bytes};
 use super::variable::{self, ArrayVariable};
-use super::{Cause, FARTHEST_CALLER, FaultContext, Finding, LaneState, LaneVerdict};
+use super::{Cause, FARTHEST_CALLER, FaultContext, Finding, LaneState, LaneVerdict, intrinsic};
 use crate::Address;
 use crate::value::lane_list;
 
@@ -32,7 +32,11 @@ pub fn caught(context: &FaultContext, violation: Violation) -> Finding {
         Overrun { context, violation, object, is_freed: block.is_some_and(Block::is_free) };
     let cause = if overrun.is_in_freed_block() { Cause::Freed } else { Cause::Overrun };
     let finding = match &operand {
-        Some(operand) if operand.shape != Shape::Scalar => overrun.of_lanes(operand, cause),
+        // No register has these lanes, so there is no table of them.
+        _ if let Some((name, whole)) = overrun.split_intrinsic(operand.as_ref()) => {
+            Finding::new(cause, overrun.of_lanes(&whole, cause, &format!(" of {name}")).summary)
+        }
+        Some(operand) if operand.shape != Shape::Scalar => overrun.of_lanes(operand, cause, ""),
         _ => Finding::new(cause, overrun.summary_without_lanes()),
     };
     Finding {
@@ -142,7 +146,16 @@ impl Overrun<'_> {
         }
     }
 
-    fn of_lanes(&self, operand: &MemoryOperand, cause: Cause) -> Finding {
+    /// The intrinsic of whose access `piece` is only a part.
+    fn split_intrinsic(&self, piece: Option<&MemoryOperand>) -> Option<(String, MemoryOperand)> {
+        let stride = self.object.as_ref()?.variable.as_ref().and_then(ArrayVariable::stride);
+        let size = |it: &MemoryOperand| it.element_size * it.lanes.len() as u64;
+        intrinsic::whole_access(self.context, stride)
+            .filter(|(_, whole)| piece.is_none_or(|piece| size(piece) < size(whole)))
+    }
+
+    /// `owner` follows the number of the first bad lane.
+    fn of_lanes(&self, operand: &MemoryOperand, cause: Cause, owner: &str) -> Finding {
         let size = operand.element_size;
         let verdict = |(number, lane): (usize, &LaneAccess)| {
             let (address, is_guilty) =
@@ -177,7 +190,7 @@ impl Overrun<'_> {
         };
         Finding {
             lanes,
-            ..Finding::new(cause, format!("lane {first} {} {place}{also}", self.verb()))
+            ..Finding::new(cause, format!("lane {first}{owner} {} {place}{also}", self.verb()))
         }
     }
 

@@ -54,7 +54,8 @@ fn an_unoptimised_rust_program_is_described_in_its_own_terms() {
     if can_translate() {
         let program = build_text("tail.rs", text, "rustc -g");
         invoke(["run", "--catch", "overrun", program.to_str().unwrap()])
-            .has(&["reads x[10]", "in tail::load at tail.rs:2 < tail::main at tail.rs:4\n"])
+            .has(&["lane 2 of _mm_loadu_ps reads x[10]", "lane 3 is bad too"])
+            .has(&["in tail::load at tail.rs:2 < tail::main at tail.rs:4\n"])
             .has(&["allocated in tail::main at tail.rs:4\n"]);
     }
 }
