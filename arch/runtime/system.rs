@@ -32,6 +32,7 @@ const SIGSTOP: u64 = 19;
 const MAP_FIXED: u64 = 0x10;
 const MREMAP_FIXED: u64 = 2;
 const PR_SET_SECCOMP: u64 = 22;
+const PR_SET_SYSCALL_USER_DISPATCH: u64 = 59;
 const ARCH_SHSTK_ENABLE: u64 = 0x5001;
 const ENOSYS: i64 = 38;
 
@@ -110,7 +111,7 @@ pub fn screen_call(thread: &mut Thread) {
         MMAP => fourth & MAP_FIXED != 0 && concerns_lanedb(),
         MREMAP => fourth & MREMAP_FIXED != 0 || concerns_lanedb(),
         MPROTECT | PKEY_MPROTECT | MUNMAP => concerns_lanedb(),
-        PRCTL => frame.rdi == PR_SET_SECCOMP,
+        PRCTL => matches!(frame.rdi, PR_SET_SECCOMP | PR_SET_SYSCALL_USER_DISPATCH),
         CLONE..=EXECVE | CLONE3 | EXECVEAT | RT_SIGRETURN | ARCH_PRCTL | SECCOMP => true,
         _ => false,
     };

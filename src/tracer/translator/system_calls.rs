@@ -13,6 +13,7 @@ use super::writes::Access;
 use crate::ThreadId;
 
 const ARCH_SET_GS: u64 = 0x1001;
+const PR_SET_SYSCALL_USER_DISPATCH: u64 = 59;
 
 fn pages(start: u64, length: u64) -> Range<u64> {
     start..start.saturating_add(length).saturating_add(PAGE - 1) / PAGE * PAGE
@@ -47,6 +48,9 @@ impl Translation {
         match number {
             libc::SYS_arch_prctl if registers[General::Rdi] == ARCH_SET_GS => {
                 self.refuse(id, "it sets the GS register, which the translator needs");
+            }
+            libc::SYS_prctl if registers[General::Rdi] == PR_SET_SYSCALL_USER_DISPATCH => {
+                self.refuse(id, "it has the kernel tell its system calls apart by their addresses");
             }
             libc::SYS_seccomp | libc::SYS_prctl => {
                 access.write_word(layout::SHARED + offset_of!(Shared, stops_by_trap) as u64, 1);

@@ -84,6 +84,27 @@ fn what_cannot_be_translated_is_named_and_runs_natively() {
 }
 
 #[test]
+fn a_program_that_dispatches_its_own_system_calls_runs_on_unchecked() {
+    let text = r#"#include <stdio.h>
+        #include <sys/prctl.h>
+        #include <unistd.h>
+        static volatile char blocks;
+        int main(void) {
+            // Only the C library may make system calls.
+            if (prctl(59, 1, (char *) getpid - 4096, 8192, &blocks)) return puts("same 1"), 0;
+            long before = getpid();
+            blocks = 1;
+            long after = getpid();
+            blocks = 0;
+            printf("same %d\n", before == after);
+        }"#;
+    if can_translate() {
+        let transcript = checked(&build_text("dispatch.c", text, "gcc -O1"));
+        transcript.has(&["by their addresses"]).has(&["same 1"]);
+    }
+}
+
+#[test]
 fn a_child_that_outlives_the_run_keeps_its_heap() {
     let text = r#"
         #include <stdio.h>
