@@ -335,7 +335,8 @@ impl Debuggee {
         let (process, pc) = (stack.process, call.lookup_pc());
         let scopes = modules.scopes_at(pc);
         let row = modules.line_at(pc);
-        let line = row.as_ref().map(|row| row.source.clone());
+        let line = call.is_return_address.then(|| modules.at(pc)?.line_of_call(pc)).flatten();
+        let line = line.or_else(|| Some(row.as_ref()?.source.clone()));
         let line = line.or_else(|| modules.at(pc)?.line_before(pc));
         // gcc leaves an intrinsic's line on code that it no longer counts as inlined.
         let is_stray = line.as_ref().is_some_and(SourceLine::is_intrinsic_header)

@@ -191,6 +191,16 @@ impl Module {
         Some(LineRow { source, range: self.addresses(range), is_statement: row.is_statement })
     }
 
+    /// The line of the call that holds `address`. Statements without code may start at it too.
+    pub fn line_of_call(&self, address: Address) -> Option<SourceLine> {
+        self.shown_twin(address).is_none().then_some(())?;
+        self.ask_unit_at(address, |unit, at| {
+            let (_, range) = unit.lines().at(at).filter(|_| !unit.lines().is_folded(at))?;
+            let last = unit.lines().within(range).last().filter(|row| row.line != 0)?;
+            unit.source_line(last.file.into(), last.line.into())
+        })
+    }
+
     /// The last line outside the intrinsics headers that starts in `code`.
     pub fn last_own_line(&self, code: std::ops::RangeInclusive<Address>) -> Option<SourceLine> {
         self.ask_unit_at(*code.end(), |unit, last| {

@@ -213,6 +213,16 @@ fn a_function_that_starts_with_an_inlined_call_shows_a_line_of_its_own() {
 }
 
 #[test]
+fn a_caller_shows_the_line_of_its_call_and_not_of_a_statement_without_code() {
+    let text = r#"void callee(void) {}
+        asm(".text; .globl main; .type main, @function; main: .cfi_startproc;"
+            ".loc 1 7 0 is_stmt 1; .loc 1 8 0 is_stmt 0; call callee;"
+            ".loc 1 9 0 is_stmt 1; ret; .cfi_endproc; .size main, . - main");"#;
+    let program = build_text("views.c", text, "gcc -g -fno-toplevel-reorder");
+    batch(&program, &["break callee", "run", "bt"]).has(&["in main", "views.c:8\n"]);
+}
+
+#[test]
 fn the_vdso_is_unwound_at_each_instruction() {
     let text = "#include <time.h>\nint main(void) { clock_gettime(1, &(struct timespec){}); }";
     let mut debugger = Debugger::open(&build_text("clock.c", text, "gcc -g"));
