@@ -148,6 +148,8 @@ impl FloatTraps {
         else {
             return;
         };
+        // A trap would merge with the signal that is pending, and the kernel would kill the program.
+        let wanted = if state.pending.0 == 0 { wanted } else { Exceptions::NONE };
         let settings = TrapSettings {
             unmasked: wanted & Exceptions(area[MXCSR] >> Exceptions::MASK_SHIFT),
             unblocked: SignalSet(

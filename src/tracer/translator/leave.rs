@@ -185,6 +185,11 @@ impl Stopped<'_> {
             postponed.signal = passed_on.take();
         }
         let passed_on = passed_on.filter(|it| !is_watch(*it)).map(|it| it.signal());
+        // Somebody has sent a fault's signal. Its handler must not run on the translator's registers.
+        if let Some(signal) = passed_on.filter(|it| Signal::FAULTS.contains(it)) {
+            let blocked = sys::blocked_signals(self.id)?.0 | SignalSet::from_iter([signal]).0;
+            sys::set_blocked_signals(self.id, SignalSet(blocked))?;
+        }
         // Only the unit of a single step has a stub behind its instruction.
         let steps = self.mark.state.has(State::COMMITTED) && self.thread.step.is_none();
         postponed.is_stepped |= steps;

@@ -52,6 +52,7 @@ impl Translation {
             libc::SYS_prctl if registers[General::Rdi] == PR_SET_SYSCALL_USER_DISPATCH => {
                 self.refuse(id, "it has the kernel tell its system calls apart by their addresses");
             }
+            libc::SYS_prctl if registers[General::Rdi] != libc::PR_SET_SECCOMP as u64 => {}
             libc::SYS_seccomp | libc::SYS_prctl => {
                 access.write_word(layout::SHARED + offset_of!(Shared, stops_by_trap) as u64, 1);
             }

@@ -464,3 +464,24 @@ fn reverse_step_stops_in_each_turn_of_a_loop_around_an_inlined_call() {
         batch(&build_text("turns.c", text, "gcc -O2 -g"), &commands).has(&["$1 = 1"]);
     }
 }
+
+#[test]
+fn a_recorded_program_that_names_its_thread_keeps_its_handler_of_sigtrap() {
+    let text = r#"#include <signal.h>
+        #include <stdio.h>
+        #include <sys/prctl.h>
+        void handle(int signal) {}
+        int main(void) {
+            sigset_t all;
+            sigfillset(&all);
+            signal(SIGTRAP, handle);
+            prctl(PR_SET_NAME, "named");
+            sigprocmask(SIG_BLOCK, &all, 0);
+            printf("kept %d\n", signal(SIGTRAP, SIG_DFL) == handle);
+            fflush(stdout);
+        }"#;
+    if crate::translator::can_translate() {
+        batch(&build_text("named.c", text, "gcc -g"), &["start", "record", "continue"])
+            .has(&["kept 1"]);
+    }
+}

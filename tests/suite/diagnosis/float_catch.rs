@@ -189,3 +189,23 @@ fn each_instruction_of_generated_code_is_a_site_of_its_own() {
         .has(&["divps in generated code at 0x", "called in main", "1 time"])
         .has(&["subps in generated code at 0x"]);
 }
+
+#[test]
+fn a_blocked_sigfpe_stays_pending_past_a_nan() {
+    let text = r#"#include <signal.h>
+        #include <unistd.h>
+        volatile float zero, result;
+        void handle(int signal) { write(1, "handled", 7); }
+        int main(void) {
+            sigset_t all;
+            sigfillset(&all);
+            signal(SIGFPE, handle);
+            sigprocmask(SIG_BLOCK, &all, 0);
+            raise(SIGFPE);
+            result = zero / zero;
+            write(1, "computed ", 9);
+            sigprocmask(SIG_UNBLOCK, &all, 0);
+        }"#;
+    let program = build_text("pending_fpe.c", text, "gcc -g");
+    invoke(["run", "--catch", "nan", "--", program.to_str().unwrap()]).has(&["computed handled"]);
+}

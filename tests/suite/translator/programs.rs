@@ -105,6 +105,30 @@ fn a_program_that_dispatches_its_own_system_calls_runs_on_unchecked() {
 }
 
 #[test]
+fn pending_signals_of_faults_stay_pending_in_a_program_that_may_trace() {
+    let text = r#"#include <signal.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/ptrace.h>
+        void *volatile links = ptrace;
+        void handle(int signal) { printf(" %d", signal); }
+        int main(void) {
+            int all[] = {SIGHUP, SIGILL, SIGFPE};
+            sigset_t set = {0};
+            for (int i = 0; i < 3; i++) signal(all[i], handle), sigaddset(&set, all[i]);
+            sigprocmask(SIG_BLOCK, &set, 0);
+            for (int i = 0; i < 3; i++) raise(all[i]);
+            printf("new code %g:", strtod("1.5", 0));
+            sigprocmask(SIG_UNBLOCK, &set, 0);
+        }"#;
+    if can_translate() {
+        let program = build_text("pending.c", text, "gcc -O1");
+        let alone = Transcript::of(Command::new(&program)).text;
+        checked(&program).has(&[&alone]);
+    }
+}
+
+#[test]
 fn a_child_that_outlives_the_run_keeps_its_heap() {
     let text = r#"
         #include <stdio.h>
