@@ -35,6 +35,9 @@ impl FloatCatch {
                 | match KINDS.iter().find(|kind| kind.0 == word) {
                     Some(kind) => kind.1,
                     None if text.trim() == "nan" => return Ok(Self::NewNan),
+                    None if word == "nan" => {
+                        bail!("nan cannot be caught with other exceptions; invalid covers it")
+                    }
                     None => bail!(
                         "\"{word}\" is no floating-point exception; there are {}",
                         KINDS.map(|kind| kind.0).join(", ")

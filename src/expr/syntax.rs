@@ -94,6 +94,10 @@ impl Syntax {
                 !matches!(operator, Unary::Dereference | Unary::AddressOf | Unary::SizeOf)
             }
             Self::Binary(operator, ..) => !matches!(operator, Binary::Repeat | Binary::Comma),
+            Self::Conditional(..) => true,
+            Self::Call(function, _) => {
+                matches!(&function.kind, Self::Name(name) if ["abs", "fabs", "fabsf"].contains(&&**name))
+            }
             _ => false,
         }
     }

@@ -93,6 +93,11 @@ impl Evaluator<'_> {
             }];
         }
         if matches!(candidates[0].ty.kind(), Kind::Array(_)) && rules.has(Feature::CallSubscripts) {
+            let has_strings =
+                candidates[0].ty.as_array().is_some_and(|it| it.element.is_padded_string());
+            if has_strings && matches!(function.kind, Syntax::Call { .. }) {
+                bail!(Unsupported, "a substring can be taken of only one element");
+            }
             return self.section(candidates.remove(0), arguments);
         }
         let shape = candidates[0].container(self.scope(), 0).and_then(|it| it.shape);

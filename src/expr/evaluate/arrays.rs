@@ -33,6 +33,11 @@ impl Evaluator<'_> {
         }
     }
 
+    pub(in crate::expr) fn spread_operand(&mut self, node: &Node) -> Result<Value> {
+        let value = self.object(node).and_then(|value| self.spread(value))?;
+        self.operand(value)
+    }
+
     /// Both operands of an operator. Beside a slice, a whole array stands for its elements too.
     pub(in crate::expr) fn spread_both(&mut self, a: Value, b: Value) -> Result<(Value, Value)> {
         if a.ty.is_slice() || b.ty.is_slice() {
@@ -53,17 +58,23 @@ impl Evaluator<'_> {
             element = &dimension.element;
         }
         let is_text = element.is_character() && value.ty.rules().has(Feature::WholeArrays);
-        let is_number = element.is_numeric() || is_slice && element.pointee().is_some();
-        if is_slice && !is_number {
-            bail!("operators work on each element of a slice, and a {element} is not a number");
+        let is_number =
+            (element.is_numeric() || element.pointee().is_some()) && (is_slice || !is_text);
+        // As a pointer, such an array would give a number that means nothing.
+        if !is_number && value.ty.as_array().is_some() && !value.ty.is_padded_string() {
+            bail!(
+                Unsupported,
+                "operators work on each element of a {}, which is not a number",
+                array.ty
+            );
         }
-        if !matches!(array.ty.kind(), Kind::Array(_)) || !is_number || is_text && !is_slice {
+        if !is_number || array.ty.as_array().is_none() {
             return Ok(value);
         }
-        let marked = |row: Value| if is_slice { row.part(0, row.ty.as_slice()) } else { row };
+        let marked = |row: Value| row.part(0, row.ty.as_slice());
         if self.is_dry {
             // Any values serve to find a type, and 1 can be divided by.
-            let count = count.filter(|&it| is_slice && it <= MOST_ELEMENTS).unwrap_or(1);
+            let count = count.filter(|&it| it <= MOST_ELEMENTS).unwrap_or(1);
             let one = Value::integer(element.clone(), 1);
             let ones = std::iter::repeat_n(one, count as usize);
             return lanes::join(element, ones, self.scope()).map(marked);
@@ -89,10 +100,11 @@ impl Evaluator<'_> {
         }))
     }
 
-    /// A slice as the mask of its true elements. Anything else stays as it is.
+    /// A slice or a vector as the mask of its true elements. Anything else stays as it is.
     pub(in crate::expr) fn truths(&mut self, value: Value) -> Result<Value> {
         let value = self.spread(value)?;
-        match value.ty.is_slice() && !conversions::is_mask(&value.ty) {
+        let value = value.as_vector(self.scope()).unwrap_or(value);
+        match lanes::is_vector(&value) && !conversions::is_mask(&value.ty) {
             true => self.combine(Binary::NotEqual, &value, &Value::integer(Type::int(), 0)),
             false => Ok(value),
         }
@@ -141,8 +153,7 @@ impl Evaluator<'_> {
 
     /// Fortran's `base ** exponent`, for a whole exponent.
     pub(in crate::expr) fn power(&mut self, base: &Node, exponent: &Node) -> Result<Value> {
-        let base = self.object(base).and_then(|base| self.spread(base))?;
-        let (base, exponent) = (self.operand(base)?, self.operand_of(exponent)?);
+        let (base, exponent) = (self.spread_operand(base)?, self.operand_of(exponent)?);
         if exponent.ty.integer_signedness().is_none() {
             bail!("the exponent must be an integer, not {}", exponent.ty);
         }

@@ -92,6 +92,9 @@ pub fn blend(
     let is_slice = [mask, chosen, otherwise].iter().any(|it| it.ty.is_slice());
     let (lane, count) = match chosen.ty.lanes().or(otherwise.ty.lanes()) {
         _ if is_slice => (common_element(chosen, otherwise, truths.len())?, truths.len() as u64),
+        Some((_, count)) if is_vector(mask) && count != truths.len() as u64 => {
+            bail!("the mask has {} lanes and the vector {count}", truths.len())
+        }
         Some((lane, count)) => (lane.clone(), count),
         None => return Ok(None),
     };

@@ -240,17 +240,16 @@ impl Evaluator<'_> {
         }
         let right = self.object(right)?;
         let right = self.truths(right.as_mask().unwrap_or(right))?;
-        if conversions::is_mask(&left.ty) {
-            let left = self.operand(left)?;
-            if conversions::is_mask(&right.ty) {
-                let right = self.operand(right)?;
-                return self.combine(if decides { Binary::Or } else { Binary::And }, &left, &right);
+        match [&left, &right].map(|it| conversions::is_mask(&it.ty)) {
+            [true, true] => {
+                let (left, right) = (self.operand(left)?, self.operand(right)?);
+                self.combine(if decides { Binary::Or } else { Binary::And }, &left, &right)
             }
-            if self.truth(left)? == decides {
-                return Ok(self.truth_value(decides));
-            }
+            // A scalar decides all lanes, or none.
+            [false, true] => self.operand(right),
+            [true, false] if self.truth(right.clone())? != decides => self.operand(left),
+            [_, false] => self.truth(right).map(|truth| self.truth_value(truth)),
         }
-        self.truth(right).map(|truth| self.truth_value(truth))
     }
 
     pub(in crate::expr) fn combine(
@@ -278,11 +277,11 @@ impl Evaluator<'_> {
         chosen: &Node,
         otherwise: &Node,
     ) -> Result<Value> {
-        let condition = self.operand_of(condition)?;
-        let is_mask = conversions::is_mask(&condition.ty) || condition.ty.is_slice();
+        let condition = self.spread_operand(condition)?;
+        let is_mask = conversions::is_mask(&condition.ty) || lanes::is_vector(&condition);
         // Each branch is evaluated once: twice would repeat its effects, and double at each level.
         let (value, other) = if is_mask {
-            let (a, b) = (self.operand_of(chosen)?, self.operand_of(otherwise)?);
+            let (a, b) = (self.spread_operand(chosen)?, self.spread_operand(otherwise)?);
             if let Some(blended) = lanes::blend(&condition, &a, &b, self.scope())? {
                 return Ok(blended);
             }

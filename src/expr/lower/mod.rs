@@ -240,28 +240,33 @@ impl Lowering<'_> {
             bail!("it has a comma or an @");
         }
         let (left, right) = self.operands(operator, left, right)?;
-        let is_mask = |it: &Symbolic| conversions::mask_lanes(&it.ty).is_some();
-        let is_or = operator == Binary::LogicalOr;
-        let operator = match operator {
-            Binary::LogicalAnd | Binary::LogicalOr if is_mask(&left) && is_mask(&right) => {
-                if is_or { Binary::Or } else { Binary::And }
-            }
-            Binary::LogicalAnd | Binary::LogicalOr => {
-                let (a, b) = (self.truth(&left)?, self.truth(&right)?);
-                return Ok(self.truth_value(match (is_mask(&left), is_or) {
-                    (true, _) if right.ty.lanes().is_some() => {
-                        bail!("it combines a mask with a vector")
-                    }
-                    // A mask on the left does not short-circuit.
-                    (true, _) => a.with(if is_or { Integer::Or } else { Integer::And }, b),
-                    (false, true) => a.choose(1, b),
-                    (false, false) => a.choose(b, 0),
-                }));
-            }
-            _ => operator,
-        };
+        if matches!(operator, Binary::LogicalAnd | Binary::LogicalOr) {
+            return self.logical(operator == Binary::LogicalOr, &left, &right);
+        }
         let typed = Checker::new(self.scope).binary(operator, &left.ty, &right.ty)?;
         translate::run(&typed, &[&left, &right], self.scope)
+    }
+
+    fn logical(self, is_or: bool, left: &Symbolic, right: &Symbolic) -> Result<Symbolic> {
+        let mask = |bits, all: u64| Symbolic::computed(Type::mask(all.count_ones()), bits);
+        let short_circuit = |first: Term, second, all: u64| {
+            if is_or { first.choose(all, second) } else { first.choose(second, 0) }
+        };
+        Ok(match (self.true_lanes(left)?, self.true_lanes(right)?) {
+            (None, None) => {
+                self.truth_value(short_circuit(self.truth(left)?, self.truth(right)?, 1))
+            }
+            (None, Some((bits, all))) => mask(short_circuit(self.truth(left)?, bits, all), all),
+            // A mask on the left is computed in any case.
+            (Some((bits, all)), None) => {
+                let spread = self.truth(right)?.choose(all, 0);
+                mask(bits.with(if is_or { Integer::Or } else { Integer::And }, spread), all)
+            }
+            (Some((a, own)), Some((b, other))) if is_or => {
+                mask(a.with(Integer::Or, b), own | other)
+            }
+            (Some((a, own)), Some((b, other))) => mask(a.with(Integer::And, b), own & other),
+        })
     }
 
     fn conditional(self, condition: &Node, chosen: &Node, otherwise: &Node) -> Result<Symbolic> {

@@ -230,7 +230,10 @@ impl<'a> Scope<'a> {
             |die: &Die| matches!(die.tag(), gimli::DW_TAG_lexical_block | gimli::DW_TAG_subprogram);
         let outer = |die: &Die<'a>| die.declaration().parent().filter(is_block);
         let name = self.canonical(name);
-        let is_it = |die: Die| as_local(die).is_some_and(|local| *local.name == *name);
+        let is_named = |die: Die| as_local(die).is_some_and(|local| *local.name == *name);
+        let is_it = |die: Die| {
+            is_named(die) || die.tag() == gimli::DW_TAG_common_block && die.children().any(is_named)
+        };
         let blocks =
             std::iter::successors(outer(&self.function()?.die()), outer).take(DEEPEST_TYPE);
         let mut declaring = blocks.skip_while(|block| !block.children().any(is_it));

@@ -308,7 +308,17 @@ fn lanewise(random: &mut Random, sources: &[&str]) -> String {
             _ => format!("({a} {test} {})", vector(random, sources, lane, 0)),
         }
     };
-    match random.below(7) {
+    let logical = |random: &mut Random| {
+        let (lanes, scalar) = (mask(random), random.pick(&["turns", "!turns"]));
+        let operator = random.pick(&["&&", "||"]);
+        match random.below(3) {
+            0 => format!("{lanes} {operator} {scalar}"),
+            1 => format!("{scalar} {operator} {lanes}"),
+            _ => format!("{lanes} {operator} {}", vector(random, sources, lane, 0)),
+        }
+    };
+    match random.below(9) {
+        7 | 8 => format!("all({})", logical(random)),
         0 => format!("{}({})", random.pick(&["any", "all"]), mask(random)),
         1 => format!("{} {} {}", mask(random), random.pick(&["&&", "||", "^"]), mask(random)),
         2 => format!("(~{})[turns]", mask(random)),

@@ -273,3 +273,70 @@ fn a_struct_that_memcpy_returns_is_found() {
     let program = build_text("copied.c", text, "gcc -O2 -g -mstringop-strategy=libcall");
     batch(&program, &["start", "print get().count"]).has(&["$1 = 7"]);
 }
+
+#[test]
+fn a_fortran_array_without_lanes_does_not_become_its_address() {
+    let text = "complex :: z(2) = [(3, 4), (6, 8)], w(2)
+        character(4) :: s(2) = ['abcd', 'efgh']
+        w = z
+        print *, w, s
+        end\n";
+    if have_tools(&["gfortran"]) {
+        let mut debugger = Debugger::open(&build_text("whole.f90", text, "gfortran -g"));
+        debugger.run("break 4");
+        debugger.run("run > /dev/null");
+        let refused = ["all(z == w)", "z * 2", "abs(z)", "s + 1"];
+        debugger.expect(&refused.map(|it| (it, "!not a number")));
+        debugger.expect(&[("s(:)(2:3)", "!only one element"), ("s(2)(2:3)", "'fg'")]);
+        debugger.expect(&[("abs(z(2))", "10"), ("size(z)", "2"), ("s(1) == 'abcd'", ".TRUE.")]);
+    }
+}
+
+#[test]
+fn whole_arrays_compute_as_their_elements_do() {
+    let text = "typedef int v4 __attribute__((vector_size(16)));
+        v4 a = {1, 2, 3, 4}, b = {10, 20, 30, 40}, upper = {0, 0, -1, -1};
+        int x[3] = {1, 2, 3}, y[3] = {1, 2, 3}, *pointers[2] = {x};
+        unsigned char bytes[2] = {200};
+        _Bool flags[3] = {1, 0, 1};
+        struct { int n; } records[2];
+        int main(void) {}";
+    let mut debugger = Debugger::open(&build_text("whole.c", text, "gcc -g"));
+    debugger.run("start");
+    let true_ones = [
+        "all(abs(x - y) < 1e-6)",
+        "any(bytes + 100 > 255)",
+        "any(flags == 0)",
+        "all((x > 1 ? x : y + 1) > 1)",
+        "any(pointers == 0)",
+        "all(a > 9 || b[0] == 10)",
+    ];
+    debugger.expect(&true_ones.map(|it| (it, "1")));
+    let false_ones =
+        ["any(abs(x) > 100)", "all(pointers)", "all(a > 2 && b[0] == 10)", "all(b[0] && a > 2)"];
+    debugger.expect(&false_ones.map(|it| (it, "0")));
+    debugger.expect(&[("upper ? a : b", "{10, 20, 3, 4}"), ("upper && a", "0xc (lanes 2, 3)")]);
+    debugger.expect(&[("all(records == records)", "!not a number")]);
+}
+
+#[test]
+fn fortran_arrays_take_the_wider_kind_and_a_host_shares_its_common() {
+    let text = "integer(2) :: small(2) = [30000, 1]
+        logical :: some(2) = [.true., .false.], yes = .true.
+        integer :: shared
+        common /block/ shared
+        shared = 5
+        call inner()
+        contains
+        subroutine inner()
+        print *, small, some, yes, shared
+        end subroutine
+        end\n";
+    if have_tools(&["gfortran"]) {
+        let mut debugger = Debugger::open(&build_text("kinds.f90", text, "gfortran -g"));
+        debugger.run("break 9");
+        debugger.run("run > /dev/null");
+        debugger.expect(&[("sum(small * 2)", "60002"), ("all(some .and. yes)", ".FALSE.")]);
+        debugger.expect(&[("shared", "5")]);
+    }
+}

@@ -92,10 +92,7 @@ impl Evaluator<'_> {
 
     /// `None` for a scalar, which is for the program's own `abs` or `fabs`.
     pub(in crate::expr) fn magnitudes(&mut self, node: &Node) -> Result<Option<Value>> {
-        let numbers = |this: &mut Self| {
-            let value = this.object(node).and_then(|value| this.spread(value))?;
-            this.operand(value)
-        };
+        let numbers = |this: &mut Self| this.spread_operand(node);
         if !self.dry(numbers).is_ok_and(|value| lanes::is_vector(&value)) {
             return Ok(None);
         }
