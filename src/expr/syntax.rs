@@ -86,6 +86,12 @@ pub(super) enum Syntax {
     List(Vec<Node>),
 }
 
+/// `name` as lanedb's own functions are called. C++ has those for numbers in `std`.
+pub fn builtin_name(name: &str) -> &str {
+    let is_for_numbers = |it: &&str| ["abs", "fabs", "isnan", "isinf"].contains(it);
+    name.strip_prefix("std::").filter(is_for_numbers).unwrap_or(name)
+}
+
 impl Syntax {
     /// Whether it is an operator that can work on each element of its operands.
     pub fn is_arithmetic(&self) -> bool {
@@ -96,7 +102,7 @@ impl Syntax {
             Self::Binary(operator, ..) => !matches!(operator, Binary::Repeat | Binary::Comma),
             Self::Conditional(..) => true,
             Self::Call(function, _) => {
-                matches!(&function.kind, Self::Name(name) if ["abs", "fabs", "fabsf"].contains(&&**name))
+                matches!(&function.kind, Self::Name(name) if ["abs", "fabs", "fabsf"].contains(&builtin_name(name)))
             }
             _ => false,
         }

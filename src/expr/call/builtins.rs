@@ -6,7 +6,7 @@ use crate::error::{Context, bail, error};
 use crate::expr::Evaluator;
 use crate::expr::check::{Checker, conversions};
 use crate::expr::evaluate::{complex, compute, lanes, text};
-use crate::expr::syntax::{Expression, Node};
+use crate::expr::syntax::{Expression, Node, builtin_name};
 use crate::lang::Feature;
 use crate::lang::operator::Binary;
 use crate::types::{Kind, Type};
@@ -28,7 +28,7 @@ impl Evaluator<'_> {
     ) -> Result<Option<Value>> {
         let has_intrinsics = self.scope().rules().has(Feature::Intrinsics);
         let long = |number: i128| Value::integer(Type::long(), number);
-        Ok(Some(match (&*self.scope().canonical(name), arguments) {
+        Ok(Some(match (builtin_name(&self.scope().canonical(name)), arguments) {
             ("any", [mask]) => {
                 let mask = self.reduced(mask)?;
                 self.truth(mask).map(|truth| self.truth_value(truth))?

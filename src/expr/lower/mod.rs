@@ -15,7 +15,7 @@ use super::check::{Checker, conversions, literals};
 use super::evaluate::names;
 use super::evaluate::parts::MOST_INDIRECTIONS;
 use super::parser::parse;
-use super::syntax::{Node, Syntax};
+use super::syntax::{Node, Syntax, builtin_name};
 use crate::Result;
 use crate::error::{bail, error};
 use crate::lang::Feature;
@@ -321,7 +321,7 @@ impl Lowering<'_> {
         let may_index = self.scope.rules().has(Feature::CallSubscripts);
         match (&function.kind, arguments) {
             (Syntax::Name(name), [argument]) if self.scope.local(name).is_none() => {
-                match &*self.scope.canonical(name) {
+                match builtin_name(&self.scope.canonical(name)) {
                     "any" | "all" | "isnan" | "isinf" if self.has_array(argument) => {
                         bail!("it has a whole array")
                     }

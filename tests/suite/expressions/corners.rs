@@ -340,3 +340,13 @@ fn fortran_arrays_take_the_wider_kind_and_a_host_shares_its_common() {
         debugger.expect(&[("shared", "5")]);
     }
 }
+
+#[test]
+fn abs_keeps_the_type_of_its_argument_in_cpp() {
+    if have_tools(&["g++"]) {
+        let mut debugger = Debugger::open(&build_text("abs.cpp", "int main() {}", "g++ -g"));
+        debugger.run("start");
+        debugger.expect(&[("abs(1 - 3.5)", "2.5"), ("abs(-5000000000)", "5000000000")]);
+        debugger.expect(&[("std::abs(-1.5f)", "1.5"), ("std::isnan(0.0 / 0.0)", "1")]);
+    }
+}

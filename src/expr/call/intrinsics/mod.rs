@@ -90,10 +90,14 @@ impl Evaluator<'_> {
         }))
     }
 
-    /// `None` for a scalar, which is for the program's own `abs` or `fabs`.
+    /// `None` for a scalar that is for the program's own `abs` or `fabs`. C++'s overloads are mostly
+    /// inlined away, and C's `abs` would cut the number to an `int`.
     pub(in crate::expr) fn magnitudes(&mut self, node: &Node) -> Result<Option<Value>> {
         let numbers = |this: &mut Self| this.spread_operand(node);
-        if !self.dry(numbers).is_ok_and(|value| lanes::is_vector(&value)) {
+        let has_overloads = self.scope().rules().has(Feature::Classes);
+        let is_wide = |ty: &Type| ty.float_format().is_some() || ty.is_numeric() && ty.size() > 4;
+        let is_own = |value: Value| lanes::is_vector(&value) || has_overloads && is_wide(&value.ty);
+        if !self.dry(numbers).is_ok_and(is_own) {
             return Ok(None);
         }
         magnitude(&numbers(self)?, self.scope()).map(Some)
