@@ -5,6 +5,7 @@ use lanedb_arch::register::Register;
 use super::data::{display_texts, display_value};
 use super::interpreter::Interpreter;
 use crate::debugger::Focus;
+use crate::symbols::Function;
 use crate::view::snapshot::{Observer, Pinned, Snapshot, Wanted, Watched};
 use crate::view::{self, Grid, LaneRow, WantedGrid};
 use crate::{Address, Result};
@@ -46,14 +47,21 @@ impl Interpreter {
         if let (Ok(grid), None) = (&mut own, self.focus()) {
             grid.owner = Some("the program's file".into());
         }
-        let Some(Focus { thread, level }) = self.focus().filter(|_| own.is_err()) else {
-            return own;
+        let Some(Focus { thread, level }) = self.focus() else { return own };
+        let frames = self.debugger.debuggee().frames(thread, level..level + MOST_CALLERS + 1)?;
+        // A callee may have variables with the same names.
+        let home = frames.iter().position(|it| {
+            it.function.is_some() && it.function.as_ref().map(Function::name) == self.grid_home
+        });
+        let callers = match home {
+            Some(distance @ 1..) => &frames[distance..],
+            _ if own.is_ok() => return own,
+            _ => frames.get(1..).unwrap_or_default(),
         };
-        for level in level + 1..=level + MOST_CALLERS {
-            let focus = Some(Focus { thread, level });
-            let Ok(frame) = self.debugger.frame(focus) else { break };
+        for frame in callers {
+            let focus = Some(Focus { thread, level: frame.level });
             if let Ok(mut grid) = self.grid(focus, arguments) {
-                grid.owner = view::bare_frame_view(&self.debugger, &frame).function;
+                grid.owner = view::bare_frame_view(&self.debugger, frame).function;
                 return Ok(grid);
             }
         }

@@ -1,13 +1,17 @@
 //! A value as a tree that the user unfolds, with an expression for each of its parts.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use lanedb_arch::lane::LaneType;
+use rustc_hash::FxHashMap;
 
-use crate::Result;
+use super::variables;
+use crate::debuggee::Frame;
 use crate::lang::Feature;
 use crate::types::{Array, Kind, Type};
-use crate::value::{ChildLabel, Content, Scope, Value};
+use crate::value::{ChildLabel, Content, Scope, Value, without_arguments};
+use crate::{Debugger, Result};
 
 /// A longer array unfolds into at most this many stretches, so that any element is a few keys away.
 const MOST_ELEMENTS: u64 = 100;
@@ -19,13 +23,38 @@ pub struct ValueNode {
     /// How a command would name it. Empty if it cannot.
     pub expression: String,
     pub value: Result<Value>,
-    /// For a stretch of an array, the expression for all of it.
-    array: Option<String>,
+    /// For a stretch of an array or a base class, the expression for the whole.
+    whole: Option<String>,
+    /// For a base class, its name and the object that it is part of.
+    base_of: Option<(String, Value)>,
 }
 
 impl ValueNode {
     pub fn root(expression: &str, value: Result<Value>) -> Self {
-        Self { name: expression.into(), expression: expression.into(), value, array: None }
+        Self {
+            name: expression.into(),
+            expression: expression.into(),
+            value,
+            whole: None,
+            base_of: None,
+        }
+    }
+
+    /// The parameters, and then the variables from the innermost block outwards. A name means the
+    /// innermost, so the others that have it are numbered.
+    pub fn of_frame(debugger: &Debugger, frame: &Frame) -> Vec<Self> {
+        let [parameters, locals] = [true, false].map(|it| variables(debugger, frame, it));
+        let mut seen = FxHashMap::default();
+        let mut node = |(name, value): (Rc<str>, _)| match *seen
+            .entry(name.clone())
+            .and_modify(|count| *count += 1)
+            .or_insert(1)
+        {
+            1 => Self::root(&name, value),
+            count => Self::nameless(format!("{name} #{count}"), value),
+        };
+        let locals: Vec<_> = locals.into_iter().map(&mut node).collect();
+        parameters.into_iter().map(node).chain(locals).collect()
     }
 
     /// One that no expression names, such as a variable that another hides.
@@ -75,7 +104,9 @@ impl ValueNode {
         let children = value.map(|value| value.children(scope, limit)).unwrap_or_default();
         let count = positions.end.saturating_sub(positions.start);
         let wanted = children.into_iter().skip(skipped as usize).take(count as usize);
-        wanted.map(|(label, value)| self.child(label, value, scope)).collect()
+        let container =
+            self.object(scope).and_then(|it| it.container(scope, 0)).map(|it| it.content);
+        wanted.map(|(label, value)| self.child(label, value, container.as_ref(), scope)).collect()
     }
 
     /// The parts of a long array, or of a container that keeps one.
@@ -96,7 +127,8 @@ impl ValueNode {
                     whole => format!("{whole}[{first}:{bound}]"),
                 },
                 value: Ok(stretch(&whole, &array, positions)),
-                array: Some(self.stem()),
+                whole: Some(self.stem()),
+                base_of: None,
             }
         };
         Some((0..count).step_by(length as usize).map(node).collect())
@@ -115,27 +147,71 @@ impl ValueNode {
 
     /// What a member's name or an index follows.
     fn stem(&self) -> String {
-        let own = self.array.as_ref().unwrap_or(&self.expression);
+        let own = self.whole.as_ref().unwrap_or(&self.expression);
         let is_simple = own.chars().all(|it| it.is_alphanumeric() || "_$.:[]".contains(it));
         if is_simple { own.clone() } else { format!("({own})") }
     }
 
-    fn child(&self, label: ChildLabel, value: Result<Value>, scope: Scope) -> Self {
-        let whole = self.stem();
-        let expression = match &label {
+    /// `container` is what this node is, if it is one.
+    fn child(
+        &self,
+        label: ChildLabel,
+        value: Result<Value>,
+        container: Option<&Content>,
+        scope: Scope,
+    ) -> Self {
+        let (whole, name) = (self.stem(), label.to_string());
+        let expression = match (&label, container) {
             _ if whole.is_empty() => whole,
-            ChildLabel::Subscript(_) => {
+            // Their members are named as the object's own.
+            (ChildLabel::Base(base), _) => {
+                let object = self.base_of.clone().map(|it| it.1).or_else(|| self.object(scope));
+                let base_of = object.map(|object| (base.clone(), object));
+                return Self { whole: Some(whole), base_of, ..Self::nameless(name, value) };
+            }
+            (ChildLabel::Subscript(key), Some(Content::Entries { .. })) => {
+                let is_unique = self.object(scope).is_some_and(|it| !is_multimap(&it.ty));
+                key_expression(key)
+                    .filter(|_| is_unique)
+                    .map_or(String::new(), |key| format!("{whole}[{key}]"))
+            }
+            (ChildLabel::Subscript(_), _) => {
                 let lanes = self.lane_type(scope).map(|it| format!(".{it}")).unwrap_or_default();
                 format!("{whole}{lanes}{label}")
             }
-            ChildLabel::Pointee => format!("*{whole}"),
-            // Their members are named as the object's own.
-            ChildLabel::Base(_) => whole,
-            ChildLabel::Member(name) if name.is_empty() => whole,
-            ChildLabel::Member(_) => format!("{whole}.{label}"),
+            (ChildLabel::Pointee, _) | (_, Some(Content::Optional(_))) => format!("*{whole}"),
+            (ChildLabel::Member(member), _) if member.is_empty() => whole,
+            (ChildLabel::Member(member), _) => {
+                let is_hidden = |(_, object): &&(String, Value)| {
+                    let meant = object.member(member, scope).and_then(Result::ok);
+                    meant.map(|it| it.address()) != value.as_ref().ok().map(Value::address)
+                };
+                let base = self.base_of.as_ref().filter(is_hidden).map(|it| format!("{}::", it.0));
+                format!("{whole}.{}{member}", base.unwrap_or_default())
+            }
         };
-        Self { name: label.to_string(), expression, value, array: None }
+        Self::root(&expression, value).named(name)
     }
+
+    /// The object whose members are its children.
+    fn object(&self, scope: Scope) -> Option<Value> {
+        let value = self.shown(scope).ok()?;
+        Some(value.ty.pointee().and_then(|_| value.target(scope).ok()).unwrap_or(value))
+    }
+}
+
+fn is_multimap(ty: &Type) -> bool {
+    ty.record()
+        .and_then(|it| it.die().name())
+        .is_some_and(|name| without_arguments(name).ends_with("multimap"))
+}
+
+/// A map's key as it is typed, given how it prints. `None` if no expression is sure to equal it.
+fn key_expression(text: &str) -> Option<&str> {
+    let first_word = text.split(' ').next().filter(|it| !it.starts_with("0x"))?;
+    let is_plain = first_word.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it));
+    let is_string = text.starts_with('"') && text.ends_with('"');
+    is_string.then_some(text).or(is_plain.then_some(first_word))
 }
 
 /// The elements of `whole` at `positions`, as an array that keeps their indices.

@@ -7,10 +7,9 @@ use lanedb::debugger::Focus;
 use lanedb::types::Kind;
 use lanedb::value::{Format, Renderer, Scope, Value};
 use lanedb::view::snapshot::has_lanes;
-use lanedb::view::{ValueNode, register_values, variables};
+use lanedb::view::{ValueNode, register_values};
 use lanedb::{Address, Debugger, ThreadId};
 use lanedb_arch::register::{General, Register};
-use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -169,20 +168,7 @@ impl Adapter {
         let returned = self.variables.returned.clone();
         let returned = returned.filter(|it| handle.focus == Some(Focus::innermost(it.0)));
         let returned = returned.map(|it| ValueNode::nameless("(returned)".into(), Ok(it.1)));
-        let [parameters, locals] = [true, false].map(|it| variables(debugger, &frame, it));
-
-        // An editor tells variables apart by their names, and a name means the innermost.
-        let mut seen = FxHashMap::default();
-        let mut node = |(name, value): (std::rc::Rc<str>, _)| match *seen
-            .entry(name.clone())
-            .and_modify(|count| *count += 1)
-            .or_insert(1)
-        {
-            1 => ValueNode::root(&name, value),
-            count => ValueNode::nameless(format!("{name} #{count}"), value),
-        };
-        let locals: Vec<_> = locals.into_iter().map(&mut node).collect();
-        Ok(returned.into_iter().chain(parameters.into_iter().map(node)).chain(locals).collect())
+        Ok(returned.into_iter().chain(ValueNode::of_frame(debugger, &frame)).collect())
     }
 
     /// The value that `handle` leads to. `None` for a scope.

@@ -76,6 +76,7 @@ fn grid(session: &mut Interpreter, arguments: &str) -> Result<Reply> {
     let mut view = grid.excerpt(cursor, session.evaluator().scope())?;
     view.comparison = comparison.map_or(Vec::new(), |it| [vec![it.summary], it.notes].concat());
     view.arguments = arguments.into();
+    session.grid_home = session.frame().ok().and_then(|it| Some(it.function?.name()));
     Ok(Reply::Grid(view.into()))
 }
 

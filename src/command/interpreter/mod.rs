@@ -44,6 +44,8 @@ pub struct Interpreter {
     pub(super) examine: ExamineCursor,
     pub(super) setup_log: SetupLog,
     pub(super) differing: Option<DifferingElement>,
+    /// The function in which the last `grid` was given.
+    pub(super) grid_home: Option<String>,
     /// Shared with the debugger's listener.
     pub(super) output: Rc<RefCell<OutputRouter>>,
     /// The frame that the user has selected, and the debugger's generation at that time.
@@ -70,6 +72,7 @@ impl Interpreter {
             examine: ExamineCursor::default(),
             setup_log: SetupLog::default(),
             differing: None,
+            grid_home: None,
             output,
             selection: None,
         }

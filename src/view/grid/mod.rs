@@ -86,6 +86,9 @@ pub struct GridView {
     /// The expression for the element at the cursor, and its exact value.
     #[serde(skip)]
     pub selected: (String, String),
+    /// Whether its variables are not the selected frame's, where that expression means something else.
+    #[serde(skip)]
+    pub is_of_other_frame: bool,
     /// The columns of the screen that the indices of the rows take, and each column.
     #[serde(skip)]
     pub margin: usize,
@@ -186,6 +189,7 @@ impl Grid {
             title: format!("{}{owner}: {}", names.join(" and "), elements.description()),
             shape: self.shape(),
             is_comparison: self.arrays.len() > 1,
+            is_of_other_frame: self.owner.is_some(),
             start: window.each_ref().map(|range| range.start),
             rows,
             columns,

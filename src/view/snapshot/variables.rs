@@ -9,7 +9,7 @@ use super::{CurrentLine, Rows, Wanted};
 use crate::debuggee::Frame;
 use crate::value::{Format, Renderer, Scope, Value};
 use crate::view::tree::{ValueNode, referent};
-use crate::view::{Displayed, ValueKind, Variable, numbered_line, variables};
+use crate::view::{Displayed, ValueKind, Variable, numbered_line};
 use crate::{Debugger, Result};
 
 /// No row of a pane has room for more elements than this.
@@ -28,7 +28,7 @@ pub struct VariableRow {
     pub path: TreePath,
     /// The row of the value that it is a part of.
     pub parent: Option<usize>,
-    /// How a command would name it.
+    /// How a command would name it. Empty if it cannot.
     pub expression: String,
     pub value: String,
     pub kind: ValueKind,
@@ -61,10 +61,10 @@ struct Node {
 }
 
 impl Node {
-    fn root(name: &str, value: Result<Value>, format: Format) -> Self {
-        let row = VariableRow { path: vec![name.into()], ..Default::default() };
+    fn root(part: ValueNode, format: Format) -> Self {
+        let row = VariableRow { path: vec![part.name.clone()], ..Default::default() };
         let format = Format { elements: ELEMENTS_IN_A_ROW, ..format };
-        Self { row, part: ValueNode::root(name, value), format }
+        Self { row, part, format }
     }
 
     /// The first `limit` of them.
@@ -125,12 +125,10 @@ fn tree(
     })
 }
 
-/// The parameters, and then the variables from the innermost block outwards.
 pub(super) fn local_rows(debugger: &Debugger, frame: &Frame, wanted: &Wanted) -> Rows<VariableRow> {
     let scope = Scope::of_frame(debugger.debuggee(), frame);
-    let all =
-        [true, false].into_iter().flat_map(|parameters| variables(debugger, frame, parameters));
-    let roots = all.map(|(name, value)| Node::root(&name, value, debugger.options.format));
+    let all = ValueNode::of_frame(debugger, frame).into_iter();
+    let roots = all.map(|part| Node::root(part, debugger.options.format));
     tree(roots.collect(), scope, &wanted.unfolded, &wanted.locals)
 }
 
@@ -141,7 +139,7 @@ pub(super) fn watch_rows(
     wanted: &Wanted,
 ) -> Rows<VariableRow> {
     let root = |Watched { number, expression, value, formatted }| {
-        let mut root = Node::root(&expression, value, debugger.options.format);
+        let mut root = Node::root(ValueNode::root(&expression, value), debugger.options.format);
         if let Some(shown) = formatted {
             root.row.kind =
                 if shown.has_failed { ValueKind::Unavailable } else { ValueKind::Scalar };

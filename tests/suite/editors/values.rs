@@ -4,7 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{line, place, stopped_at};
-use crate::support::editor::{list, named};
+use crate::support::editor::{Editor, list, named};
+use crate::support::{build_text, have_tools};
 
 fn values(variables: &[Value]) -> Vec<&str> {
     variables.iter().map(|variable| variable["value"].as_str().unwrap()).collect()
@@ -139,4 +140,37 @@ fn the_console_takes_commands_and_expressions() {
         let all = editor.ask("completions", json!({"text": text, "column": text.len() + 1}));
         assert!(list(all["targets"].clone()).iter().any(|it| it["label"] == label), "{all}");
     }
+}
+
+#[test]
+fn a_part_has_no_name_that_means_another() {
+    let text = "#include <map>
+        #include <optional>
+        struct Base { int x = 1, y = 2; };
+        struct Derived : Base { int x = 3; };
+        int main() {
+            Derived derived;
+            std::multimap<int, int> repeated{{1, 10}, {1, 20}};
+            std::map<char, int> letters{{'a', 30}};
+            std::map<float, int> fractions{{0.1, 40}};
+            std::optional<int> maybe = 50;
+            __builtin_trap();
+        }";
+    if !have_tools(&["g++"]) {
+        return;
+    }
+    let mut editor = Editor::open();
+    editor.start("launch", json!({"program": build_text("parts.cpp", text, "g++ -g -std=c++17")}));
+    editor.stop("exception");
+    let (mut waiting, mut names) = (vec![editor.scope("Locals")], Vec::new());
+    while let Some(part) = waiting.pop() {
+        if part["variablesReference"] != 0 {
+            waiting.extend(editor.children(&part));
+        } else if let Some(name) = part["evaluateName"].as_str() {
+            assert_eq!(editor.value(name), part["value"], "{name}");
+            names.push(name.to_owned());
+        }
+    }
+    names.sort();
+    assert_eq!(names, ["*maybe", "derived.Base::x", "derived.x", "derived.y", "letters[97]"]);
 }

@@ -2,7 +2,7 @@
 
 use super::terminal::{CTRL_C, Terminal};
 use super::{place, tour_at};
-use crate::support::build;
+use crate::support::{build, build_text};
 
 #[test]
 fn locals_unfold_and_can_be_edited() {
@@ -87,4 +87,23 @@ fn what_is_printed_on_the_way_comes_up_after_a_key_too() {
     let mut terminal = tour_at("start of the sum");
     terminal.command(&format!("dprintf {},\"sum %d;\\n\",total", place("the call")));
     terminal.press("c").shows(&["sum 0;", "sum 18;", "sum 36;", "exited with code 54"]);
+}
+
+#[test]
+fn what_another_variable_hides_is_not_edited_through_that() {
+    let text = "void inner(int m[1][2]) {
+            int k = 1;
+            { int k = 2; __builtin_trap(); }
+        }
+        int main(void) { int m[1][2] = {{71, 72}}, other[1][2] = {{81, 82}}; inner(other); }";
+    let program = build_text("hidden.c", text, "gcc -g");
+    let mut terminal = Terminal::open((150, 44), [program.to_str().unwrap(), "-ex", "run"]);
+    terminal.shows(&["SIGILL"]).press("6G").shows_row("k #2 1");
+    terminal.press("e").shows(&["No expression names"]);
+    terminal.press("u").command("grid m").shows(&["m[0][0] = 71"]);
+    terminal
+        .press("d")
+        .shows(&["m in main", "m[0][0] = 71"])
+        .press("e")
+        .shows(&["No expression names"]);
 }

@@ -334,6 +334,9 @@ impl App {
         let (own, lane) = (selected(self.arrangement.focus), selected(PaneId::Lanes));
         let is_in_memory = self.arrangement.focus == PaneId::Memory;
         match (action, own.as_ref().or(lane.as_ref())) {
+            (_, Some(value)) if value.part.is_empty() => {
+                self.say("No expression names this value in the selected frame.")
+            }
             (ValueAction::Edit, Some(value)) => {
                 self.open_line(Purpose::Command, &format!("set var {} = ", value.part))
             }

@@ -303,7 +303,12 @@ impl Pane for Grid {
     }
 
     fn selected(&self, view: View) -> Option<Selected> {
-        shown(view.model).map(|grid| Selected::of(grid.selected.0.clone()))
+        let grid = shown(view.model)?;
+        Some(Selected::of(if grid.is_of_other_frame {
+            String::new()
+        } else {
+            grid.selected.0.clone()
+        }))
     }
 
     fn hints(&self) -> &'static [Hint] {

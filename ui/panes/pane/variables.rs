@@ -151,6 +151,7 @@ impl Pane for Variables {
             RowAction::Select if unfolded.contains_key(&row.path) => self.steer(Motion::Left, view),
             RowAction::Select => self.steer(Motion::Right, view),
             RowAction::Remove => Some(Intent::Run(format!("undisplay {}", row.display?))),
+            _ if row.expression.is_empty() => None,
             _ => row.lane_type.and_then(|_| lanes::retype(action, &row.expression, Vec::new())),
         }
     }
