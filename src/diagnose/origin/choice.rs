@@ -4,7 +4,7 @@ use iced_x86::{Instruction, Mnemonic};
 use lanedb_arch::dataflow::{Flow, Place, Spot};
 use lanedb_arch::lane::sign_extend;
 use lanedb_arch::register::Register;
-use lanedb_arch::semantics::{Bitwise, Mask, Operation, Semantics};
+use lanedb_arch::semantics::{Bitwise, Float, Mask, Operation, Semantics};
 
 use super::{Origin, Tracker};
 use crate::target::Backing;
@@ -137,6 +137,9 @@ impl Tracker<'_> {
         if let Some(decider) = self.decider(instruction, sources) {
             return vec![decider];
         }
+        if let Some(divisor) = self.zero_divisor(instruction, sources) {
+            return vec![divisor];
+        }
         let mut ranked = self.by_suspicion(sources);
         let Some(&first) = ranked.first() else { return ranked };
         let is_odd = self.bits(first).and_then(|bits| first.lane_type.float_value(bits));
@@ -171,6 +174,14 @@ impl Tracker<'_> {
         known.or_else(by_elimination).map(|at| sources[at])
     }
 
+    fn zero_divisor(&self, instruction: &Instruction, sources: &[Spot]) -> Option<Spot> {
+        let number = |spot: Spot| spot.lane_type.float_value(self.bits(spot)?);
+        let &[dividend, divisor] = sources else { return None };
+        let divides = Semantics::of(instruction).operation == Operation::Float(Float::Divide);
+        let is_sound = number(dividend).is_none_or(f64::is_finite);
+        (divides && is_sound && number(divisor) == Some(0.0)).then_some(divisor)
+    }
+
     /// A sound pointer is not to blame for what is added to it.
     fn is_sound_pointer(&self, spot: Spot) -> bool {
         let is_mapped = |bits| self.checker.readable_mapping(Address(bits)).is_some();
@@ -191,7 +202,7 @@ impl Tracker<'_> {
     }
 
     /// NaNs, then infinities, then what looks like data; among equals, the largest first.
-    pub(super) fn by_suspicion(&self, sources: &[Spot]) -> Vec<Spot> {
+    fn by_suspicion(&self, sources: &[Spot]) -> Vec<Spot> {
         let weight = |spot: Spot| {
             let Some(bits) = self.bits(spot) else { return (1, 0.0) };
             let integer = sign_extend(bits, spot.lane_type.size()) as f64;

@@ -446,7 +446,9 @@ impl StoppedThread<'_> {
                 interrupter: self.interrupter,
             };
             spot = sources
-                .and_then(|sources| tracker.by_suspicion(&sources).first().copied())
+                .and_then(|sources| {
+                    tracker.candidates(&context.instruction?, &sources).first().copied()
+                })
                 .ok_or_else(|| error!("name the operand to follow, as in: origin $v1.f32[5]"))?;
         }
         // A recording starts from the thread's own registers, not from those under a handler.

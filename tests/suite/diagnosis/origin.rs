@@ -214,3 +214,13 @@ fn a_byte_is_followed_through_an_unpack_with_a_register_of_zeros() {
         batch(&build_text("widen.c", text, "gcc -O2 -g"), &commands).has(&["loaded from in[3]"]);
     }
 }
+
+#[test]
+fn a_division_by_zero_is_traced_to_the_divisor() {
+    let text = "typedef float v4 __attribute__((vector_size(16)));
+        float above[4] = {5, 6, 7, 8}, below[4] = {1, 1, 0, 1}, out[4];
+        __attribute__((noipa)) void ratio(v4 *out, v4 *a, v4 *b) { *out = *a / (*b * *b); }
+        int main(void) { ratio((v4 *) out, (v4 *) above, (v4 *) below); }";
+    batch(&build_text("ratio.c", text, "gcc -O2 -g"), &["catch fp", "run", "origin"])
+        .has(&["lane 2", "[2] = 0 was loaded from"]);
+}
