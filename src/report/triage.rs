@@ -166,8 +166,10 @@ fn group(mut reports: Vec<(String, StoredReport)>) -> Vec<Group> {
     reports.sort_by_key(|(_, report)| report.rank.unwrap_or(u64::MAX));
     let mut by_site: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for (path, report) in reports {
-        let StoredReport { kind, signal, site, symbol, .. } = &report;
-        let key = (kind.clone(), signal.clone(), site.clone(), symbol.clone());
+        let StoredReport { kind, signal, site, symbol, cause, .. } = &report;
+        // One instruction can both leave its block and make a NaN.
+        let catch = (kind == "caught").then(|| cause.clone());
+        let key = (catch, signal.clone(), site.clone(), symbol.clone());
         by_site.entry(key).or_default().push((path, report));
     }
     let mut groups: Vec<_> = by_site.into_values().filter_map(merge).collect();

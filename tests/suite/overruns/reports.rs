@@ -157,3 +157,21 @@ fn a_flexible_array_member_is_named_as_such() {
             .has(&["writes row[0].x[13], just past the end"]);
     }
 }
+
+#[test]
+fn triage_keeps_a_nan_and_an_overrun_of_one_instruction_apart() {
+    let text = r#"#include <stdlib.h>
+        int main(void) {
+            float *zeros = calloc(3, 4);
+            asm("xorps %%xmm0, %%xmm0; divps (%0), %%xmm0; lddqu (%0), %%xmm1" :: "r"(zeros));
+        }"#;
+    if can_translate() {
+        let (program, folder) =
+            (build_text("both.c", text, "gcc -g"), tempfile::tempdir().unwrap());
+        let (program, folder) = (program.to_str().unwrap(), folder.path().to_str().unwrap());
+        invoke(["run", "--catch", "overrun,nan", "--report", folder, program]);
+        let found = invoke(["triage", folder]);
+        found.has(&["makes a NaN"]);
+        assert_eq!(found.text.matches("lane 3 reads zeros[3]").count(), 2, "{}", found.text);
+    }
+}

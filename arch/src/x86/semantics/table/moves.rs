@@ -16,8 +16,9 @@ pub fn row(code: Code) -> Option<Semantics> {
         Movaps | Movapd | Movdqa | Movntps | Movntpd | Movntdq | Movntdqa | Vmovaps | Vmovapd
         | Vmovdqa | Vmovdqa32 | Vmovdqa64 | Vmovntps | Vmovntpd | Vmovntdq | Vmovntdqa | Vmovnraps
         | Vmovnrapd | Vmovnrngoaps | Vmovnrngoapd => moves(Copy).untyped().aligned(),
-        Movups | Movupd | Movdqu | Lddqu | Movntq | Vmovups | Vmovupd | Vmovdqu | Vlddqu | Vmovdqu8
+        Movups | Movupd | Movdqu | Movntq | Vmovups | Vmovupd | Vmovdqu | Vmovdqu8
         | Vmovdqu16 | Vmovdqu32 | Vmovdqu64 => moves(Copy).untyped().aligned_to(1),
+        Lddqu | Vlddqu => moves(Copy).untyped().aligned_to(1).element_size(4),
         Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq => moves(MaskedCopy).masked_by(1),
         Movss | Movsd | Vmovss | Vmovsd | Vmovsh => moves(Scalar { merges: true }).scalar(),
         Movd | Movq | Vmovw | Vmovd | Vmovq => moves(Scalar { merges: false }),
