@@ -252,7 +252,9 @@ impl Image {
 
     /// Reads what a process would start with at `address`, and returns how many bytes that was.
     pub fn read_initial(&self, address: FileAddress, buffer: &mut [u8]) -> usize {
-        let load = self.elf.loads().find(|load| load.addresses.contains(&address.0));
+        // The file's own header lies at 0 until it is loaded, where a null pointer would find it.
+        let is_header = address.0 < crate::PAGE_SIZE && self.elf.section_at(address.0).is_none();
+        let load = self.elf.loads().find(|load| load.addresses.contains(&address.0) && !is_header);
         let length = load.map_or(0, |load| load.addresses.end - address.0).min(buffer.len() as u64);
         let stored = self.bytes_at(address).iter().copied().chain(std::iter::repeat(0));
         buffer[..length as usize].iter_mut().zip(stored).for_each(|(byte, value)| *byte = value);

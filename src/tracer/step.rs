@@ -10,9 +10,8 @@ use super::sys::{self, Motion};
 use super::task::{State, Task};
 use super::{Tracer, attach, stubs};
 use crate::target::{Event, Memory, ProcessMemory};
-use crate::{Address, Result, ThreadId};
+use crate::{Address, PAGE_SIZE, Result, ThreadId};
 
-const PAGE_SIZE: u64 = 4096;
 /// Only a step by the CPU lets signals and the events of other threads in.
 const MOST_SHORTCUTS: u8 = 64;
 /// A step that takes longer is looked into.

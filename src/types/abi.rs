@@ -173,7 +173,14 @@ impl Classifier {
             let member = field.ty();
             let (bits, alignment) = match field.place {
                 FieldPlace::Bytes(at) if at <= 64 => {
-                    self.add(&member, offset + at, depth)?;
+                    // clang overlooks a long array beside a wide vector.
+                    let is_overlooked = self.dialect.compiler == Compiler::Clang
+                        && record.is_union()
+                        && member.size() > 16
+                        && matches!(member.kind(), Kind::Array(it) if it.count != Some(1));
+                    if !is_overlooked {
+                        self.add(&member, offset + at, depth)?;
+                    }
                     let first = start + 8 * at;
                     let alignment = stated_alignment(field).unwrap_or_else(|| member.alignment());
                     (first..first + 8 * member.size(), alignment)

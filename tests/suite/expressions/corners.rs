@@ -1,7 +1,7 @@
 //! Rare corners of the languages, where a near miss would be a wrong value.
 
 use crate::support::{
-    BuildFolder, Debugger, Transcript, batch, build, build_text, have_tools, line_of,
+    BuildFolder, Debugger, Transcript, batch, build, build_text, have_cpu, have_tools, line_of,
 };
 
 fn stopped(file: &str, compiler: &str, marker: &str) -> Debugger {
@@ -349,4 +349,31 @@ fn abs_keeps_the_type_of_its_argument_in_cpp() {
         debugger.expect(&[("abs(1 - 3.5)", "2.5"), ("abs(-5000000000)", "5000000000")]);
         debugger.expect(&[("std::abs(-1.5f)", "1.5"), ("std::isnan(0.0 / 0.0)", "1")]);
     }
+}
+
+#[test]
+fn a_union_of_a_wide_vector_and_an_array_is_passed_as_its_compiler_does() {
+    let text = "#include <immintrin.h>
+        union floats { __m256 v; float each[8]; } floats = {{1, 2, 3, 4, 5, 6, 7, 8}};
+        union bytes { char each[32]; __m256i v; } bytes = {{[20] = 3}};
+        union floats twice(union floats a) { a.v += a.v; return a; }
+        union bytes doubled(union bytes a) { a.v += a.v; return a; }
+        int main(void) {}";
+    for compiler in ["gcc", "clang", "clang-19"] {
+        if have_cpu(&["avx2"]) && have_tools(&[compiler]) {
+            let program = build_text("union.c", text, &format!("{compiler} -O2 -g -mavx2"));
+            batch(
+                &program,
+                &["start", "print twice(floats).each[7]", "print/d doubled(bytes).each[20]"],
+            )
+            .has(&["$1 = 16", "$2 = 6"]);
+        }
+    }
+}
+
+#[test]
+fn without_a_process_a_null_pointer_leads_nowhere() {
+    let program =
+        build_text("null.c", "float *none, some = 2; int main(void) {}", "gcc -g -fpie -pie");
+    Debugger::open(&program).expect(&[("none[0] + 1", "!cannot access memory"), ("some", "2")]);
 }
