@@ -73,7 +73,9 @@ impl ElfFile {
         let file = ElfFile64::<LE>::parse(&*bytes)
             .map_err(|cause| error!(Damaged, "{} is damaged: {cause}", path.display()))?;
         let section = |name| {
-            let section = file.section_by_name(name).filter(|it| it.data().is_ok());
+            // An empty section may claim any offset.
+            let section =
+                file.section_by_name(name).filter(|it| it.data().is_ok_and(|it| !it.is_empty()));
             let (start, size) = section.and_then(|it| it.file_range()).unwrap_or_default();
             start as usize..(start + size) as usize
         };

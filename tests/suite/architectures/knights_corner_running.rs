@@ -208,3 +208,17 @@ fn a_damaged_program_is_refused() {
         unattended(&[], file.path(), "gathers").has(&["cannot run", "damaged"]).exits(125);
     }
 }
+
+#[test]
+fn an_empty_section_may_claim_any_offset() {
+    use object::{Object, ObjectSection};
+    let Some(solver) = solver() else { return };
+    let (mut bytes, file) = (fs::read(solver).unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(&*bytes).unwrap();
+    let headers = elf.elf_header().e_shoff.get(object::LittleEndian) as usize;
+    let header = headers + 64 * elf.section_by_name(".dynamic").unwrap().index().0;
+    // Its offset, and then its size.
+    bytes[header + 24..][..16].copy_from_slice(&(1_u128 << 56).to_le_bytes());
+    fs::write(&file, bytes).unwrap();
+    unattended(&[], file.path(), "gathers").has(&["cannot run"]).exits(125);
+}
