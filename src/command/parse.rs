@@ -62,11 +62,21 @@ pub fn split_block(arguments: &str) -> (&str, &str) {
     arguments.split_once('\n').map_or((arguments, ""), |(head, body)| (head.trim(), body))
 }
 
+/// Where the file's own name begins in a leading `/PATH:LINE`. Its folders may have any words.
+fn end_of_folders(text: &str) -> Option<usize> {
+    let (path, line) = text.trim_start_matches(['"', '\'']).split_once(':')?;
+    let is_place = path.starts_with('/') && line.starts_with(|it: char| it.is_ascii_digit());
+    is_place.then(|| path.rfind('/'))?
+}
+
 /// Splits `TEXT [thread N] [if EXPR]`. The clauses may come in either order.
 pub fn split_clauses(text: &str) -> (&str, Option<&str>, Option<&str>) {
+    let start = end_of_folders(text).unwrap_or(0);
     let keyword = |text: &str, word: &str, followers: &[char]| {
         let stands_alone = |&at: &usize| {
-            (at == 0 || text[..at].ends_with(' ')) && text[at + word.len()..].starts_with(followers)
+            at >= start
+                && (at == 0 || text[..at].ends_with(' '))
+                && text[at + word.len()..].starts_with(followers)
         };
         text.match_indices(word).map(|found| found.0).find(stands_alone)
     };

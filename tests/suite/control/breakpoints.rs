@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::support::{
-    Debugger, batch, build, build_text, have_or_emulate, have_tools, line_of, source,
+    BuildFolder, Debugger, batch, build, build_text, have_or_emulate, have_tools, line_of, source,
 };
 
 fn events() -> PathBuf {
@@ -218,4 +218,29 @@ fn a_line_is_hit_though_its_first_code_is_on_another_path() {
         batch(&program, &["break drops.rs:3", "run", "print c", "continue"])
             .has(&["Box(3)", "exited normally"]);
     }
+}
+
+#[test]
+fn a_line_of_an_unrolled_loop_stops_in_its_remainder_too() {
+    let text = "volatile int sink;
+        __attribute__((noinline)) void count(int n) {
+            #pragma unroll 4
+            for (int i = 0; i < n; i++)
+                sink += i;
+        }
+        int main(int n, char **words) { count(n); }";
+    if have_tools(&["clang-19"]) {
+        batch(&build_text("remainder.c", text, "clang-19 -O2 -g"), &["break 5", "run"])
+            .has(&["Breakpoint 1, count", "at remainder.c:5"]);
+    }
+}
+
+#[test]
+fn a_folder_may_be_named_with_a_keyword() {
+    let folder = BuildFolder::new(
+        "mkdir 'what if study'; echo 'int main(int n) {}' > 'what if study/p.c'
+        gcc -w -g \"$PWD/what if study/p.c\" -o program",
+    );
+    let stop = format!("break {}:1 if n == 1", folder.path("what if study/p.c").display());
+    folder.batch(&[&stop, "run"]).has(&["Breakpoint 1, main"]);
 }
