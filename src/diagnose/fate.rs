@@ -7,6 +7,7 @@ use lanedb_arch::decode::{branch_target, register_uses};
 use lanedb_arch::lane::{LaneKind, LaneType};
 use lanedb_arch::operands::Operands;
 use lanedb_arch::register::Register;
+use lanedb_arch::route::route;
 use lanedb_arch::semantics::{Bitwise, Float, Integer, Operation, Reach, Routing, Semantics};
 
 use super::FaultContext;
@@ -155,6 +156,18 @@ impl Walk<'_> {
             let end = start + spot.lane_type.size();
             path.lanes.iter().any(|it| it.0 == number && it.1 < end && start < it.1 + size)
         };
+        // Indices are used, and those that have yet to be computed may take any lane.
+        let selector =
+            route(operands).and_then(|it| it.selector).map(|it| instruction.op_register(it));
+        let indices =
+            selector.filter(|_| Semantics::of(instruction).routing() != Some(Routing::BlendBySign));
+        let indices = indices.or(instruction.is_vsib().then(|| instruction.memory_index()));
+        if indices
+            .and_then(Register::from_decoded)
+            .is_some_and(|it| path.is_in(it) || path.holds_new_mask(it).is_some())
+        {
+            return Err(Fate::Used);
+        }
         let chooser = self.chooser(instruction, path);
         match chooser {
             Some(chooser) if path.is_in(chooser) => return Err(Fate::Used),
@@ -198,7 +211,7 @@ impl Walk<'_> {
             _ if reads_lowest_lane(instruction) && path.lanes.iter().all(|it| it.1 >= 8) => {}
             _ => return Err(Fate::Used),
         }
-        // A gather's indices, and a comparison into the flags, leave no lane behind.
+        // A scatter's values, and a comparison into the flags, leave no lane behind.
         let is_consumed = instruction.is_vsib() || instruction.rflags_modified() != 0;
         if is_consumed && !(reads_lowest_lane(instruction) && path.lanes.iter().all(|it| it.1 >= 8))
         {

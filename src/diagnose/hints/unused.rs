@@ -1,7 +1,8 @@
 //! Lanes that fault although the program does not want their results.
 
 use lanedb_arch::access::Shape;
-use lanedb_arch::decode::mnemonic;
+use lanedb_arch::decode::{mnemonic, register_uses};
+use lanedb_arch::links::{Part, links};
 use lanedb_arch::register::Register;
 use lanedb_arch::semantics::{Routing, Semantics};
 
@@ -14,22 +15,26 @@ pub fn lanes(context: &FaultContext, finding: &Finding, steps: &Steps) -> Option
     let instruction = context.instruction?;
     let result = Register::from_decoded(instruction.op0_register())
         .filter(|register| matches!(register, Register::Vector { .. }))?;
-    let size = match &finding.operand {
+    register_uses(&instruction).iter().find(|it| it.writes && it.register.overlaps(result))?;
+    let bad: Vec<_> = finding.faulting_lanes().collect();
+    (!bad.is_empty() && bad.len() < finding.lanes.len()).then_some(())?;
+    let in_place = |size: usize| (bad.iter().map(|lane| lane * size).collect(), size);
+    let (offsets, size): (Vec<_>, _) = match &finding.operand {
+        Some(operand) if operand.shape == Shape::Indexed => in_place(operand.element_size as usize),
         Some(operand) => {
-            let size = operand.element_size as usize;
-            let is_lane_by_lane = operand.shape == Shape::Contiguous
+            let is_plain = operand.shape == Shape::Contiguous
                 && operand.mask_protects
-                && size * operand.lanes.len() == result.size()
                 && !Semantics::of(&instruction).routing().is_some_and(Routing::is_shuffle);
-            (operand.shape == Shape::Indexed || is_lane_by_lane).then_some(size)?
+            let (sources, _) = in_place(operand.element_size as usize);
+            is_plain
+                .then(|| receiving_lanes(context, &sources, operand.element_size as usize))??
         }
-        None if finding.cause == Cause::FpException => Semantics::of(&instruction).result?.size(),
+        None if finding.cause == Cause::FpException => {
+            in_place(Semantics::of(&instruction).result?.size())
+        }
         None => return None,
     };
-    let bad: Vec<_> = finding.faulting_lanes().collect();
     let lanes = lane_list(bad.iter().copied());
-    let offsets: Vec<_> = bad.iter().map(|lane| lane * size).collect();
-    (!bad.is_empty() && bad.len() < finding.lanes.len()).then_some(())?;
     let is_float = finding.cause == Cause::FpException;
     let mend = match (is_float, instruction.is_vsib()) {
         (true, _) => float_advice(context),
@@ -59,6 +64,23 @@ pub fn lanes(context: &FaultContext, finding: &Finding, steps: &Steps) -> Option
         Fate::Used | Fate::Unknown => return None,
     };
     Some(Hint::new(support, text))
+}
+
+/// Where the result has lanes that are made from the elements at `offsets` in memory, and their size.
+fn receiving_lanes(
+    context: &FaultContext,
+    offsets: &[usize],
+    size: usize,
+) -> Option<(Vec<usize>, usize)> {
+    context.with_operands(|operands| {
+        let links = links(operands)?;
+        let is_bad = |part: &Part| {
+            operands.is_memory(part.operand)
+                && offsets.iter().any(|&at| part.bytes.start < at + size && at < part.bytes.end)
+        };
+        let receiving = links.inputs.iter().enumerate().filter(|it| it.1.iter().any(is_bad));
+        Some((receiving.map(|it| it.0 * links.lane_size).collect(), links.lane_size))
+    })
 }
 
 fn float_advice(context: &FaultContext) -> &'static str {

@@ -175,3 +175,26 @@ fn triage_keeps_a_nan_and_an_overrun_of_one_instruction_apart() {
         assert_eq!(found.text.matches("lane 3 reads zeros[3]").count(), 2, "{}", found.text);
     }
 }
+
+#[test]
+fn lanes_that_decide_the_result_are_not_called_unused() {
+    let text = "#include <immintrin.h>
+        #include <stdlib.h>
+        #define KERNEL(name, result) __attribute__((noipa)) int name(void *p, __m128i a) { \\
+            __m128i v = _mm_loadu_si128(p); return _mm_cvtsi128_si32((__m128i) (result)); }
+        KERNEL(dropped, _mm_add_epi32(a, v))
+        KERNEL(least, _mm_minpos_epu16(v))
+        KERNEL(dot, _mm_dp_ps((__m128) a, (__m128) v, 0xf1))
+        KERNEL(shuffled, _mm_shuffle_epi8(v, _mm_add_epi8(a, _mm_set1_epi8(2))))
+        KERNEL(narrowed, _mm_srli_epi64(_mm_cvtpd_epi32((__m128d) v), 32))
+        int main(void) {
+            int (*all[])(void *, __m128i) = {dropped, least, dot, shuffled, narrowed};
+            for (int i = 0; i < 5; i++) all[i](calloc(12, 1), _mm_set1_epi8(10));
+        }";
+    if can_translate() {
+        let commands = [&["catch overrun", "run"][..], &["continue"; 5]].concat();
+        let stops = batch(&build_text("fates.c", text, "gcc -O2 -g -mavx2"), &commands);
+        stops.has(&["dropped", "never used", "least", "dot", "shuffled", "narrowed", "exited"]);
+        assert_eq!(stops.text.matches("never used").count(), 1, "{}", stops.text);
+    }
+}

@@ -60,7 +60,7 @@ impl Operands<'_> {
         self.cpu.read(Register::Vector { number: 0, size: 16 })
     }
 
-    pub(crate) fn is_memory(&self, operand: u32) -> bool {
+    pub fn is_memory(&self, operand: u32) -> bool {
         self.instruction.op_kind(operand) == OpKind::Memory
     }
 
