@@ -152,7 +152,7 @@ impl Type {
             Some(Self::new(
                 name,
                 size,
-                Kind::Vector { lane: Self::of_lane(lane), is_inferred: suffix == "i" },
+                Kind::Vector { lane: Self::of_lane(lane), is_inferred: suffix == "i", padding: 0 },
             ))
         };
         match name {

@@ -306,7 +306,10 @@ impl TypeReader<'_> {
             Kind::Array(array)
                 if is_set(die, gimli::DW_AT_GNU_vector) && size.unwrap_or(ty.size()) <= 4096 =>
             {
-                (*array.element.vector_of(ty.size()).0).clone()
+                // clang gives a vector of three lanes the room of four.
+                let (lane, room) = (array.element.clone(), size.unwrap_or(0).max(ty.size()));
+                let padding = room - ty.size();
+                Node::derived(room, Kind::Vector { lane, is_inferred: false, padding })
             }
             _ => Node { is_dynamic, ..(*ty.0).clone() },
         }
@@ -410,7 +413,7 @@ fn typedef(die: Die, target: Type) -> Node {
     let name = die.name().unwrap_or_default();
     let kind = match target.kind() {
         Kind::Vector { .. } if is_integer_vector(name) || name == "__m64" => {
-            Kind::Vector { lane: Type::of_lane(LaneType::I32), is_inferred: true }
+            Kind::Vector { lane: Type::of_lane(LaneType::I32), is_inferred: true, padding: 0 }
         }
         Kind::Integer { .. } if name.starts_with("__mmask") && target.size() <= 8 => {
             Kind::Mask { lanes: 8 * target.size() as u32 }
@@ -440,7 +443,7 @@ fn rust_vector(record: &Record, size: u64) -> Option<Kind> {
     let lane =
         Some(lane).filter(|lane| lane.tag() == gimli::DW_TAG_base_type).map(Type::from_entry)?;
     Some(match is_integer_vector(name) {
-        true => Kind::Vector { lane: Type::of_lane(LaneType::I32), is_inferred: true },
-        false => Kind::Vector { lane, is_inferred: false },
+        true => Kind::Vector { lane: Type::of_lane(LaneType::I32), is_inferred: true, padding: 0 },
+        false => Kind::Vector { lane, is_inferred: false, padding: 0 },
     })
 }

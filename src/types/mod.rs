@@ -141,6 +141,8 @@ pub enum Kind {
     Vector {
         lane: Type,
         is_inferred: bool,
+        /// The bytes behind the last lane.
+        padding: u64,
     },
     /// One bit for each of `lanes` lanes.
     Mask {
@@ -242,7 +244,7 @@ impl Type {
 
     /// `size` bytes as lanes of this type.
     pub fn vector_of(&self, size: u64) -> Self {
-        Self::derived(size, Kind::Vector { lane: self.clone(), is_inferred: false })
+        Self::derived(size, Kind::Vector { lane: self.clone(), is_inferred: false, padding: 0 })
     }
 
     /// This pointer to a Fortran string, with the length that its type does not give.
@@ -261,7 +263,7 @@ impl Type {
 
     /// This vector type, under its own name, with other lanes.
     pub fn with_lanes(&self, lane: LaneType) -> Self {
-        let kind = Kind::Vector { lane: Self::of_lane(lane), is_inferred: true };
+        let kind = Kind::Vector { lane: Self::of_lane(lane), is_inferred: true, padding: 0 };
         Self(Rc::new(Node { kind, ..(*self.0).clone() }))
     }
 
@@ -311,8 +313,13 @@ impl Type {
 
     /// The type and number of lanes of a vector.
     pub fn lanes(&self) -> Option<(&Type, u64)> {
-        let Kind::Vector { lane, .. } = self.kind() else { return None };
-        Some((lane, self.size().checked_div(lane.size())?))
+        let Kind::Vector { lane, padding, .. } = self.kind() else { return None };
+        Some((lane, self.size().saturating_sub(*padding).checked_div(lane.size())?))
+    }
+
+    /// Whether it is a program's `__mmask16` or the like, which is an integer to its language.
+    pub fn is_declared_mask(&self) -> bool {
+        matches!(self.kind(), Kind::Mask { .. }) && self.die().is_some()
     }
 
     pub fn is_character(&self) -> bool {

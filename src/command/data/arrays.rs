@@ -193,7 +193,7 @@ fn named_arrays(
 /// A register or an `__m512i` does not say what its lanes are, and the other operand may.
 fn adopt_lanes((name, value): &mut (String, Value), other: &Value, scope: Scope) {
     let inferred = |value: &Value| match value.ty.kind() {
-        Kind::Vector { lane, is_inferred: true } => lane.as_lane(),
+        Kind::Vector { lane, is_inferred: true, .. } => lane.as_lane(),
         _ => None,
     };
     let Some(own) = inferred(value) else { return };

@@ -96,6 +96,12 @@ pub fn is_mask(ty: &Type) -> bool {
         || ty.lanes().is_some_and(|(lane, _)| matches!(lane.kind(), Kind::Bool))
 }
 
+/// Whether `&&` and `||` work lane by lane on these. Without lanes of lanedb's making, they mean what
+/// they mean in the program.
+pub fn are_combined_by_lane(left: &Type, right: &Type) -> bool {
+    [left, right].iter().any(|ty| ty.lanes().is_some() || is_mask(ty) && !ty.is_declared_mask())
+}
+
 pub fn all_lanes(count: u32) -> u64 {
     u64::MAX.unbounded_shr(64_u32.saturating_sub(count))
 }

@@ -44,6 +44,7 @@ impl<'a> Checker<'a> {
     fn unary_on_lanes(self, operator: Unary, ty: &Type) -> Result<Typed> {
         let whole = Typed::operand(0, ty);
         match (operator, mask_lanes(ty), ty.lanes()) {
+            (Unary::Not, ..) if ty.is_declared_mask() => Ok(self.truth(Test::IsZero(whole))),
             (Unary::Not | Unary::Complement, Some(count), _) => {
                 let inverted = Operation::Complement(whole.to(&word()).into());
                 Ok(as_mask(Typed::new(word(), inverted), count))
@@ -156,7 +157,11 @@ impl<'a> Checker<'a> {
             }
             _ => return self.arithmetic(operator, left, right),
         };
-        Ok(as_mask(left.to(&word()).with(operator, right.to(&word())), count))
+        let are_declared = left.ty.is_declared_mask() && right.ty.is_declared_mask();
+        let declared = [&left.ty, &right.ty].into_iter().find(|it| mask_lanes(it) == Some(count));
+        let declared = declared.filter(|_| are_declared).cloned();
+        let mask = as_mask(left.to(&word()).with(operator, right.to(&word())), count);
+        Ok(if let Some(ty) = declared { mask.to(&ty) } else { mask })
     }
 
     /// A comparison of two scalars.

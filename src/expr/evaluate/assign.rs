@@ -79,6 +79,14 @@ impl Evaluator<'_> {
         {
             return Ok(self.filling(value, element, *count)?.part(0, ty.clone()));
         }
+        if let Kind::Vector { lane, padding: padding @ 1.., .. } = ty.kind()
+            && value.ty.size() != ty.size()
+        {
+            let lanes = self.convert(value, &lane.vector_of(ty.size() - padding))?;
+            let mut bytes = lanes.bytes(self.scope())?.to_vec();
+            bytes.resize(ty.size() as usize, 0);
+            return Ok(Value::new(ty.clone(), bytes));
+        }
         let mismatch = || error!("a value of type {} cannot become one of type {ty}", value.ty);
         if let Some(vector) =
             ty.as_vector().filter(|vector| ty.record().is_some() && vector.size() == ty.size())

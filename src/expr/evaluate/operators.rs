@@ -241,6 +241,11 @@ impl Evaluator<'_> {
         let right = self.object(right)?;
         let right = self.truths(right.as_mask().unwrap_or(right))?;
         match [&left, &right].map(|it| conversions::is_mask(&it.ty)) {
+            _ if !conversions::are_combined_by_lane(&left.ty, &right.ty) => {
+                let is_decided = conversions::is_mask(&left.ty) && self.truth(left)? == decides;
+                let truth = if is_decided { decides } else { self.truth(right)? };
+                Ok(self.truth_value(truth))
+            }
             [true, true] => {
                 let (left, right) = (self.operand(left)?, self.operand(right)?);
                 self.combine(if decides { Binary::Or } else { Binary::And }, &left, &right)

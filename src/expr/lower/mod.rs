@@ -252,7 +252,11 @@ impl Lowering<'_> {
         let short_circuit = |first: Term, second, all: u64| {
             if is_or { first.choose(all, second) } else { first.choose(second, 0) }
         };
-        Ok(match (self.true_lanes(left)?, self.true_lanes(right)?) {
+        let lanes = match conversions::are_combined_by_lane(&left.ty, &right.ty) {
+            true => (self.true_lanes(left)?, self.true_lanes(right)?),
+            false => (None, None),
+        };
+        Ok(match lanes {
             (None, None) => {
                 self.truth_value(short_circuit(self.truth(left)?, self.truth(right)?, 1))
             }

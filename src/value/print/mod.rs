@@ -64,7 +64,7 @@ impl<'a> Renderer<'a> {
                 }
             }
             Kind::Reference(_) if is_plain => format!("({}) {text}", value.ty),
-            Kind::Vector { lane, is_inferred: true } if is_plain => format!("({lane}) {text}"),
+            Kind::Vector { lane, is_inferred: true, .. } if is_plain => format!("({lane}) {text}"),
             _ => text,
         })
     }

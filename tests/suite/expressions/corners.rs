@@ -377,3 +377,43 @@ fn without_a_process_a_null_pointer_leads_nowhere() {
         build_text("null.c", "float *none, some = 2; int main(void) {}", "gcc -g -fpie -pie");
     Debugger::open(&program).expect(&[("none[0] + 1", "!cannot access memory"), ("some", "2")]);
 }
+
+#[test]
+fn a_vector_of_three_lanes_has_the_room_of_four() {
+    let text = "typedef float three __attribute__((ext_vector_type(3)));
+        three all[2] = {{1, 2, 3}, {4, 5, 6}};
+        three twice(three a) { return a + a; }
+        int main(void) {}";
+    if have_tools(&["clang"]) {
+        let mut debugger = Debugger::open(&build_text("three.c", text, "clang -g"));
+        debugger.run("start");
+        debugger.expect(&[("all", "{{1, 2, 3}, {4, 5, 6}}"), ("sizeof(three)", "16")]);
+        debugger.expect(&[("twice(all[1])", "{8, 10, 12}"), ("all[0] = all[1] + 1", "{5, 6, 7}")]);
+        debugger.expect(&[("all[0] = 9", "{9, 9, 9}"), ("all", "{{9, 9, 9}, {4, 5, 6}}")]);
+    }
+}
+
+#[test]
+fn the_programs_masks_are_integers_to_its_logical_operators() {
+    let text = "#include <immintrin.h>
+        __mmask16 none, first = 1, second = 2;
+        int main(void) {}";
+    let program = build_text("masks.c", text, "gcc -g");
+    for (condition, holds) in [
+        ("!first", false),
+        ("!none", true),
+        ("first && second", true),
+        ("!(first && 1)", false),
+        ("!(first | second)", false),
+        ("!(none || none)", true),
+    ] {
+        let commands = [
+            "starti",
+            &format!("break main if {condition}"),
+            &format!("print {condition}"),
+            "continue",
+        ];
+        let outcome = if holds { "Breakpoint 1, main" } else { "exited normally" };
+        batch(&program, &commands).has(&[&format!("$1 = {}\n", u8::from(holds)), outcome]);
+    }
+}

@@ -73,3 +73,11 @@ fn a_variables_guessed_lanes_stay_the_same() {
         assert!(shown.iter().all(|text| text.starts_with("(u8)")), "{compiler}: {shown:#?}");
     }
 }
+
+#[test]
+fn a_string_comparison_of_words_has_lanes_of_words() {
+    let text = r#"short words[8] = {0, 3, 6};
+        int main(void) { asm("movups words(%rip), %xmm1; int3; pcmpistrm $1, %xmm1, %xmm1"); }"#;
+    batch(&build_text("words.c", text, "gcc -g"), &["run", "print $xmm1"])
+        .has(&["(u16) {0, 3, 6, "]);
+}

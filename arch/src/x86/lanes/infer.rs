@@ -46,9 +46,22 @@ pub(crate) fn evidence(
     let semantics = Semantics::of(instruction);
     let lane_type =
         if as_result && operand == 0 { semantics.result } else { semantics.input(operand) }?;
+    // Bit 0 of a string comparison's immediate makes its characters words.
+    let has_words = compares_strings(instruction) && instruction.immediate8() & 1 == 1;
+    let lane_type = if has_words { LaneType::U16 } else { lane_type };
     let is_masked = instruction.op_mask() != iced_x86::Register::None;
     let is_firm = is_masked || converted.is_some() || !semantics.is_untyped;
     (lane_type.kind() != LaneKind::Hex).then_some(Evidence { lane_type, is_firm })
+}
+
+#[rustfmt::skip]
+fn compares_strings(instruction: &Instruction) -> bool {
+    use iced_x86::Mnemonic::*;
+    matches!(
+        instruction.mnemonic(),
+        Pcmpestri | Pcmpestri64 | Pcmpestrm | Pcmpestrm64 | Pcmpistri | Pcmpistrm
+            | Vpcmpestri | Vpcmpestri64 | Vpcmpestrm | Vpcmpestrm64 | Vpcmpistri | Vpcmpistrm
+    )
 }
 
 /// The type of the index register of a gather or scatter.
