@@ -118,6 +118,20 @@ impl Overrun<'_> {
         }
     }
 
+    /// The element to blame for an access of `size` bytes, which may be wider and begin at a sound one.
+    fn bad_element(
+        &self,
+        address: Address,
+        size: u64,
+        operand: Option<&MemoryOperand>,
+    ) -> Option<String> {
+        let (end, variable) = (self.range().end, self.object.as_ref()?.variable.as_ref()?);
+        let is_between = |stride: u64| (end - variable.address).checked_rem(stride) == Some(0);
+        let crosses = !self.is_freed && address < end && end < address + size;
+        let starts_at_end = crosses && variable.stride().is_some_and(is_between);
+        self.element_name(if starts_at_end { end } else { address }, operand)
+    }
+
     /// Completes "… lies": "just past the end of a heap block of 84 bytes".
     fn whereabouts(&self, address: Address, size: u64) -> String {
         let Some(object) = &self.object else { return "in the heap, but in no block".into() };
@@ -132,7 +146,7 @@ impl Overrun<'_> {
     }
 
     fn place(&self, address: Address, size: u64, operand: Option<&MemoryOperand>) -> String {
-        let name = self.element_name(address, operand).map(|name| format!("{name}, "));
+        let name = self.bad_element(address, size, operand).map(|name| format!("{name}, "));
         name.unwrap_or_default() + &self.whereabouts(address, size)
     }
 
@@ -160,7 +174,8 @@ impl Overrun<'_> {
         let verdict = |(number, lane): (usize, &LaneAccess)| {
             let (address, is_guilty) =
                 (Address(lane.address), self.is_guilty(operand, number, lane));
-            let name = || self.element_name(address, Some(operand)).unwrap_or(address.to_string());
+            let name =
+                || self.bad_element(address, size, Some(operand)).unwrap_or(address.to_string());
             LaneVerdict {
                 lane: number,
                 state: match lane.enabled {

@@ -38,8 +38,10 @@ pub fn trail(origin: &Origin) -> String {
     } else {
         " A recording can tell more: see `help record`."
     };
+    let names = origin.named_in.as_ref().map(|it| format!("The variables are those of {it}.\n"));
+    let names = names.unwrap_or_default();
     format!(
-        "{}\n{}The trail ends: {}.{advice}\n",
+        "{}\n{}The trail ends: {}.{advice}\n{names}",
         with_value(&origin.place, &origin.value),
         super::lines(&trail_steps(origin), |line| format!("  {line}")),
         origin.end

@@ -138,10 +138,9 @@ impl Subject {
 
         let memory = value.address().map(|address| address..address + value.ty.span());
         let mut sample = Sample { bytes, contents, held: held.into(), memory, ..Sample::default() };
-        let is_read = sample.bytes.is_some() || sample.contents.is_some();
         sample.text = match failure {
             Some(error) => format!("<{error}>"),
-            None if is_read && !sample.differs_from(last) => last.text.clone(),
+            None if sample.is_read() && !sample.differs_from(last) => last.text.clone(),
             None => Renderer::new(scope, format).text(&value),
         };
 
@@ -163,6 +162,10 @@ impl Subject {
 }
 
 impl Sample {
+    pub fn is_read(&self) -> bool {
+        self.bytes.is_some() || self.contents.is_some()
+    }
+
     pub fn differs_from(&self, other: &Self) -> bool {
         let contents = |sample: &Self| sample.contents.as_ref().map(|it| it.bytes.clone());
         self.bytes != other.bytes || self.held != other.held || contents(self) != contents(other)

@@ -126,7 +126,8 @@ impl Watch {
         let mut watch = Self { text: text.into(), subject, lane_types, place, owner, naming, last };
         watch.last = watch.sample(debugger)?;
         if watch.last.inputs == Some(Inputs::default()) {
-            bail!("{text} is a constant, so there is nothing to watch");
+            let what = if watch.last.is_read() { "a constant" } else { &watch.last.text };
+            bail!("{text} is {what}, so there is nothing to watch");
         }
         let taken = slots(&debugger.breakpoints, debugger.process(focus)).len();
         watch.last.slots.take_if(|wanted| taken + wanted.len() > WATCH_SLOTS);

@@ -15,7 +15,7 @@ use lanedb_arch::lane::little_endian;
 use lanedb_arch::masks::Comparison;
 use lanedb_arch::mxcsr::MxcsrAccess;
 use lanedb_arch::operands::Operands;
-use lanedb_arch::register::Register;
+use lanedb_arch::register::{General, Register};
 use lanedb_arch::route::route;
 use lanedb_arch::semantics::{Layout, Semantics};
 use lanedb_arch::state::CpuState;
@@ -28,7 +28,7 @@ use crate::debuggee::{Frame, without_intrinsics};
 use crate::error::{bail, error};
 use crate::source::file_name;
 use crate::types::Kind;
-use crate::value::{Place as ValuePlace, Value};
+use crate::value::{Place as ValuePlace, Scope, Value};
 use crate::{Address, Interrupter, Result};
 
 /// A sum that a loop builds has a step for each iteration.
@@ -96,6 +96,9 @@ pub struct Origin {
     /// Why the trail ends.
     pub end: String,
     pub recorded: bool,
+    /// The function whose variables name the memory, if a step's own has the same names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub named_in: Option<String>,
 }
 
 impl Origin {
@@ -141,11 +144,25 @@ impl Tracker<'_> {
     }
 
     fn variable(&self, spot: Spot) -> Option<String> {
-        if let Place::Memory(address) = spot.place {
-            Object::name_of(self.checker, Address(address), spot.lane_type.size() as u64)
-        } else {
-            None
-        }
+        let Place::Memory(address) = spot.place else { return None };
+        Object::name_of(self.checker, Address(address), spot.lane_type.size() as u64)
+    }
+
+    /// Names are those of the frame at the stop. Returns its function, if the one that the trail has
+    /// come to has a variable with the name of `spot` too.
+    fn owner_of_shared_name(&self, spot: Spot) -> Option<String> {
+        let name = self.variable(spot)?;
+        let (context, pc) = (self.checker.context, self.history.cpu().general[General::Rip]);
+        let own = context.frame.function.as_ref()?;
+        let there = context.debuggee.imagined_frame(context.frame.process, Address(pc), None)?;
+        let variable = name.split(|it: char| !it.is_alphanumeric() && it != '_').next()?;
+        let has_it =
+            |frame| Scope::of_frame(context.debuggee, frame).local_named(variable).is_some();
+        let is_ambiguous = self.history.step().is_some()
+            && there.function.as_ref() != Some(own)
+            && has_it(&there)
+            && has_it(context.frame);
+        is_ambiguous.then(|| own.name())
     }
 
     fn name(&self, spot: Spot) -> String {
@@ -307,7 +324,7 @@ impl Tracker<'_> {
         let mut trail = Trail::default();
         let mut bits = self.bits(spot);
         let (place, value) = (self.name(spot), bits.map(|bits| spot.lane_type.format(bits)));
-        let (mut steps, mut walked) = (Vec::new(), 0);
+        let (mut steps, mut walked, mut named_in) = (Vec::new(), 0, None);
         let end = loop {
             self.interrupter.check()?;
             walked += 1;
@@ -376,6 +393,8 @@ impl Tracker<'_> {
                 is_computed,
                 ..self.step(&instruction, spot, bits, how)
             });
+            let mut named = next.into_iter().chain([spot]);
+            named_in = named_in.or_else(|| named.find_map(|it| self.owner_of_shared_name(it)));
             let storage = next.and_then(|next| self.storage(next));
             trail.note(storage, matches!(flow, Some(Flow::Constant)));
             match (next, flow) {
@@ -394,7 +413,10 @@ impl Tracker<'_> {
                 (None, None) => break "what that instruction worked on has been overwritten since",
             }
         };
-        Ok(Trail { origin: Origin { place, value, steps, end: end.into(), recorded }, ..trail })
+        Ok(Trail {
+            origin: Origin { place, value, steps, end: end.into(), recorded, named_in },
+            ..trail
+        })
     }
 }
 

@@ -133,6 +133,19 @@ impl<'a> Marks<'a> {
                 .iter()
                 .any(|part| row.operands.contains(&part.operand) && overlap(&part.bytes, bytes)),
         };
-        combined((0..links.inputs.len()).filter(is_linked).map(|lane| self.result[lane]))
+        let is_stored = self.blames_memory && self.is_memory(0);
+        let state = |lane: usize| match &links.inputs[lane][..] {
+            // A move such as `movhps` stores several cells as one lane, each to a place of its own.
+            [part]
+                if is_stored
+                    && part.bytes.len() == links.lane_size
+                    && bytes.len() < links.lane_size =>
+            {
+                let start = lane * links.lane_size + bytes.start.saturating_sub(part.bytes.start);
+                self.of_memory(&(start..start + bytes.len()))
+            }
+            _ => self.result[lane],
+        };
+        combined((0..links.inputs.len()).filter(is_linked).map(state))
     }
 }

@@ -224,3 +224,21 @@ fn a_division_by_zero_is_traced_to_the_divisor() {
     batch(&build_text("ratio.c", text, "gcc -O2 -g"), &["catch fp", "run", "origin"])
         .has(&["lane 2", "[2] = 0 was loaded from"]);
 }
+
+#[test]
+fn a_name_that_another_function_has_too_says_whose_it_is() {
+    let text = "__attribute__((noinline)) void copy(float *to, float *from) { to[1] = from[2]; }
+        int main(void) {
+            float from[4] = {0}, to[4] = {1, 2, 3, 4};
+            copy(from, to);
+            return 0;
+        }";
+    if crate::translator::can_translate() {
+        let commands = ["start", "record", "until 5", "origin from[1]"];
+        batch(&build_text("swapped.c", text, "gcc -g"), &commands).has(&[
+            "from[1] = 3 was stored",
+            "loaded from to[2]",
+            "The variables are those of main.",
+        ]);
+    }
+}

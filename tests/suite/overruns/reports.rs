@@ -198,3 +198,18 @@ fn lanes_that_decide_the_result_are_not_called_unused() {
         assert_eq!(stops.text.matches("never used").count(), 1, "{}", stops.text);
     }
 }
+
+#[test]
+fn no_sound_element_is_blamed_with_the_wider_lane_that_holds_it() {
+    let text = r#"#include <stdlib.h>
+        int main(void) {
+            float *one = malloc(4);
+            short *five = malloc(10);
+            asm("movhps %%xmm0, (%0)" :: "r"(one));
+            asm("movups %%xmm0, (%0)" :: "r"(five));
+        }"#;
+    if can_translate() {
+        batch(&build_text("halves.c", text, "gcc -g"), &["catch overrun", "run", "continue"])
+            .has(&["writes one[1]", "come from xmm0's lane 3\n", "lane 2 writes five[5], across"]);
+    }
+}
