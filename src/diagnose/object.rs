@@ -368,7 +368,9 @@ impl Object {
             whole if whole == size => Some(variable.name.clone()),
             _ => Some(format!("{} at byte {}", variable.name, address - variable.address)),
         };
-        variable.element_at(address).or_else(part)
+        let is_several = variable.stride().is_some_and(|stride| stride < size);
+        let start = if is_several { format!("the {} at ", bytes(size)) } else { String::new() };
+        variable.element_at(address).map(|name| start + &name).or_else(part)
     }
 
     fn is_heap_block(&self) -> bool {

@@ -181,6 +181,11 @@ impl Tracker<'_> {
             Place::Register(register @ Register::Vector { .. }, offset) => {
                 format!("{register}.{}[{}]", spot.lane_type, offset / spot.lane_type.size())
             }
+            Place::Register(register @ Register::General { .. }, _)
+                if spot.lane_type.float_value(0).is_some() =>
+            {
+                format!("{register}.{}", spot.lane_type)
+            }
             Place::Register(register, _) => register.to_string(),
             Place::Memory(address) => {
                 self.variable(spot).unwrap_or_else(|| format!("memory at {}", Address(address)))

@@ -242,3 +242,14 @@ fn a_name_that_another_function_has_too_says_whose_it_is() {
         ]);
     }
 }
+
+#[test]
+fn a_lane_that_its_index_has_zeroed_leads_to_that_index() {
+    let text = r#"unsigned char indices[16] __attribute__((aligned(16))) = {0, 0, 0, 0x80};
+        int main(void) {
+            asm("pshufb indices(%rip), %xmm0; movdqa indices(%rip), %xmm1; paddd %xmm1, %xmm1; ud2");
+        }"#;
+    let commands = ["run", "origin $xmm0.u8[3]", "origin $xmm1.u32[0]"];
+    batch(&build_text("zeroed.c", text, "gcc -g"), &commands)
+        .has(&["computed from indices[3] = 128", "loaded from the 4 bytes at indices[0]"]);
+}

@@ -270,7 +270,19 @@ impl Written<'_> {
                     && (self.offset == 0 || self.semantics.reach != Reach::Scalar)
                     && self.spot.lane_type.size() <= route.lane_size;
                 let off = self.switched_off(self.offset / route.lane_size, route.lane_size);
-                Some(off.filter(|_| is_masked).map_or(Flow::Constant, Flow::Zeroed))
+                // pshufb makes zero of a lane whose index has its top bit set.
+                let has_zeroing_index =
+                    self.semantics.routing() == Some(Routing::PermuteBytesInBlock);
+                let index = route.selector.filter(|_| has_zeroing_index);
+                let index = index.and_then(|operand| self.place(operand, self.offset));
+                let by_index =
+                    index.map(|place| Flow::Computed(vec![Spot::new(place, LaneType::U8)]));
+                Some(
+                    off.filter(|_| is_masked)
+                        .map(Flow::Zeroed)
+                        .or(by_index)
+                        .unwrap_or(Flow::Constant),
+                )
             }
             // Unpacking or extracting makes a wide value of narrow ones.
             ref runs => {
