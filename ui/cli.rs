@@ -318,6 +318,10 @@ impl Catches {
     fn parse(text: &str) -> Result<Self, String> {
         let words = text.split([' ', ',']).filter(|word| !word.is_empty());
         let (overruns, others): (Vec<_>, Vec<_>) = words.partition(|&word| word == "overrun");
+        let others: Vec<_> = others
+            .iter()
+            .map(|&it| if it == "fp" { "invalid,divide,overflow" } else { it })
+            .collect();
         let has_exceptions = overruns.is_empty() || !others.is_empty();
         let exceptions = has_exceptions.then(|| FloatCatch::parse(&others.join(","))).transpose();
         let exceptions =

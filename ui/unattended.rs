@@ -44,7 +44,7 @@ fn supervised(options: &RunOptions, session: &SessionOptions) -> anyhow::Result<
         debugger.breakpoints.ignored_sites.extend_from_slice(&ignored);
         debugger
     });
-    let catch = options.catch.iter().rev().find_map(|it| it.exceptions);
+    let catch = options.catch.iter().filter_map(|it| it.exceptions).reduce(FloatCatch::with);
     let Launch { instrumentation: configured, sysroot, .. } =
         quiet_debugger(session).0.launch.clone();
     let instrumentation = Instrumentation {

@@ -62,9 +62,12 @@ fn of_lanes(lanes: &[LaneOutcome], caught: impl Fn(&LaneOutcome) -> Exceptions) 
     if lanes.len() == 1 {
         return Some(Finding::new(Cause::FpException, reason(&lanes[0])));
     }
-    let others: Vec<_> = guilty.collect();
-    let also =
-        if others.is_empty() { String::new() } else { format!("; also {}", lane_list(others)) };
+    let kind = |lane: usize| (lanes[lane].makes_nan, caught(&lanes[lane]));
+    let (alike, unlike): (Vec<_>, Vec<_>) = guilty.partition(|&lane| kind(lane) == kind(first));
+    let raised = unlike.iter().fold(Exceptions::NONE, |all, &lane| all | kind(lane).1);
+    let alike = (!alike.is_empty()).then(|| format!("; also {}", lane_list(alike)));
+    let unlike = (!unlike.is_empty()).then(|| format!("; {raised} in {}", lane_list(unlike)));
+    let also: String = alike.into_iter().chain(unlike).collect();
     let summary = format!("lane {first}: {}{also}", reason(&lanes[first]));
     Some(Finding {
         lanes: lanes.iter().enumerate().map(verdict).collect(),

@@ -51,6 +51,11 @@ impl FloatCatch {
         }))
     }
 
+    /// One that catches what either does.
+    pub fn with(self, other: Self) -> Self {
+        if self == other { self } else { Self::Any(self.exceptions() | other.exceptions()) }
+    }
+
     /// What must trap for it.
     pub fn exceptions(self) -> Exceptions {
         if let Self::Any(exceptions) = self { exceptions } else { Exceptions::INVALID }

@@ -65,7 +65,8 @@ struct ThreadState {
     /// While it takes that step: the instruction, and the program's own signal mask.
     step: Option<(u64, SignalSet)>,
     /// The flags that a trap may set although the instruction would not: when it is unmasked,
-    /// underflow is raised for an exact result too.
+    /// underflow is raised for an exact result too, and the user may mend an invalid operand. Only
+    /// with one exception unmasked is it sure which flag the trap has set.
     false_flags: Exceptions,
     ignored: SignalSet,
     /// Whether a SIGTRAP may have reset the action of that signal.
@@ -162,7 +163,12 @@ impl FloatTraps {
             .as_ref()
             .and_then(|guardian| guardian.note(ProcessId(thread.0), Repair::FloatTraps(settings)));
         state.settings = Some((settings, entry));
-        state.false_flags = settings.unmasked & Exceptions::UNDERFLOW & Exceptions(!area[MXCSR]);
+        let doubtful = if settings.unmasked == Exceptions::INVALID {
+            settings.unmasked
+        } else {
+            Exceptions::UNDERFLOW
+        };
+        state.false_flags = settings.unmasked & doubtful & Exceptions(!area[MXCSR]);
         area[MXCSR] &= !(settings.unmasked.0 << Exceptions::MASK_SHIFT);
         let _ = sys::set_legacy_area(thread, area);
         if settings.unblocked.0 != 0 {

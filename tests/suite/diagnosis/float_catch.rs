@@ -209,3 +209,31 @@ fn a_blocked_sigfpe_stays_pending_past_a_nan() {
     let program = build_text("pending_fpe.c", text, "gcc -g");
     invoke(["run", "--catch", "nan", "--", program.to_str().unwrap()]).has(&["computed handled"]);
 }
+
+const RATIOS: &str = r#"#include <fenv.h>
+    #include <stdio.h>
+    typedef float v4 __attribute__((vector_size(16)));
+    v4 above = {0, 0, 1, 1}, below = {0, 0, 0, 1}, ratio;
+    int main(void) {
+        asm("movups above(%rip), %xmm0; divps below(%rip), %xmm0");
+        printf("invalid %d\n", fetestexcept(FE_INVALID));
+    }"#;
+
+#[test]
+fn each_lane_is_listed_under_its_own_exception_among_all_that_are_asked_for() {
+    let program = build_text("ratios.c", RATIOS, "gcc -g -lm");
+    for catches in [&["--catch", "fp,denormal"][..], &["--catch", "fp", "--catch", "denormal"]] {
+        invoke([&["run"], catches, &[program.to_str().unwrap()]].concat()).has(&[
+            "lane 0: 0 / 0 makes a NaN",
+            "; also lane 1; divi",
+            " in lane 2\n",
+        ]);
+    }
+}
+
+#[test]
+fn a_mended_nan_leaves_no_flag() {
+    let program = build_text("ratios.c", RATIOS, "gcc -g -lm");
+    batch(&program, &["catch nan", "run", "set var below = 1", "continue"]).has(&["invalid 0"]);
+    batch(&program, &["catch nan", "run", "continue"]).has(&["invalid 1"]);
+}
