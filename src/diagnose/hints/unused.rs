@@ -49,9 +49,10 @@ pub fn lanes(context: &FaultContext, finding: &Finding, steps: &Steps) -> Option
                 true => (Support::Shown, "discards"),
                 false => (Support::Pattern, "may be meant to discard"),
             };
+            let mishap = if is_float { "raising the exception" } else { "faulting" };
             let text = format!(
                 "A later {name} {verb} the result of {lanes}, but a blend or mask that comes \
-                 after {own} does not stop it from faulting. {mend}"
+                 after {own} does not stop it from {mishap}. {mend}"
             );
             (support, text)
         }
