@@ -15,6 +15,7 @@ use crate::{Address, ProcessId, Result};
 const LOADER_HOOK: &str = "_dl_debug_state";
 
 /// The enabled breakpoints of one process, by address.
+#[derive(Clone)]
 pub(in crate::debugger) struct Binding {
     pub modules: Rc<Modules>,
     pub sites: BTreeMap<Address, Vec<(u32, Site)>>,
@@ -39,7 +40,12 @@ impl Debugger {
             .get(&process)
             .is_some_and(|b| Rc::ptr_eq(&b.modules, &modules));
         if !is_current {
-            let binding = self.new_binding(process, modules);
+            // A forked child has its parent's.
+            let mut others = self.breakpoints.bindings.values();
+            let shared = others.find(|other| Rc::ptr_eq(&other.modules, &modules));
+            let shared = shared.filter(|_| !self.has_breakpoint_in_generated_code());
+            let shared = shared.map(|other| Binding { last_link: None, ..other.clone() });
+            let binding = shared.unwrap_or_else(|| self.new_binding(process, modules));
             self.breakpoints.bindings.insert(process, binding);
         }
         &self.breakpoints.bindings[&process]
@@ -137,13 +143,13 @@ impl Debugger {
 
     /// Generated code appears without the loader, so its breakpoints are bound at every resume.
     pub(in crate::debugger) fn rebind_generated_code(&mut self) {
-        if self
-            .breakpoints
-            .enabled()
-            .any(|b| b.location().is_some_and(|location| location.is_absolute()))
-        {
+        if self.has_breakpoint_in_generated_code() {
             self.breakpoints.bindings.clear();
             self.breakpoints.armed = None;
         }
+    }
+
+    fn has_breakpoint_in_generated_code(&self) -> bool {
+        self.breakpoints.enabled().any(|it| it.location().is_some_and(|at| at.is_absolute()))
     }
 }

@@ -7,7 +7,7 @@
 use std::fs::File;
 
 use crate::debugger::Debugger;
-use crate::symbols::{Module, Modules};
+use crate::symbols::Module;
 use crate::target::link_map::{FIRST_LINK, MOST_LIBRARIES, NAME, NEXT_LINK};
 use crate::target::{Memory, link_map};
 use crate::{Address, ProcessId};
@@ -76,10 +76,12 @@ impl Debugger {
                     let root = self.debuggee.target().system().root_folder(process);
                     let file = File::open(root.join(path.strip_prefix("/").ok()?)).ok()?;
                     let image = self.images.open(file, &path.canonicalize().ok()?, &root).ok()?;
-                    let alone = Modules::new(vec![Module { image, bias: 0 }]);
+                    let library = Module { image, bias: 0 };
                     let mut locations =
                         self.breakpoints.enabled().filter_map(|breakpoint| breakpoint.location());
-                    locations.all(|location| location.sites(&alone).is_empty()).then_some(())?;
+                    locations
+                        .all(|location| !location.gains_sites(bound, &library))
+                        .then_some(())?;
                 }
                 // With nothing new, the change is in another namespace.
                 new.last().map(|&last| Some(last))

@@ -9,6 +9,7 @@ use iced_x86::Mnemonic;
 use lanedb_arch::decode::data_target;
 use rustc_hash::FxHashMap;
 
+use super::binding::is_loader;
 use crate::debugger::{Debugger, Focus};
 use crate::error::{bail, error};
 use crate::source::Sources;
@@ -159,6 +160,9 @@ impl Location {
         let mut sites = Vec::new();
         self.found.borrow_mut().retain(|_, found| found.image.strong_count() > 0);
         for module in modules.iter() {
+            if !sites.is_empty() && self.can_only_be_private_to_c_library(module) {
+                continue;
+            }
             let mut found = self.found.borrow_mut();
             let found = found.entry(Arc::as_ptr(&module.image)).or_insert_with(|| Found {
                 image: Arc::downgrade(&module.image),
@@ -182,6 +186,22 @@ impl Location {
             }
         }
         sites
+    }
+
+    /// Whether `library` would add sites to those among `modules`.
+    pub fn gains_sites(&self, modules: &Modules, library: &Module) -> bool {
+        let is_hidden =
+            self.can_only_be_private_to_c_library(library) && !self.sites(modules).is_empty();
+        !is_hidden && !self.sites(&Modules::new(vec![library.clone()])).is_empty()
+    }
+
+    /// The C library has many everyday names, such as `init` and `done`. Nobody means them beside a
+    /// function of their own, and inflating its entries takes longer than all the rest of a start.
+    fn can_only_be_private_to_c_library(&self, module: &Module) -> bool {
+        let Target::Function(name) = &self.target else { return false };
+        let file = module.image.path().file_name().unwrap_or_default().as_encoded_bytes();
+        (is_loader(module) || file.starts_with(b"libc.so"))
+            && module.symbols_named(name).iter().all(|symbol| symbol.is_local)
     }
 
     /// Switches the site at `address` on or off, in every process, until its file is rebuilt.

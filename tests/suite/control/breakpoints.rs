@@ -244,3 +244,13 @@ fn a_folder_may_be_named_with_a_keyword() {
     let stop = format!("break {}:1 if n == 1", folder.path("what if study/p.c").display());
     folder.batch(&[&stop, "run"]).has(&["Breakpoint 1, main"]);
 }
+
+#[test]
+fn a_function_of_the_program_hides_only_the_c_librarys_private_ones() {
+    let text = "static void _int_malloc(void) {}
+        static void getppid(void) {}
+        int main(void) { _int_malloc(); getppid(); }";
+    let program = build_text("private.c", text, "gcc -w -g");
+    batch(&program, &["start", "break _int_malloc"]).has(&["private.c, line 1"]).lacks("locations");
+    batch(&program, &["start", "break getppid"]).has(&["(2 locations)"]);
+}
