@@ -158,6 +158,11 @@ impl Tracer {
 
     fn on_signal(&mut self, thread: ThreadId) -> nix::Result<()> {
         let info = sys::signal_info(thread)?;
+        // It has been killed since, as by another thread's exec, and stands at its exit stop.
+        if info.signal() == Signal::TRAP && info.code() >> 8 == libc::PTRACE_EVENT_EXIT {
+            self.tasks.set_state(thread, State::Running);
+            return Ok(());
+        }
         if info.signal() == Signal::TRAP
             && let Some(event) = self.own_trap(thread, &info)?
         {
