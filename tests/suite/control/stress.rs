@@ -237,6 +237,9 @@ fn attaching_by_name_works_after_the_file_is_replaced() {
 
 #[test]
 fn attaching_works_across_mount_namespaces() {
+    if !crate::support::have_tools(&["unshare", "mount"]) {
+        return;
+    }
     let folder = tempfile::tempdir().unwrap();
     let mut unshare = std::process::Command::new("unshare");
     let script = r#"mount -t tmpfs none "$0" && cp "$1" "$0/hidden" && exec "$0/hidden""#;

@@ -111,6 +111,9 @@ fn other_modules_keep_their_own_variables_and_types() {
 
 #[test]
 fn a_librarys_variable_in_a_namespace_has_its_type_in_the_program() {
+    if !have_tools(&["g++"]) {
+        return;
+    }
     let folder = BuildFolder::new(
         r#"
         echo 'namespace tuning { short width = 8; }' > library.cc
@@ -127,6 +130,9 @@ fn a_librarys_variable_in_a_namespace_has_its_type_in_the_program() {
 
 #[test]
 fn an_array_of_a_class_that_another_unit_defines_has_its_stride() {
+    if !have_tools(&["g++"]) {
+        return;
+    }
     let folder = BuildFolder::new(
         r#"
         echo 'struct Cell { virtual ~Cell(); long id = 0; };' > cell.h

@@ -88,6 +88,9 @@ fn why_says_if_a_plain_access_leaves_its_object() {
 
 #[test]
 fn code_for_another_cpu_is_traced_to_its_unit() {
+    if !have_tools(&["g++"]) {
+        return;
+    }
     let cpus = std::fs::read_to_string("/proc/cpuinfo").unwrap();
     if cpus.contains(" fma4") {
         return crate::support::report_skip("this CPU has FMA4");
