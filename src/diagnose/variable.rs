@@ -186,9 +186,9 @@ impl ArrayVariable {
 }
 
 fn is_flexible(ty: &Type) -> bool {
-    // gcc's older spelling has a length of 0, which in Rust is meant.
+    // gcc's older spelling has a length of 0. Only C and C++ have such members.
     ty.as_array().is_some_and(|array| array.count.unwrap_or(0) == 0)
-        && !ty.rules().has(Feature::AutoDeref)
+        && ty.rules().has(Feature::DecayingArrays)
 }
 
 fn ends_in_flexible_array(ty: &Type) -> bool {

@@ -178,7 +178,7 @@ impl Tracker<'_> {
         let number = |spot: Spot| spot.lane_type.float_value(self.bits(spot)?);
         let &[dividend, divisor] = sources else { return None };
         let divides = Semantics::of(instruction).operation == Operation::Float(Float::Divide);
-        let is_sound = number(dividend).is_none_or(f64::is_finite);
+        let is_sound = number(dividend).is_none_or(|it| it.is_finite() && it != 0.0);
         (divides && is_sound && number(divisor) == Some(0.0)).then_some(divisor)
     }
 

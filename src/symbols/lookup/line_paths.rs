@@ -20,7 +20,8 @@ const NEVER_RETURN: [&str; 6] =
 
 impl Module {
     /// Those of `others` that a call can come to first, and that share no path with `first`: a line
-    /// must not stop twice. A copy behind a loop of `first`'s is another turn. All are in one copy of a function.
+    /// must not stop twice. A copy behind a loop of `first`'s is another turn. All are in one
+    /// copy of a function.
     pub(super) fn sites_that_bypass(&self, first: &CodeSite, others: &[CodeSite]) -> Vec<CodeSite> {
         let Some(body) = successors(first.function.clone(), Function::caller).last() else {
             return Vec::new();
