@@ -41,7 +41,7 @@ use crate::{Address, ProcessId, Result};
 /// The most bytes that are read for one value. Larger ones are shown and indexed in parts.
 pub const LARGEST_VALUE: u64 = 16 << 20;
 /// The items of a list, a set or a map that are walked to.
-const MOST_ITEMS: u64 = 1 << 20;
+pub(crate) const MOST_ITEMS: u64 = 1 << 20;
 
 /// The process and the frame in which names are looked up and values are read.
 #[derive(Clone, Copy)]

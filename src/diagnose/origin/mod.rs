@@ -151,6 +151,8 @@ impl Tracker<'_> {
     /// Names are those of the frame at the stop. Returns its function, if the one that the trail has
     /// come to has a variable with the name of `spot` too.
     fn owner_of_shared_name(&self, spot: Spot) -> Option<String> {
+        // Only a recorded trail leaves the function.
+        self.history.step()?;
         let name = self.variable(spot)?;
         let (context, pc) = (self.checker.context, self.history.cpu().general[General::Rip]);
         let own = context.frame.function.as_ref()?;
@@ -158,10 +160,8 @@ impl Tracker<'_> {
         let variable = name.split(|it: char| !it.is_alphanumeric() && it != '_').next()?;
         let has_it =
             |frame| Scope::of_frame(context.debuggee, frame).local_named(variable).is_some();
-        let is_ambiguous = self.history.step().is_some()
-            && there.function.as_ref() != Some(own)
-            && has_it(&there)
-            && has_it(context.frame);
+        let is_ambiguous =
+            there.function.as_ref() != Some(own) && has_it(&there) && has_it(context.frame);
         is_ambiguous.then(|| own.name())
     }
 

@@ -8,11 +8,9 @@ use crate::expr::syntax::{Node, Syntax};
 use crate::lang::Feature;
 use crate::lang::operator::Binary;
 use crate::types::{Array, DEEPEST_TYPE, Kind, Type};
-use crate::value::{Content, Scope, Value};
+use crate::value::{Content, MOST_ITEMS, Scope, Value};
 use crate::{Error, Result};
 
-/// How many items of a linked container are walked to find one.
-const LONGEST_WALK: u64 = 1 << 20;
 pub(in crate::expr) const MOST_INDIRECTIONS: usize = 8;
 
 impl Evaluator<'_> {
@@ -151,10 +149,10 @@ impl Evaluator<'_> {
             let index = self.integer_of(index)?;
             let position =
                 self.position_in(&Array::of(&Type::void(), Some(count)), index)? as usize;
-            if position as u64 >= LONGEST_WALK {
+            if position as u64 >= MOST_ITEMS {
                 bail!(
                     Unsupported,
-                    "item {position} cannot be reached: the limit is {LONGEST_WALK} items"
+                    "item {position} cannot be reached: the limit is {MOST_ITEMS} items"
                 );
             }
             if let Some(Content::Items { first, .. }) =
@@ -167,7 +165,7 @@ impl Evaluator<'_> {
             }
         }
         let Some(Content::Entries { count, first }) =
-            container.container(self.scope(), LONGEST_WALK).map(|c| c.content)
+            container.container(self.scope(), MOST_ITEMS).map(|c| c.content)
         else {
             bail!("a value of type {} cannot be indexed", container.ty);
         };

@@ -79,10 +79,6 @@ impl<'a> Marks<'a> {
         &self.result
     }
 
-    fn is_memory(&self, operand: u32) -> bool {
-        self.operands.instruction.op_kind(operand) == iced_x86::OpKind::Memory
-    }
-
     fn of_memory(&self, bytes: &Range<usize>) -> LaneState {
         let size = self.memory.map_or(1, |memory| memory.element_size as usize);
         let lanes = self.instruction.iter().enumerate();
@@ -92,14 +88,16 @@ impl<'a> Marks<'a> {
     fn touches_bad_memory(&self, links: &Links, lane: usize) -> bool {
         let stored = Part { operand: 0, bytes: bytes_of(lane, links.lane_size) };
         let mut parts = links.inputs[lane].iter().chain([&stored]);
-        parts.any(|it| self.is_memory(it.operand) && self.of_memory(&it.bytes) == LaneState::Fault)
+        parts.any(|it| {
+            self.operands.is_memory(it.operand) && self.of_memory(&it.bytes) == LaneState::Fault
+        })
     }
 
     /// The state of each of the row's cells.
     pub fn of_operand(&self, row: &LaneRow) -> Vec<LaneState> {
         let Some(size) = row.lane_type.map(|lane_type| lane_type.size()) else { return Vec::new() };
         let cells = (0..row.cells.len()).map(|cell| bytes_of(cell, size));
-        let is_memory = row.operands.iter().any(|&operand| self.is_memory(operand));
+        let is_memory = row.operands.iter().any(|&operand| self.operands.is_memory(operand));
         match (self.memory, &self.links) {
             (Some(memory), _) if is_memory && memory.shape == Shape::Packed => {
                 let lanes = memory.lanes.iter().zip(&self.instruction);
@@ -133,7 +131,7 @@ impl<'a> Marks<'a> {
                 .iter()
                 .any(|part| row.operands.contains(&part.operand) && overlap(&part.bytes, bytes)),
         };
-        let is_stored = self.blames_memory && self.is_memory(0);
+        let is_stored = self.blames_memory && self.operands.is_memory(0);
         let state = |lane: usize| match &links.inputs[lane][..] {
             // A move such as `movhps` stores several cells as one lane, each to a place of its own.
             [part]

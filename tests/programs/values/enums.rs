@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-#[allow(dead_code)]
+#[allow(dead_code, reason = "the debugger reads the fields")]
 #[derive(Debug)]
 #[repr(i32)]
 enum Status {
